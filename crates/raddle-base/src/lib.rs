@@ -1,0 +1,24 @@
+//! The vocabulary that every other crate shares: element types, scalar operations, symbolic
+//! sizes, layouts and errors.
+
+mod affine;
+mod dtype;
+mod error;
+mod lmad;
+mod operation;
+mod scalar;
+mod size;
+
+pub use affine::Affine;
+pub use dtype::{DType, Kind};
+pub use error::{CheckMessage, Error, ErrorKind, Result, Source};
+pub use lmad::Lmad;
+pub use operation::{BinaryOp, Combiner, Comparison, ScalarOp, UnaryOp};
+pub use scalar::{Element, Scalar};
+pub use size::{Atom, Bounds, Shape, Size, Term};
+
+/// The most axes that an array may have.
+pub const MAX_RANK: usize = 32;
+
+/// The most elements that an array may have. Byte offsets then stay far inside an `i64`.
+pub const MAX_ELEMENTS: i64 = 1 << 48;

@@ -1,0 +1,160 @@
+//! One element of any type, and the Rust types that stand for elements.
+
+use crate::{DType, Kind};
+use half::{bf16, f16};
+use std::fmt;
+
+/// One element. Equality and hashing compare bits, so `NaN == NaN` and `0.0 != -0.0`.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Scalar {
+    dtype: DType,
+    bits: u64,
+}
+
+impl Scalar {
+    /// The element whose memory holds the low bits of `bits`. Any non-zero byte is `true`.
+    pub fn from_bits(dtype: DType, bits: u64) -> Scalar {
+        let bits = bits & (u64::MAX >> (64 - dtype.bits()));
+        Scalar { dtype, bits: if dtype == DType::Bool { u64::from(bits != 0) } else { bits } }
+    }
+
+    /// Reads one little-endian element from the start of `bytes`.
+    pub fn read(dtype: DType, bytes: &[u8]) -> Scalar {
+        let mut word = [0; 8];
+        word[..dtype.bytes()].copy_from_slice(&bytes[..dtype.bytes()]);
+        Scalar::from_bits(dtype, u64::from_le_bytes(word))
+    }
+
+    /// Converts an integer: wraps into an integer type, rounds to a float. A 16-bit float is
+    /// rounded through `f32`.
+    pub fn from_integer(dtype: DType, value: i128) -> Scalar {
+        match dtype {
+            DType::Bool => Scalar::from(value != 0),
+            DType::F64 => Scalar::from(value as f64),
+            _ if dtype.is_float() => Scalar::from_float(dtype, f64::from(value as f32)),
+            _ => Scalar::from_bits(dtype, value as u64),
+        }
+    }
+
+    /// Converts a float: truncates and saturates into an integer type, where NaN gives 0. A 16-bit
+    /// float is rounded through `f32`.
+    pub fn from_float(dtype: DType, value: f64) -> Scalar {
+        match dtype {
+            DType::Bool => Scalar::from(value != 0.0),
+            DType::F16 => Scalar::from(f16::from_f32(value as f32)),
+            DType::BF16 => Scalar::from(bf16::from_f32(value as f32)),
+            DType::F32 => Scalar::from(value as f32),
+            DType::F64 => Scalar::from(value),
+            _ => {
+                let (least, greatest) = dtype.integer_range();
+                Scalar::from_integer(dtype, (value as i128).clamp(least, greatest))
+            }
+        }
+    }
+
+    /// The element's type.
+    pub fn dtype(self) -> DType {
+        self.dtype
+    }
+
+    /// The element's memory, zero-extended.
+    pub fn bits(self) -> u64 {
+        self.bits
+    }
+
+    /// The value of an integer or a bool; a float is truncated.
+    pub fn to_integer(self) -> i128 {
+        let spare = 64 - self.dtype.bits();
+        match self.dtype.kind() {
+            Kind::Signed => i128::from((self.bits << spare) as i64 >> spare),
+            Kind::Bool | Kind::Unsigned => i128::from(self.bits),
+            Kind::Float => self.to_float() as i128,
+        }
+    }
+
+    /// The nearest `f64`.
+    pub fn to_float(self) -> f64 {
+        match self.dtype {
+            DType::F16 => f16::from_bits(self.bits as u16).to_f64(),
+            DType::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
+            DType::F32 => f64::from(f32::from_bits(self.bits as u32)),
+            DType::F64 => f64::from_bits(self.bits),
+            _ => self.to_integer() as f64,
+        }
+    }
+
+    /// Converts to another type, as [`Scalar::from_integer`] and [`Scalar::from_float`] do.
+    pub fn cast(self, dtype: DType) -> Scalar {
+        match self.dtype.is_float() {
+            _ if dtype == self.dtype => self,
+            true => Scalar::from_float(dtype, self.to_float()),
+            false => Scalar::from_integer(dtype, self.to_integer()),
+        }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.dtype {
+            DType::Bool => write!(formatter, "{}", self.bits != 0),
+            DType::F64 => write!(formatter, "{:?}", self.to_float()),
+            dtype if dtype.is_float() => write!(formatter, "{:?}", self.to_float() as f32),
+            _ => write!(formatter, "{}", self.to_integer()),
+        }
+    }
+}
+
+impl fmt::Debug for Scalar {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{self}_{}", self.dtype)
+    }
+}
+
+mod sealed {
+    pub trait Sealed {}
+}
+
+/// A Rust type whose memory is that of one [`DType`], without padding.
+pub trait Element: Copy + Send + Sync + Into<Scalar> + sealed::Sealed + 'static {
+    /// The element type that this Rust type stands for.
+    const DTYPE: DType;
+
+    /// Converts as [`Scalar::cast`] does.
+    fn from_scalar(scalar: Scalar) -> Self;
+}
+
+macro_rules! elements {
+    ($($rust:ty, $dtype:ident, $to_bits:expr, $from_bits:expr;)*) => {$(
+        impl sealed::Sealed for $rust {}
+
+        impl Element for $rust {
+            const DTYPE: DType = DType::$dtype;
+
+            fn from_scalar(scalar: Scalar) -> Self {
+                $from_bits(scalar.cast(DType::$dtype).bits)
+            }
+        }
+
+        impl From<$rust> for Scalar {
+            fn from(value: $rust) -> Scalar {
+                Scalar::from_bits(DType::$dtype, $to_bits(value) as u64)
+            }
+        }
+    )*};
+}
+
+elements! {
+    bool, Bool, u8::from, |bits| bits != 0;
+    i8, I8, i64::from, |bits| bits as i8;
+    i16, I16, i64::from, |bits| bits as i16;
+    i32, I32, i64::from, |bits| bits as i32;
+    i64, I64, i64::from, |bits| bits as i64;
+    u8, U8, u64::from, |bits| bits as u8;
+    u16, U16, u64::from, |bits| bits as u16;
+    u32, U32, u64::from, |bits| bits as u32;
+    u64, U64, u64::from, |bits| bits;
+    f16, F16, f16::to_bits, |bits| f16::from_bits(bits as u16);
+    bf16, BF16, bf16::to_bits, |bits| bf16::from_bits(bits as u16);
+    f32, F32, f32::to_bits, |bits| f32::from_bits(bits as u32);
+    f64, F64, f64::to_bits, f64::from_bits;
+}

@@ -1,0 +1,1 @@
+//! Kernel IR to machine code or source text.

@@ -1,0 +1,1 @@
+//! Graph to program: optimise, schedule and plan memory.

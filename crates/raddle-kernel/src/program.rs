@@ -1,0 +1,102 @@
+//! A whole compiled program, and what its code expects of the runtime.
+
+use crate::{Function, FunctionId};
+use raddle_base::CheckMessage;
+
+/// What the compiler needs to know of the machine. Rounding may depend on it, so it is fixed for
+/// each back end rather than measured.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// The width of a vector register.
+    pub vector_bytes: usize,
+    /// How many vector registers there are.
+    pub vector_registers: usize,
+}
+
+impl Target {
+    /// x86-64 with AVX2, FMA and F16C. The C back end and the interpreter use it too.
+    pub const AVX2: Target = Target { vector_bytes: 32, vector_registers: 16 };
+}
+
+/// The alignment of the arena, of each thread's scratch and of every fresh result.
+pub const ALIGNMENT: usize = 64;
+
+/// A compiled [`Function`]: it takes the address of its arguments and the thread's context.
+pub type Entry = unsafe extern "C" fn(arguments: *const i64, context: *mut Context);
+
+/// Runs `task(arguments, _)` `count` times, on any threads, each time with a context that has its
+/// own [`Context::task`] and scratch, and returns when all have finished. The failure of the lowest
+/// task that failed is left in `context`.
+pub type Parallel =
+    unsafe extern "C" fn(context: *mut Context, task: Entry, arguments: *const i64, count: i64);
+
+/// The first check that failed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Failure {
+    /// One more than its position in [`Program::checks`], or 0 if none has failed.
+    pub check: i64,
+    /// The values for its message.
+    pub values: [i64; 2],
+}
+
+/// What generated code knows of the thread that runs it.
+#[derive(Debug)]
+#[repr(C)]
+pub struct Context {
+    /// Which task of a parallel call this is.
+    pub task: i64,
+    /// [`Program::scratch_bytes`] of memory that only this thread uses.
+    pub scratch: *mut u8,
+    /// The same number as [`Program::scratch_bytes`].
+    pub scratch_bytes: usize,
+    /// Where a check records that it failed.
+    pub failure: Failure,
+    /// The way into the thread pool.
+    pub parallel: Parallel,
+}
+
+/// Where a result is left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    /// In a new buffer of this many bytes.
+    Fresh(usize),
+    /// In the buffer of this input.
+    Input(usize),
+    /// In the buffer of this earlier result.
+    Result(usize),
+}
+
+/// What a program asks of one input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Input {
+    /// The length of its buffer.
+    pub bytes: usize,
+    /// Whether the program writes to it, which it does only if it was donated.
+    pub written: bool,
+}
+
+/// Functions that together compute results from inputs.
+///
+/// The entry's arguments are the addresses of the inputs, then of the [`Destination::Fresh`]
+/// results, then of the arena.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct Program {
+    /// A function calls only those before it. The last is the entry.
+    pub functions: Vec<Function>,
+    pub inputs: Vec<Input>,
+    pub results: Vec<Destination>,
+    /// Temporary memory that all threads share.
+    pub arena_bytes: usize,
+    /// Temporary memory for each thread.
+    pub scratch_bytes: usize,
+    pub checks: Vec<CheckMessage>,
+}
+
+impl Program {
+    /// The function that runs the program.
+    pub fn entry(&self) -> FunctionId {
+        FunctionId(self.functions.len() as u32 - 1)
+    }
+}

@@ -1,0 +1,1 @@
+//! Buffers, threads and executable memory.
