@@ -3,9 +3,14 @@
 
 mod builder;
 mod fold;
+mod interpreter;
 mod ir;
+mod print;
 mod program;
+mod verify;
 
 pub use builder::Builder;
+pub use interpreter::{Region, interpret};
 pub use ir::*;
 pub use program::*;
+pub use verify::verify;

@@ -87,6 +87,8 @@ pub struct Program {
     pub functions: Vec<Function>,
     pub inputs: Vec<Input>,
     pub results: Vec<Destination>,
+    /// Whether a fresh result may end before its buffer does, as one with a run-time shape can.
+    pub padded_results: bool,
     /// Temporary memory that all threads share.
     pub arena_bytes: usize,
     /// Temporary memory for each thread.

@@ -1,0 +1,312 @@
+//! Runs a [`Program`] in safe Rust, and reports whatever would be undefined in machine code.
+
+mod memory;
+
+use crate::fold::evaluate_lane;
+use crate::ir::*;
+use crate::print::fault_at;
+use crate::program::{Failure, Program};
+use memory::AddressSpace;
+use raddle_base::{Error, ErrorKind, Result};
+use smallvec::SmallVec;
+
+const OPERATION: &str = "interpret";
+
+/// The buffer of an input or a result.
+#[derive(Debug)]
+#[allow(missing_docs)]
+pub enum Region<'a> {
+    ReadOnly(&'a [u8]),
+    Writable(&'a mut [u8]),
+}
+
+/// Runs a program that [`verify`](crate::verify) accepts, on the buffers of its inputs and then of
+/// its [`Destination::Fresh`](crate::Destination::Fresh) results, and gives the check that failed.
+///
+/// It is an [`ErrorKind::Internal`] error for the program to
+/// - reach outside a buffer, write to a read-only one or stream to a misaligned address, where
+///   every buffer counts as aligned to [`ALIGNMENT`](crate::ALIGNMENT);
+/// - read what nothing wrote; nothing in scratch outlives the start or the end of a parallel task;
+/// - leave part of a fresh result unwritten, unless a check failed or the results are padded;
+/// - write what it loads as invariant, in that call of the function or in the calls that it makes;
+/// - use an operation where it is undefined;
+/// - touch a byte in two tasks of a parallel call, and write it in either.
+///
+/// Tasks run last to first, which exposes a program that depends on their order.
+pub fn interpret(program: &Program, buffers: &mut [Region<'_>]) -> Result<Failure> {
+    let internal = |message| Error::new(ErrorKind::Internal, OPERATION, message);
+    let mut space = AddressSpace::new(program, buffers).map_err(internal)?;
+    let mut files: Vec<_> = program.functions.iter().map(Registers::new).collect();
+    let arguments = space.entry_arguments();
+    call(program, &mut files, &mut space, program.entry(), &arguments)?;
+    let failure = space.failure();
+    if failure.check == 0 && !program.padded_results {
+        space.check_results_are_written().map_err(internal)?;
+    }
+    Ok(failure)
+}
+
+/// Where the lanes of one value are kept.
+#[derive(Clone, Copy)]
+struct Slot {
+    start: usize,
+    kind: Type,
+}
+
+/// The values of one function. Nothing recurses, so one set serves all its calls.
+struct Registers {
+    slots: Vec<Slot>,
+    lanes: Vec<u64>,
+    /// Holds carried values while they change places.
+    transit: Vec<u64>,
+}
+
+impl Registers {
+    fn new(function: &Function) -> Registers {
+        let mut lanes = Vec::new();
+        let slots = function.instructions.iter().map(|&Instruction { ref op, kind }| {
+            let start = lanes.len();
+            let bits = if let Op::Constant(bits) = *op { bits } else { 0 };
+            lanes.resize(start + usize::from(kind.lanes), bits);
+            Slot { start, kind }
+        });
+        Registers { slots: slots.collect(), lanes, transit: Vec::new() }
+    }
+
+    fn range(&self, value: Value) -> std::ops::Range<usize> {
+        let Slot { start, kind } = self.slots[value.0 as usize];
+        start..start + usize::from(kind.lanes)
+    }
+
+    fn all(&self, value: Value) -> &[u64] {
+        &self.lanes[self.range(value)]
+    }
+
+    fn lane(&self, value: Value, lane: usize) -> (Lane, u64) {
+        let Slot { start, kind } = self.slots[value.0 as usize];
+        (kind.lane, self.lanes[start + lane])
+    }
+
+    fn scalar(&self, value: Value) -> u64 {
+        self.lane(value, 0).1
+    }
+
+    /// Sets each lane of `value` to what `lane` gives for its number.
+    fn fill(&mut self, value: Value, mut lane: impl FnMut(&Registers, usize) -> u64) {
+        for (number, position) in self.range(value).enumerate() {
+            self.lanes[position] = lane(self, number);
+        }
+    }
+
+    /// Copies all of `sources` to `targets` at once.
+    fn assign(&mut self, targets: &[Value], sources: &[Value]) {
+        self.transit.clear();
+        for &source in sources {
+            let range = self.range(source);
+            self.transit.extend_from_slice(&self.lanes[range]);
+        }
+        let mut taken = 0;
+        for &target in targets {
+            let range = self.range(target);
+            let length = range.len();
+            self.lanes[range].copy_from_slice(&self.transit[taken..taken + length]);
+            taken += length;
+        }
+    }
+
+    /// The address of `place`, and how many of the lanes of `kind` lie there.
+    fn locate(&self, place: &Place, kind: Type) -> Result<(u64, usize), String> {
+        let Address { base, index, offset } = place.address;
+        let scaled =
+            index.map_or(0, |(index, scale)| self.scalar(index).wrapping_mul(scale.into()));
+        let address = self.scalar(base).wrapping_add(scaled).wrapping_add_signed(offset.into());
+        let count = place.count.map_or(kind.lanes.into(), |count| self.scalar(count) as i64);
+        match (1..=kind.lanes.into()).contains(&count) {
+            true => Ok((address, count as usize)),
+            false => Err(format!("it is undefined for a count of {count} lanes")),
+        }
+    }
+}
+
+fn call(
+    program: &Program,
+    files: &mut [Registers],
+    space: &mut AddressSpace<'_>,
+    id: FunctionId,
+    arguments: &[u64],
+) -> Result<()> {
+    let (callees, own) = files.split_at_mut(id.0 as usize);
+    let function = &program.functions[id.0 as usize];
+    space.enter();
+    let mut invocation =
+        Invocation { program, id, function, arguments, registers: &mut own[0], callees, space };
+    match invocation.block(&function.body) {
+        Ok(()) | Err(Stop::Return) => space.leave(),
+        Err(Stop::Fault(error)) => return Err(error),
+    }
+    Ok(())
+}
+
+/// Why a block did not run to its end.
+enum Stop {
+    Return,
+    Fault(Error),
+}
+
+/// One call of a function.
+struct Invocation<'a, 'memory> {
+    program: &'a Program,
+    id: FunctionId,
+    function: &'a Function,
+    arguments: &'a [u64],
+    registers: &'a mut Registers,
+    /// The registers of the functions before this one.
+    callees: &'a mut [Registers],
+    space: &'a mut AddressSpace<'memory>,
+}
+
+impl Invocation<'_, '_> {
+    fn block(&mut self, block: &Block) -> Result<(), Stop> {
+        for &value in &block.instructions {
+            match &self.function[value].op {
+                Op::For(each) => self.for_loop(each)?,
+                Op::Repeat(repeat) => self.repeat(repeat)?,
+                Op::If(branch) => {
+                    let holds = self.registers.scalar(branch.condition) != 0;
+                    let taken = if holds { &branch.then } else { &branch.otherwise };
+                    self.block(taken)?;
+                    self.registers.assign(&branch.outputs, &taken.results);
+                }
+                Op::Call(callee) => self.call(callee).map_err(Stop::Fault)?,
+                Op::ReturnIf(mask) if self.registers.scalar(*mask) != 0 => {
+                    return Err(Stop::Return);
+                }
+                _ => self.instruction(value).map_err(|message| {
+                    Stop::Fault(fault_at(OPERATION, self.program, self.id, value, &message))
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    fn for_loop(&mut self, each: &For) -> Result<(), Stop> {
+        let (index, carried) = (each.body.parameters[0], &each.body.parameters[1..]);
+        let [start, end] = [each.start, each.end].map(|bound| self.registers.scalar(bound) as i64);
+        self.registers.assign(carried, &each.initial);
+        for trip in (start..end).step_by(each.step as usize) {
+            self.registers.fill(index, |_, _| trip as u64);
+            self.block(&each.body)?;
+            self.registers.assign(carried, &each.body.results);
+        }
+        self.registers.assign(&each.outputs, carried);
+        Ok(())
+    }
+
+    fn repeat(&mut self, repeat: &Repeat) -> Result<(), Stop> {
+        let carried = &repeat.body.parameters;
+        let (next, again) = repeat.body.results.split_at(carried.len());
+        self.registers.assign(carried, &repeat.initial);
+        loop {
+            self.block(&repeat.body)?;
+            if self.registers.scalar(again[0]) == 0 {
+                self.registers.assign(&repeat.outputs, next);
+                return Ok(());
+            }
+            self.registers.assign(carried, next);
+        }
+    }
+
+    fn call(&mut self, callee: &Call) -> Result<()> {
+        let arguments: SmallVec<[u64; 32]> =
+            callee.arguments.iter().map(|&argument| self.registers.scalar(argument)).collect();
+        let mut run = |space: &mut AddressSpace<'_>| {
+            call(self.program, self.callees, space, callee.function, &arguments)
+        };
+        match callee.tasks {
+            None => run(self.space),
+            Some(count) => self.space.parallel(self.registers.scalar(count) as i64, run),
+        }
+    }
+
+    /// Runs an instruction that does not pass control elsewhere.
+    fn instruction(&mut self, value: Value) -> Result<(), String> {
+        let Instruction { ref op, kind } = self.function[value];
+        let registers = &mut *self.registers;
+        match *op {
+            Op::LaneNumbers => registers.fill(value, |_, lane| lane as u64),
+            Op::Argument(position) => {
+                let argument = self.arguments.get(position as usize).ok_or("it was not passed")?;
+                registers.fill(value, |_, _| *argument);
+            }
+            Op::Context => registers.fill(value, |_, _| self.space.context()),
+            Op::Table(words) => registers.fill(value, |_, _| self.space.table(words)),
+            Op::Splat(x) => registers.fill(value, |known, _| known.scalar(x)),
+            Op::Extract(x, lane) => registers.fill(value, |known, _| known.all(x)[lane as usize]),
+            Op::Insert(x, y, replaced) => registers.fill(value, |known, lane| {
+                if lane == replaced.into() { known.scalar(y) } else { known.all(x)[lane] }
+            }),
+            Op::Shuffle(x, y, ref picks) => registers.fill(value, |known, lane| {
+                let source = if picks[lane] < kind.lanes { x } else { y };
+                known.all(source)[usize::from(picks[lane] % kind.lanes)]
+            }),
+            Op::MaskBits(x) => registers.fill(value, |known, _| {
+                known.all(x).iter().rfold(0, |bits, lane| bits << 1 | lane & 1)
+            }),
+            Op::Load { ref place, invariant } => {
+                let (address, count) = registers.locate(place, kind)?;
+                let width = place.memory.bytes(kind.lane);
+                let mut lanes = self.space.read(address, count * width, invariant)?.chunks(width);
+                registers.fill(value, |_, _| {
+                    lanes.next().map_or(0, |bytes| extend(bytes, place.memory))
+                });
+            }
+            Op::Store { ref place, value: stored, streaming } => {
+                let kind = self.function[stored].kind;
+                let (address, count) = registers.locate(place, kind)?;
+                let width = place.memory.bytes(kind.lane);
+                let alignment = if streaming { kind.bytes() } else { 1 };
+                let lanes = self.space.write(address, count * width, alignment)?.chunks_mut(width);
+                for (bytes, bits) in lanes.zip(registers.all(stored)) {
+                    bytes.copy_from_slice(&bits.to_le_bytes()[..width]);
+                }
+            }
+            Op::Convert(Conversion::FromHalf, x)
+                if registers.all(x).iter().any(|bits| bits >> 16 != 0) =>
+            {
+                return Err(format!("it is undefined for {:x?}", registers.all(x)));
+            }
+            Op::Unary(..)
+            | Op::Binary(..)
+            | Op::MultiplyAdd(..)
+            | Op::Compare(..)
+            | Op::Select(..)
+            | Op::Convert(..) => {
+                for (lane, position) in registers.range(value).enumerate() {
+                    let bits = evaluate_lane(op, kind.lane, |x| Some(registers.lane(x, lane)));
+                    registers.lanes[position] =
+                        bits.ok_or_else(|| undefined(op, registers, lane))?;
+                }
+            }
+            Op::Constant(_) | Op::Parameter | Op::Prefetch(_) | Op::Fence | Op::ReturnIf(_) => {}
+            Op::For(_) | Op::Repeat(_) | Op::If(_) | Op::Call(_) => unreachable!("run by `block`"),
+        }
+        Ok(())
+    }
+}
+
+/// The bits of the lane that lies in `bytes`.
+fn extend(bytes: &[u8], memory: Memory) -> u64 {
+    let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    match memory {
+        Memory::I8 => u64::from(bits as i8 as u32),
+        Memory::I16 => u64::from(bits as i16 as u32),
+        Memory::Lane | Memory::U8 | Memory::U16 => bits,
+    }
+}
+
+#[cold]
+fn undefined(op: &Op, registers: &Registers, lane: usize) -> String {
+    let mut operands = Vec::new();
+    op.for_each_operand(|x| operands.push(format!("{:#x}", registers.lane(x, lane).1)));
+    format!("it is undefined for {}", operands.join(" and "))
+}
