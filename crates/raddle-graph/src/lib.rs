@@ -1,1 +1,18 @@
-//! The graph of array primitives.
+//! The graph: array primitives in pure SSA with nested regions, with its typing rules, verifier,
+//! printer and reference interpreter.
+
+mod build;
+mod graph;
+mod infer;
+mod interpret;
+mod op;
+mod print;
+mod rewrite;
+mod verify;
+
+pub use graph::{Graph, Node, Operands, Region, Type, Value};
+pub use infer::infer;
+pub use interpret::{Tensor, interpret};
+pub use op::{Axes, Contraction, Op, is_one_to_one};
+pub use rewrite::Rewriter;
+pub use verify::verify;

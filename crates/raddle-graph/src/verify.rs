@@ -1,0 +1,103 @@
+//! Checks that a graph is well formed, so that a pass which breaks one is caught at once.
+
+use crate::{Graph, Op, Region, Type, Value, infer};
+use raddle_base::{Error, ErrorKind, Result};
+
+/// Checks that every live value is in scope where it is used and has the type that its rule gives.
+pub fn verify(graph: &Graph) -> Result<()> {
+    let mut verifier =
+        Verifier { graph, live: graph.live(), in_scope: vec![false; graph.nodes().len()] };
+    verifier.region(&graph.body).map_err(|(value, problem)| {
+        Error::new(ErrorKind::Internal, "verify", format!("{value:?} {problem}"))
+            .at(graph[value].source)
+    })
+}
+
+struct Verifier<'a> {
+    graph: &'a Graph,
+    live: Vec<bool>,
+    in_scope: Vec<bool>,
+}
+
+type Verdict = Result<(), (Value, &'static str)>;
+
+impl Verifier<'_> {
+    fn region(&mut self, region: &Region) -> Verdict {
+        region.parameters.iter().for_each(|value| self.in_scope[value.index()] = true);
+        for &value in &region.nodes {
+            if self.live[value.index()] {
+                self.node(value)?;
+                self.in_scope[value.index()] = true;
+            }
+        }
+        if let Some(&result) = region.results.iter().find(|x| !self.in_scope[x.index()]) {
+            return Err((result, "is a result, but is not in scope"));
+        }
+        let defined = region.parameters.iter().chain(&region.nodes);
+        defined.for_each(|value| self.in_scope[value.index()] = false);
+        Ok(())
+    }
+
+    fn node(&mut self, value: Value) -> Verdict {
+        let (graph, node) = (self.graph, &self.graph[value]);
+        let require = |holds: bool, problem| if holds { Ok(()) } else { Err((value, problem)) };
+        require(
+            node.operands.iter().all(|x| self.in_scope[x.index()]),
+            "uses a value out of scope",
+        )?;
+        let mut atoms_are_defined = true;
+        node.op.for_each_size(|size| {
+            atoms_are_defined &= size.atoms().all(|atom| {
+                atom.scope == graph.scope()
+                    && self.in_scope.get(atom.id as usize) == Some(&true)
+                    && matches!(graph[Value(atom.id)].op, Op::Atom { .. })
+            });
+        });
+        require(atoms_are_defined, "has a size whose atom is out of scope")?;
+        let kinds: Vec<_> = node.operands.iter().map(|&x| &graph[x].kind).collect();
+        require(
+            infer(&node.op, &kinds, graph).is_ok_and(|kind| kind == node.kind),
+            "is ill typed",
+        )?;
+        let uses_a_fold = node.operands.iter().any(|&x| matches!(graph[x].op, Op::Fold { .. }));
+        require(uses_a_fold == matches!(node.op, Op::Result { .. }), "misuses several results")?;
+        if let Op::Fold { operator, .. } = &node.op {
+            let scalars = kinds.iter().map(|kind| Type::new(kind.dtype, &[])).cycle();
+            let ends = operator.parameters.iter().chain(&operator.results);
+            require(
+                ends.zip(scalars).all(|(&x, kind)| graph[x].kind == kind),
+                "has a bad operator",
+            )?;
+            self.region(operator)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use raddle_base::{DType, Source};
+
+    #[test]
+    fn a_value_may_not_leave_its_region() {
+        let (mut graph, source) = (Graph::default(), Source::caller());
+        let outer = graph.open_region();
+        let inside = graph.parameter(Type::new(DType::F32, &[]), source);
+        graph.close_region(outer, vec![inside]);
+        graph.body.results = vec![graph.add(Op::StopGradient, &[inside], source)];
+        assert!(verify(&graph).unwrap_err().to_string().contains("out of scope"));
+    }
+
+    #[test]
+    fn a_view_may_not_leave_its_operand() {
+        let (mut graph, source) = (Graph::default(), Source::caller());
+        let x = graph.parameter(Type::new(DType::F32, &[5.into()]), source);
+        let mut every_other = |count: i64| {
+            let index = vec![raddle_base::Affine::default().plus_term(0, 2)];
+            graph.try_add(Op::View { index, shape: [count.into()][..].into() }, &[x], source)
+        };
+        assert!(every_other(3).is_ok());
+        assert!(every_other(4).is_err());
+    }
+}

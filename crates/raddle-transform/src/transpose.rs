@@ -1,0 +1,243 @@
+//! Reverse mode: linearise, then transpose the linear nodes.
+
+use crate::builder::{Builder, offset_index};
+use crate::jvp;
+use raddle_base::{Affine, BinaryOp, Combiner, DType, Lmad, Result, ScalarOp, Size, UnaryOp};
+use raddle_graph::{Axes, Contraction, Graph, Node, Op, Type, Value, is_one_to_one};
+use rustc_hash::FxHashMap;
+
+/// Appends the cotangents of some [`Op::Mark`] nodes, given those of outputs. `None` is zero.
+pub fn vjp(
+    graph: &mut Graph,
+    inputs: &[Value],
+    seeds: &[(Value, Value)],
+) -> Result<Vec<Option<Value>>> {
+    let first = graph.nodes().len() as u32;
+    let placeholder =
+        |&input: &Value| (input, graph.placeholder(graph[input].kind.clone(), graph[input].source));
+    let placeholders: Vec<_> = inputs.iter().map(placeholder).collect();
+    let outputs: Vec<_> = seeds.iter().map(|seed| seed.0).collect();
+    let tangents = jvp(graph, &placeholders, &outputs)?;
+
+    let mut cotangents: FxHashMap<_, _> = placeholders.iter().map(|pair| (pair.1, None)).collect();
+    let mut linear = Vec::new();
+    for value in (first..graph.nodes().len() as u32).map(Value) {
+        if graph[value].operands.iter().any(|operand| cotangents.contains_key(operand)) {
+            cotangents.insert(value, None);
+            linear.push(value);
+        }
+    }
+    for (tangent, &(output, seed)) in tangents.into_iter().zip(seeds) {
+        let builder = Builder { source: graph[output].source, graph };
+        let mut transposer = Transposer { builder, cotangents: &mut cotangents };
+        tangent.into_iter().for_each(|tangent| transposer.send(tangent, |_| seed));
+    }
+    for value in linear.into_iter().rev() {
+        if let Some(cotangent) = cotangents[&value] {
+            let node = graph[value].clone();
+            let builder = Builder { graph, source: node.source };
+            Transposer { builder, cotangents: &mut cotangents }.node(&node, cotangent);
+        }
+    }
+    Ok(placeholders.iter().map(|pair| cotangents[&pair.1]).collect())
+}
+
+struct Transposer<'a, 'b> {
+    builder: Builder<'a>,
+    /// An accumulator for each linear value, and no entry for the others.
+    cotangents: &'b mut FxHashMap<Value, Option<Value>>,
+}
+
+impl Transposer<'_, '_> {
+    /// Replaces the accumulator of `target`, if it is linear.
+    fn accumulate(
+        &mut self,
+        target: Value,
+        next: impl FnOnce(&mut Builder, Option<Value>) -> Value,
+    ) {
+        if let Some(accumulator) = self.cotangents.get_mut(&target) {
+            *accumulator = Some(next(&mut self.builder, *accumulator));
+        }
+    }
+
+    /// Adds a term to the accumulator of `target`, if it is linear.
+    fn send(&mut self, target: Value, term: impl FnOnce(&mut Builder) -> Value) {
+        self.accumulate(target, |builder, so_far| {
+            let term = term(builder);
+            so_far.map_or(term, |so_far| builder.add(so_far, term))
+        });
+    }
+
+    fn node(&mut self, node: &Node, cotangent: Value) {
+        let operands = &node.operands[..];
+        let first = operands[0];
+        let first_kind = self.builder.kind(first);
+        match &node.op {
+            Op::Scalar(op) => self.scalar(*op, operands, cotangent),
+            Op::View { index, .. } => self.view(first, index, cotangent),
+            Op::Reshape(_) => {
+                self.send(first, |b| b.apply(Op::Reshape(first_kind.shape), &[cotangent]))
+            }
+            &Op::Concatenate { axis } => {
+                let mut start = Size::ZERO;
+                for &part in operands {
+                    let shape = self.builder.kind(part).shape;
+                    let index = offset_index(shape.len(), axis, start.clone());
+                    self.send(part, |builder| builder.view(cotangent, index, &shape));
+                    start = start + &shape[axis];
+                }
+            }
+            Op::Update { index, add } => {
+                let shape = self.builder.kind(operands[1]).shape;
+                self.send(operands[1], |builder| builder.view(cotangent, index.clone(), &shape));
+                self.send(first, |builder| match add {
+                    true => cotangent,
+                    false => {
+                        let zeros = builder.like(operands[1], 0.0);
+                        builder.apply(node.op.clone(), &[cotangent, zeros])
+                    }
+                });
+            }
+            Op::Gather => self.accumulate(first, |builder, so_far| {
+                let so_far = builder.or_zeros(so_far, first);
+                builder.scatter(Some(Combiner::Add), so_far, cotangent, &operands[1..])
+            }),
+            Op::Scatter(Some(Combiner::Add)) => {
+                self.send(operands[1], |builder| builder.gather(cotangent, &operands[2..]));
+                self.send(first, |_| cotangent);
+            }
+            Op::Scatter(None) => {
+                let (values, indices) = (operands[1], &operands[2..]);
+                self.send(values, |builder| {
+                    let lands = builder.is_last_write(first, values, indices);
+                    let gathered = builder.gather(cotangent, indices);
+                    builder.keep_where(lands, gathered)
+                });
+                self.send(first, |builder| {
+                    let zeros = builder.like(values, 0.0);
+                    builder.scatter(None, cotangent, zeros, indices)
+                });
+            }
+            &Op::Reduce { axes, combiner: Combiner::Add } => {
+                self.send(first, |builder| builder.spread(cotangent, axes, &first_kind.shape));
+            }
+            &Op::Scan { axis, combiner: combiner @ Combiner::Add, reverse } => {
+                self.send(first, |b| {
+                    b.apply(Op::Scan { axis, combiner, reverse: !reverse }, &[cotangent])
+                });
+            }
+            Op::Contract(labels) => {
+                let Contraction { left, right, result } = labels.clone();
+                let to_left = Contraction {
+                    left: result.clone(),
+                    right: right.clone(),
+                    result: left.clone(),
+                };
+                let to_right = Contraction { left, right: result, result: right };
+                self.send(first, |b| b.apply(Op::Contract(to_left), &[cotangent, operands[1]]));
+                self.send(operands[1], |b| b.apply(Op::Contract(to_right), &[first, cotangent]));
+            }
+            Op::Materialize => {
+                self.send(first, |builder| builder.apply(Op::Materialize, &[cotangent]))
+            }
+            Op::Scatter(Some(_))
+            | Op::Reduce { .. }
+            | Op::Scan { .. }
+            | Op::Parameter(_)
+            | Op::Fill { .. }
+            | Op::Iota { .. }
+            | Op::Fold { .. }
+            | Op::Result { .. }
+            | Op::ArgSort
+            | Op::Atom { .. }
+            | Op::Check(_)
+            | Op::Require(_)
+            | Op::Mark
+            | Op::StopGradient => {
+                unreachable!("no forward rule applies {:?} to a tangent", node.op)
+            }
+        }
+    }
+
+    fn scalar(&mut self, op: ScalarOp, operands: &[Value], cotangent: Value) {
+        match op {
+            ScalarOp::Unary(UnaryOp::Negate) => self.send(operands[0], |b| b.negate(cotangent)),
+            ScalarOp::Binary(BinaryOp::Add) => {
+                operands.iter().for_each(|&operand| self.send(operand, |_| cotangent));
+            }
+            // The forward rules always put the tangent first.
+            ScalarOp::Binary(op @ (BinaryOp::Multiply | BinaryOp::Divide)) => {
+                self.send(operands[0], |builder| builder.binary(op, cotangent, operands[1]));
+            }
+            ScalarOp::Select => {
+                let zeros = self.builder.like(cotangent, 0.0);
+                self.send(operands[1], |builder| builder.select(operands[0], cotangent, zeros));
+                self.send(operands[2], |builder| builder.select(operands[0], zeros, cotangent));
+            }
+            ScalarOp::Cast(_) => {
+                self.send(operands[0], |b| b.cast(cotangent, b.kind(operands[0]).dtype));
+            }
+            _ => unreachable!("no forward rule applies {op:?} to a tangent"),
+        }
+    }
+
+    /// A view's transpose sums over the axes that it broadcast, then adds to the cells that it read.
+    fn view(&mut self, operand: Value, index: &[Affine], mut cotangent: Value) {
+        let rank = self.builder.kind(cotangent).rank();
+        let unused: Axes = (0..rank).filter(|&axis| !index.iter().any(|x| x.uses(axis))).collect();
+        let mut index = index.to_vec();
+        if !unused.is_empty() {
+            cotangent = self.builder.sum_over(cotangent, unused);
+            let mut renumbered = vec![Affine::default(); rank];
+            unused
+                .others(rank)
+                .enumerate()
+                .for_each(|(new, old)| renumbered[old] = Affine::variable(new));
+            index.iter_mut().for_each(|expression| *expression = expression.compose(&renumbered));
+        }
+        let (from, to) = (self.builder.kind(cotangent).shape, self.builder.kind(operand).shape);
+        if let Some(inverse) = inverse(&index, &from, &to) {
+            return self.send(operand, |builder| builder.view(cotangent, inverse, &to));
+        }
+        self.accumulate(operand, |builder, so_far| {
+            let add = so_far.is_some() || !is_one_to_one(&index, &from, builder.graph);
+            let so_far = builder.or_zeros(so_far, operand);
+            builder.apply(Op::Update { index, add }, &[so_far, cotangent])
+        });
+    }
+}
+
+/// The inverse of an index that only permutes, flips and drops axes of extent 1, and that uses each
+/// axis of `from`.
+fn inverse(index: &[Affine], from: &[Size], to: &[Size]) -> Option<Vec<Affine>> {
+    let mut inverse = vec![None; from.len()];
+    for (axis, (expression, extent)) in index.iter().zip(to).enumerate() {
+        match expression.terms() {
+            [] if *extent == 1 && expression.offset == 0 => {}
+            [(used, step)] if from[*used] == *extent && inverse[*used].is_none() => {
+                let whole = (*step == 1 && expression.offset == 0)
+                    || (*step == -1 && expression.offset == extent - 1);
+                let back = Affine::constant(&expression.offset).plus_term(axis, step);
+                inverse[*used] = Some(whole.then_some(back)?);
+            }
+            _ => return None,
+        }
+    }
+    inverse.into_iter().collect()
+}
+
+impl Builder<'_> {
+    /// For each of `values`, whether no later one is scattered to the same cell of `base`.
+    fn is_last_write(&mut self, base: Value, values: Value, indices: &[Value]) -> Value {
+        let batch = self.kind(indices[0]).shape;
+        let rank = batch.len();
+        let position = Lmad::dense(&batch).address(&Affine::identity(rank));
+        let own = self.apply(Op::Iota { value: position, shape: batch }, &[]);
+        let table = Type::new(DType::I64, &self.kind(base).shape[..indices.len()]);
+        let table = self.graph.fill(&table, 0.0, self.source);
+        let table = self.scatter(None, table, own, indices);
+        let last = self.gather(table, indices);
+        let lands = self.equal(own, last);
+        self.view(lands, Affine::identity(rank), &self.kind(values).shape)
+    }
+}
