@@ -88,6 +88,11 @@ impl Error {
         self.0.kind
     }
 
+    /// What went wrong, without the operation and the line.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
     /// The line of the user's program that caused it.
     pub fn line(&self) -> Source {
         self.0.line

@@ -1,1 +1,14 @@
 //! Buffers, threads and executable memory.
+
+mod buffer;
+mod memory;
+mod pool;
+
+pub use buffer::{Buffer, Device, Owner};
+pub use memory::bytes_ever_allocated;
+pub use pool::MAX_THREADS;
+
+/// Whether this processor can run the native back end's code.
+pub fn has_native_code() -> bool {
+    true
+}

@@ -1,1 +1,20 @@
 //! A differentiable array compiler.
+
+// Lets this crate's own structs derive `Tree`.
+extern crate self as raddle;
+
+mod array;
+mod engine;
+mod transforms;
+mod tree;
+
+pub use array::{Array, IntoShape, evaluate};
+pub use engine::settings::{Backend, Settings};
+pub use half::{bf16, f16};
+pub use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
+pub use raddle_macros::Tree;
+pub use raddle_runtime::{Device, Owner};
+pub use transforms::derivatives::{Pullback, grad, jvp, value_and_grad, value_and_grad_with, vjp};
+pub use transforms::function::{Argument, Function};
+pub use transforms::jit::{Compiled, Jit, jit};
+pub use tree::{Tree, Visitor};

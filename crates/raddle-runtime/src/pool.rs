@@ -1,0 +1,242 @@
+//! The thread pool.
+//!
+//! A parallel call deals its tasks out in one contiguous range per thread, so that a thread meets
+//! the same rows in successive calls. A thread works from the front of its own range, then takes
+//! from the backs of the others. The call ends when its *tasks* have finished, so it never waits for
+//! a worker that is asleep, descheduled or, after a fork, gone.
+
+use crate::memory::Allocation;
+use raddle_kernel::{Context, Entry, Failure};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, PoisonError};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+/// The most threads that one call may use.
+pub const MAX_THREADS: usize = 256;
+
+/// How long a worker looks for more work before it sleeps. Waking one takes tens of microseconds.
+const PATIENCE: Duration = Duration::from_micros(500);
+
+thread_local! {
+    /// How many threads the program that this thread is running may use.
+    pub(crate) static THREADS: Cell<usize> = const { Cell::new(1) };
+}
+
+#[repr(align(128))]
+struct Padded<T>(T);
+
+struct Seat {
+    /// The unclaimed tasks: the first in the low half, one past the last in the high half.
+    tasks: AtomicU64,
+    asleep: AtomicBool,
+}
+
+struct Job {
+    task: Entry,
+    arguments: *const i64,
+    /// Each thread's scratch, `scratch_bytes` apart; the caller has its own.
+    scratch: *mut u8,
+    scratch_bytes: usize,
+    unfinished: Padded<AtomicUsize>,
+    /// The lowest task that failed, and how.
+    failure: Mutex<Option<(i64, Failure)>>,
+}
+
+static SEATS: [Padded<Seat>; MAX_THREADS] =
+    [const { Padded(Seat { tasks: AtomicU64::new(0), asleep: AtomicBool::new(false) }) };
+        MAX_THREADS];
+static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
+/// How many seats the latest job was dealt to.
+static WIDTH: AtomicUsize = AtomicUsize::new(0);
+/// The workers of seats 1 and up. Whoever holds the lock has the pool.
+static CREW: Mutex<Crew> = Mutex::new(Crew { workers: Vec::new(), scratch: None });
+
+struct Crew {
+    workers: Vec<Thread>,
+    /// Grown on demand and kept, so that it stays in the workers' caches.
+    scratch: Option<(Allocation, usize)>,
+}
+
+impl Crew {
+    /// Readies up to `width` threads, the caller included, and gives their number and the workers'
+    /// scratch. Threads and memory that the system refuses only make the call narrower.
+    fn ready(&mut self, width: usize, scratch_bytes: usize) -> Option<(usize, *mut u8)> {
+        for seat in self.workers.len() + 1..width {
+            let builder = std::thread::Builder::new().name(format!("raddle-{seat}"));
+            let Ok(worker) = builder.spawn(move || work(seat)) else { break };
+            self.workers.push(worker.thread().clone());
+        }
+        let needed = scratch_bytes * self.workers.len();
+        if self.scratch.as_ref().is_none_or(|scratch| scratch.1 < needed) {
+            self.scratch = Some((Allocation::new(needed).ok()?, needed));
+        }
+        Some((width.min(self.workers.len() + 1), self.scratch.as_ref()?.0.address()))
+    }
+}
+
+/// Takes one task from the front or the back of a seat's range.
+fn claim(seat: usize, from_front: bool) -> Option<i64> {
+    let step = |range: u64| match range & 0xffff_ffff < range >> 32 {
+        true => Some(if from_front { range + 1 } else { range - (1 << 32) }),
+        false => None,
+    };
+    let range = SEATS[seat].0.tasks.fetch_update(Acquire, Relaxed, step).ok()?;
+    Some(if from_front { range & 0xffff_ffff } else { (range >> 32) - 1 } as i64)
+}
+
+/// Runs tasks of the current job until none is left. `own` is the caller's scratch.
+///
+/// # Safety
+/// A worker must have claimed `first` from its own seat, which shows that the job counts on it.
+unsafe fn take_part(seat: usize, first: Option<i64>, own: Option<*mut u8>) {
+    // SAFETY: the job outlives its unfinished tasks. The caller of `parallel` owns it, and a worker
+    // holds a task that it reports as finished only at the end.
+    let job = unsafe { &*JOB.load(Acquire) };
+    let width = WIDTH.load(Relaxed);
+    let scratch = own.unwrap_or_else(|| job.scratch.wrapping_add((seat - 1) * job.scratch_bytes));
+    let others = (1..width).map(|step| ((seat + step) % width, false));
+    let sources = std::iter::once((seat, true)).chain(others);
+    let claimed = sources.flat_map(|(seat, front)| std::iter::from_fn(move || claim(seat, front)));
+    let mut finished = 0;
+    for task in first.into_iter().chain(claimed) {
+        let mut context = Context { task, ..context(scratch, job.scratch_bytes) };
+        // SAFETY: the caller of `parallel` vouches for the task, and the scratch is this thread's.
+        unsafe { (job.task)(job.arguments, &mut context) };
+        if context.failure.check != 0 {
+            let mut lowest = job.failure.lock().unwrap_or_else(PoisonError::into_inner);
+            if lowest.is_none_or(|(earlier, _)| task < earlier) {
+                *lowest = Some((task, context.failure));
+            }
+        }
+        finished += 1;
+    }
+    job.unfinished.0.fetch_sub(finished, Release);
+}
+
+/// Spins, and now and then lets another thread have the core. False once patience has run out.
+fn wait(spins: &mut u32, since: &mut Option<Instant>) -> bool {
+    *spins = spins.wrapping_add(1);
+    std::hint::spin_loop();
+    if !spins.is_multiple_of(512) {
+        return true;
+    }
+    std::thread::yield_now();
+    since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
+}
+
+fn work(seat: usize) {
+    let Seat { tasks, asleep } = &SEATS[seat].0;
+    let (mut spins, mut since) = (0, None);
+    loop {
+        if let Some(first) = claim(seat, true) {
+            // SAFETY: `first` was just claimed from this worker's seat.
+            unsafe { take_part(seat, Some(first), None) };
+            (spins, since) = (0, None);
+        } else if !wait(&mut spins, &mut since) {
+            asleep.store(true, SeqCst);
+            let range = tasks.load(SeqCst);
+            if range & 0xffff_ffff >= range >> 32 {
+                std::thread::park();
+            }
+            asleep.store(false, Relaxed);
+            since = None;
+        }
+    }
+}
+
+/// A context with no failure.
+#[inline]
+pub(crate) fn context(scratch: *mut u8, scratch_bytes: usize) -> Context {
+    Context { task: 0, scratch, scratch_bytes, failure: Failure::default(), parallel }
+}
+
+/// See [`raddle_kernel::Parallel`].
+///
+/// # Safety
+/// `context` must be the running program's, `count` must fit in 32 bits, and the tasks must be safe
+/// to run at the same time.
+unsafe extern "C" fn parallel(
+    context: *mut Context,
+    task: Entry,
+    arguments: *const i64,
+    count: i64,
+) {
+    // SAFETY: generated code does not touch its context during this call.
+    let context = unsafe { &mut *context };
+    let width = THREADS.get().min(count.max(0) as usize);
+    // If another call has the pool, the cores are busy already.
+    let mut crew = (width > 1).then(|| CREW.try_lock().ok()).flatten();
+    let ready = crew.as_mut().and_then(|crew| crew.ready(width, context.scratch_bytes));
+    let (Some(crew), Some((width, scratch))) = (crew, ready) else {
+        // In ascending order, the first failure to be recorded is the lowest.
+        for index in 0..count {
+            context.task = index;
+            // SAFETY: the caller vouches for the task.
+            unsafe { task(arguments, context) };
+        }
+        return;
+    };
+    let job = Job {
+        task,
+        arguments,
+        scratch,
+        scratch_bytes: context.scratch_bytes,
+        unfinished: Padded(AtomicUsize::new(count as usize)),
+        failure: Mutex::new(None),
+    };
+    JOB.store(std::ptr::from_ref(&job).cast_mut(), Release);
+    WIDTH.store(width, Relaxed);
+    let boundary = |seat: usize| (count as u64 * seat as u64).div_ceil(width as u64);
+    for (seat, Padded(Seat { tasks, .. })) in SEATS[..width].iter().enumerate() {
+        tasks.store(boundary(seat) | boundary(seat + 1) << 32, SeqCst);
+    }
+    let sleepers = SEATS[1..width].iter().zip(&crew.workers).filter(|x| x.0.0.asleep.load(SeqCst));
+    sleepers.for_each(|(_, worker)| worker.unpark());
+    // SAFETY: this is the job's owner.
+    unsafe { take_part(0, None, Some(context.scratch)) };
+    let (mut spins, mut since) = (0, None);
+    while job.unfinished.0.load(Acquire) != 0 {
+        wait(&mut spins, &mut since);
+    }
+    if let Some((_, failure)) = *job.failure.lock().unwrap_or_else(PoisonError::into_inner) {
+        context.failure = failure;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Counts its run, and fails in every seventh task from the tenth on.
+    unsafe extern "C" fn count_runs(arguments: *const i64, context: *mut Context) {
+        // SAFETY: the test passes a counter for each task, and the pool a valid context.
+        let (runs, context) = unsafe { (&*arguments.cast::<[AtomicU64; 100]>(), &mut *context) };
+        runs[context.task as usize].fetch_add(1, Relaxed);
+        if context.task >= 10 && context.task % 7 == 3 && context.failure.check == 0 {
+            context.failure = Failure { check: 1, values: [context.task, 0] };
+        }
+    }
+
+    #[test]
+    fn each_task_runs_once_and_the_lowest_failure_wins() {
+        let caller = |threads| {
+            THREADS.set(threads);
+            for count in (0..=100).cycle().take(2000) {
+                let runs = [const { AtomicU64::new(0) }; 100];
+                let mut context = context(std::ptr::null_mut(), 0);
+                // SAFETY: the tasks touch only atomics, and no scratch.
+                unsafe { parallel(&mut context, count_runs, runs.as_ptr().cast(), count) };
+                assert!(
+                    (0..).zip(&runs).all(|(task, x)| x.load(Relaxed) == u64::from(task < count))
+                );
+                assert_eq!(context.failure.values[0], if count > 10 { 10 } else { 0 });
+            }
+        };
+        std::thread::scope(|scope| {
+            [1, 2, 5].map(|threads| scope.spawn(move || caller(threads))).len()
+        });
+    }
+}

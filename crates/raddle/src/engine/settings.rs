@@ -1,0 +1,116 @@
+//! The choice of back end and thread count.
+
+use raddle_base::{Error, ErrorKind, Result};
+use raddle_runtime::MAX_THREADS;
+use std::cell::Cell;
+use std::sync::LazyLock;
+
+/// What runs a program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Backend {
+    /// raddle's own machine code, for x86-64 processors with AVX2.
+    Avx2,
+    /// C, built by the system's compiler.
+    C,
+    /// Interprets the compiled program and checks each memory access. For finding faults.
+    Interpreter,
+    /// Interprets the graph, unoptimised. It defines the right answer, and is very slow.
+    Reference,
+}
+
+impl Backend {
+    /// The fastest back end that this processor can run.
+    pub fn best() -> Backend {
+        if raddle_runtime::has_native_code() { Backend::Avx2 } else { Backend::C }
+    }
+}
+
+/// How programs are compiled and run.
+///
+/// ```
+/// use raddle::{Array, Settings};
+///
+/// let one_thread = Settings::current()?.with_threads(1);
+/// assert_eq!(one_thread.scope(|| Settings::current())?.threads(), 1);
+/// # Ok::<(), raddle::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    backend: Backend,
+    threads: usize,
+}
+
+thread_local! {
+    static SCOPED: Cell<Option<Settings>> = const { Cell::new(None) };
+}
+
+static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
+    let variable =
+        |name| std::env::var_os(name).filter(|x| !x.is_empty()).map(|x| x.display().to_string());
+    let refuse = |name: &str, value: &str, wanted: &str| {
+        Error::new(ErrorKind::Value, name, format!("{value:?} is not {wanted}"))
+    };
+    let backend = match variable("RADDLE_BACKEND").as_deref() {
+        None => Backend::best(),
+        Some("avx2") => Backend::Avx2,
+        Some("c") => Backend::C,
+        Some("interpreter") => Backend::Interpreter,
+        Some("reference") => Backend::Reference,
+        Some(other) => {
+            return Err(refuse("RADDLE_BACKEND", other, "avx2, c, interpreter or reference"));
+        }
+    };
+    let threads = match variable("RADDLE_THREADS") {
+        None => std::thread::available_parallelism().map_or(1, usize::from),
+        Some(text) => (text.trim().parse().ok().filter(|&threads| threads > 0))
+            .ok_or_else(|| refuse("RADDLE_THREADS", &text, "a positive whole number"))?,
+    };
+    Ok(Settings { backend, threads }.with_threads(threads))
+});
+
+impl Settings {
+    /// The settings of the innermost [`Settings::scope`] on this thread, or else those that
+    /// `RADDLE_BACKEND` and `RADDLE_THREADS` give. Fails if one of those has a bad value.
+    #[inline]
+    #[track_caller]
+    pub fn current() -> Result<Settings> {
+        let line = raddle_base::Source::caller();
+        SCOPED.get().map_or_else(|| FROM_ENVIRONMENT.clone().map_err(|error| error.at(line)), Ok)
+    }
+
+    /// The back end.
+    pub fn backend(self) -> Backend {
+        self.backend
+    }
+
+    /// The most threads that one call uses. Results do not depend on it.
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
+    /// The same with another back end.
+    #[must_use]
+    pub fn with_backend(self, backend: Backend) -> Settings {
+        Settings { backend, ..self }
+    }
+
+    /// The same with another thread count, which is brought within 1 to 256.
+    #[must_use]
+    pub fn with_threads(self, threads: usize) -> Settings {
+        Settings { threads: threads.clamp(1, MAX_THREADS), ..self }
+    }
+
+    /// Runs `body` with these settings on this thread. They apply to whatever is called or read
+    /// inside it, wherever that was built.
+    pub fn scope<R>(self, body: impl FnOnce() -> R) -> R {
+        struct Restore(Option<Settings>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                SCOPED.set(self.0);
+            }
+        }
+        let _restore = Restore(SCOPED.replace(Some(self)));
+        body()
+    }
+}

@@ -1,0 +1,151 @@
+//! Run-time sizes: the way between integer arrays and [`Size`]s, and the arithmetic on sizes that
+//! needs a new atom. Outside a trace every size is a plain number.
+
+use super::record::{Problem, check_message, primitive, site};
+use super::trace;
+use crate::Array;
+use raddle_base::{Affine, Atom, BinaryOp, Bounds, Comparison, DType, ErrorKind, Scalar, ScalarOp};
+use raddle_base::{MAX_ELEMENTS, Shape, Size};
+use raddle_graph::Op;
+
+/// The bounds of the active trace's atoms. Sizes must pass [`check`] before they meet it.
+pub struct Current;
+
+impl Bounds for Current {
+    fn bounds(&self, atom: Atom) -> (Size, Size) {
+        match trace::check_scope(atom.scope) {
+            Ok(()) => trace::with_active(|trace| trace.graph.bounds(atom)),
+            // Nothing can be proved of an atom that escaped, and `check` refuses it soon after.
+            Err(_) => ((-MAX_ELEMENTS).into(), MAX_ELEMENTS.into()),
+        }
+    }
+}
+
+/// Fails if `size` escaped from another trace.
+pub fn check(size: &Size) -> Result<(), Problem> {
+    size.atoms().try_for_each(|atom| trace::check_scope(atom.scope))
+}
+
+/// Whether `first <= second` can be proved.
+pub fn at_most(first: &Size, second: &Size) -> bool {
+    first.at_most(second, &Current)
+}
+
+/// The value of `size` as a weak `i64` scalar.
+pub fn to_array(size: &Size) -> Array {
+    match size.known() {
+        Some(value) => value.into(),
+        None => {
+            let op = Op::Iota { value: Affine::constant(size), shape: Shape::new() };
+            super::record::with_weakness(primitive(op, &[]), true)
+        }
+    }
+}
+
+fn binary(op: BinaryOp, first: &Array, second: &Array) -> Array {
+    primitive(Op::Scalar(ScalarOp::Binary(op)), &[first, second])
+}
+
+/// The size whose value is that of the `i64` scalar `value`, which must lie within the bounds.
+/// Outside a trace this reads the array.
+pub fn atom(value: &Array, lower: Size, upper: Size) -> Result<Size, Problem> {
+    if !value.is_traced() {
+        return Ok(value.item::<i64>()?.into());
+    }
+    let atom = primitive(Op::Atom { lower, upper }, &[value]);
+    trace::with_active(|trace| trace.value(&atom, site("size").source).map(|x| trace.graph.atom(x)))
+}
+
+/// An integer scalar as a size. Values beyond ±2^48, which no array reaches, are clamped.
+pub fn from_array(value: &Array) -> Result<Size, Problem> {
+    value.error().map_or(Ok(()), Err)?;
+    if value.ndim() != 0 || !value.dtype().is_integer() {
+        let kind = &value.0.kind;
+        return Err(Problem::dtype(format!("a size or position is one integer, not {kind:?}")));
+    }
+    let (least, greatest) = value.dtype().integer_range();
+    let limit = i128::from(MAX_ELEMENTS);
+    let (least, greatest) = (least.max(-limit), greatest.min(limit));
+    let bound = |number| Array::scalar(Scalar::from_integer(value.dtype(), number));
+    let clamped = binary(
+        BinaryOp::Minimum,
+        &binary(BinaryOp::Maximum, value, &bound(least)),
+        &bound(greatest),
+    );
+    let wide = primitive(Op::Scalar(ScalarOp::Cast(DType::I64)), &[&clamped]);
+    atom(&wide, (least as i64).into(), (greatest as i64).into())
+}
+
+/// `size`, brought within `lower..=upper`. `lower <= upper` must hold.
+pub fn clamp(size: &Size, lower: &Size, upper: &Size) -> Result<Size, Problem> {
+    match (at_most(lower, size), at_most(size, upper)) {
+        (true, true) => Ok(size.clone()),
+        _ if at_most(size, lower) => Ok(lower.clone()),
+        _ if at_most(upper, size) => Ok(upper.clone()),
+        _ => {
+            let raised = binary(BinaryOp::Maximum, &to_array(size), &to_array(lower));
+            let clamped = binary(BinaryOp::Minimum, &raised, &to_array(upper));
+            // The tighter upper bound makes for smaller buffers.
+            let reach = Size::from(size.greatest(&Current).max(lower.greatest(&Current)));
+            atom(
+                &clamped,
+                lower.clone(),
+                if at_most(&reach, upper) { reach } else { upper.clone() },
+            )
+        }
+    }
+}
+
+/// `size / divisor`, rounded down. `divisor` must be positive.
+pub fn floor_divide(size: &Size, divisor: i64) -> Result<Size, Problem> {
+    if let Some(quotient) = size.divide_exactly(&divisor.into()) {
+        return Ok(quotient);
+    }
+    let quotient = binary(BinaryOp::FloorDivide, &to_array(size), &divisor.into());
+    let [lower, upper] =
+        [size.least(&Current), size.greatest(&Current)].map(|x| x.div_euclid(divisor));
+    atom(&quotient, lower.into(), upper.into())
+}
+
+/// Makes sure that `holds`, a bool scalar, is true before anything with a run-time size is built on
+/// it: at once if it is not traced, and otherwise by a check in the program. `{0}` and `{1}` in
+/// `template` stand for the `i64` scalars in `values`.
+pub fn require(
+    holds: &Array,
+    kind: ErrorKind,
+    template: String,
+    values: [&Array; 2],
+) -> Result<(), Problem> {
+    let message = check_message(kind, template, false);
+    if holds.is_traced() {
+        let check = primitive(Op::Require(message), &[holds, values[0], values[1]]);
+        return check.error().map_or(Ok(()), |error| Err(error.into()));
+    }
+    match holds.item()? {
+        true => Ok(()),
+        false => Err(message.error([values[0].item()?, values[1].item()?]).into()),
+    }
+}
+
+/// As [`require`], that a comparison holds between two sizes, which are also the message's values.
+/// What can be proved or disproved needs no check.
+pub fn require_sizes(
+    comparison: Comparison,
+    [first, second]: [&Size; 2],
+    kind: ErrorKind,
+    template: impl FnOnce() -> String,
+) -> Result<(), Problem> {
+    let difference = first - second;
+    let ends = [difference.least(&Current), difference.greatest(&Current)];
+    let verdicts = [ends[0], ends[1], 0.min(ends[1]).max(ends[0])].map(|x| comparison.holds(x, 0));
+    if verdicts == [true; 3] {
+        return Ok(());
+    } else if verdicts == [false; 3] {
+        let message =
+            template().replace("{0}", &first.to_string()).replace("{1}", &second.to_string());
+        return Err(Problem::Fresh(kind, message));
+    }
+    let values = [to_array(first), to_array(second)];
+    let holds = primitive(Op::Scalar(ScalarOp::Compare(comparison)), &values.each_ref());
+    require(&holds, kind, template(), values.each_ref())
+}

@@ -1,0 +1,181 @@
+//! Tracing: while a transform runs the user's function, operations add nodes to this thread's graph.
+
+use super::record::{Problem, at_site};
+use crate::Array;
+use crate::array::State;
+use raddle_base::{Error, ErrorKind, Result, Shape, Source};
+use raddle_graph::{Graph, Op, Region, Rewriter, Type, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+/// What becomes of the host scalars that a traced function uses.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Literals {
+    /// They are compiled in, as under `jit`.
+    Constants,
+    /// They are hidden arguments, so that the same program serves other values.
+    Parameters,
+}
+
+/// A graph under construction.
+#[derive(Clone)]
+pub struct Trace {
+    pub graph: Graph,
+    literals: Literals,
+    /// Arrays from outside, with the parameters that stand for them.
+    captured: Vec<(Array, Value)>,
+    /// Those parameters by the address of their array, which `captured` keeps alive.
+    by_address: FxHashMap<usize, Value>,
+    /// How many nested regions are open.
+    depth: usize,
+}
+
+thread_local! {
+    /// Only the last is active. Reading a captured array starts a trace within a trace.
+    static TRACES: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A finished trace.
+pub struct Traced {
+    /// Takes the declared parameters and then `captured`. After the outputs it gives each atom that
+    /// their shapes mention.
+    pub graph: Graph,
+    pub captured: Vec<Array>,
+    pub outputs: usize,
+}
+
+impl Trace {
+    pub fn new(literals: Literals) -> Trace {
+        static NEXT_SCOPE: AtomicU64 = AtomicU64::new(1);
+        let graph = Graph::with_scope(NEXT_SCOPE.fetch_add(1, Ordering::Relaxed));
+        Trace { graph, literals, captured: Vec::new(), by_address: FxHashMap::default(), depth: 0 }
+    }
+
+    /// Runs `body` with this as the active trace. A panic leaves the thread as it was before.
+    pub fn run<R>(self, body: impl FnOnce() -> R) -> (R, Trace) {
+        struct Unwind(usize);
+        impl Drop for Unwind {
+            fn drop(&mut self) {
+                drop(TRACES.with_borrow_mut(|traces| traces.split_off(self.0)));
+            }
+        }
+        let _unwind = Unwind(TRACES.with_borrow(Vec::len));
+        TRACES.with_borrow_mut(|traces| traces.push(self));
+        let result = at_site(None, body);
+        (result, TRACES.with_borrow_mut(Vec::pop).expect("the trace pushed above"))
+    }
+
+    /// The array that stands for `value`.
+    pub fn array(&self, value: Value, weak: bool) -> Array {
+        Array::new(self.graph[value].kind.clone(), weak, State::Traced(self.graph.scope(), value))
+    }
+
+    /// Declares the next parameter.
+    pub fn parameter(&mut self, kind: Type, weak: bool, source: Source) -> Array {
+        let value = self.graph.parameter(kind, source);
+        self.array(value, weak)
+    }
+
+    /// The value that stands for `array`, which is captured if it comes from outside.
+    pub fn value(&mut self, array: &Array, source: Source) -> Result<Value, Problem> {
+        match array.0.state {
+            State::Failed(ref error) => Err(error.clone().into()),
+            State::Traced(scope, value) if scope == self.graph.scope() => Ok(value),
+            State::Traced(..) => Err(escaped()),
+            State::Literal(value) if self.literals == Literals::Constants || self.depth > 0 => {
+                Ok(self.graph.add(Op::Fill { value, shape: Shape::new() }, &[], source))
+            }
+            State::Literal(_) | State::Stored(_) | State::Pending(_) => {
+                Ok(*self.by_address.entry(Arc::as_ptr(&array.0).addr()).or_insert_with(|| {
+                    let value = self.graph.placeholder(array.0.kind.clone(), source);
+                    self.captured.push((array.clone(), value));
+                    value
+                }))
+            }
+        }
+    }
+
+    /// Ends the trace with `outputs` as its results.
+    pub fn finish(mut self, outputs: &[&Array], source: Source) -> Result<Traced, Problem> {
+        let mut results = Vec::with_capacity(outputs.len());
+        for output in outputs {
+            results.push(self.value(output, source)?);
+        }
+        let atoms = outputs.iter().flat_map(|x| x.shape()).flat_map(|extent| extent.atoms());
+        results.extend(atoms.map(|atom| Value(atom.id)));
+        self.graph.body.results = results;
+        let live = self.graph.live();
+        let needed = self.captured.into_iter().filter(|(_, value)| live[value.index()]);
+        let (captured, parameters): (Vec<_>, Vec<_>) = needed.unzip();
+        self.graph.body.parameters.extend(parameters);
+        Ok(Traced { graph: Rewriter::compact(&self.graph), captured, outputs: outputs.len() })
+    }
+}
+
+/// Whether operations on this thread are being traced.
+#[inline]
+pub fn is_active() -> bool {
+    TRACES.with_borrow(|traces| !traces.is_empty())
+}
+
+/// Works on the active trace, which there must be. `body` may not build operations.
+pub fn with_active<R>(body: impl FnOnce(&mut Trace) -> R) -> R {
+    TRACES.with_borrow_mut(|traces| body(traces.last_mut().expect("a trace is active")))
+}
+
+fn escaped() -> Problem {
+    let message = "a traced value was used outside the function or the thread that traced it; \
+                   return it from that function instead";
+    Problem::Fresh(ErrorKind::Trace, message.into())
+}
+
+/// Fails unless `scope` is the active trace's.
+pub fn check_scope(scope: u64) -> Result<(), Problem> {
+    let active = TRACES.with_borrow(|traces| traces.last().map(|trace| trace.graph.scope()));
+    if active == Some(scope) { Ok(()) } else { Err(escaped()) }
+}
+
+/// The error for reading a value of the trace with this scope.
+pub fn unreadable(scope: u64) -> Error {
+    let message = match check_scope(scope) {
+        Err(Problem::Fresh(_, message)) => message,
+        _ => "an array has no elements while `jit` or a derivative traces it; choose with \
+              `select`, or return the array and read it outside"
+            .into(),
+    };
+    Error::new(ErrorKind::Trace, "read", message)
+}
+
+/// Adds a node to the active trace.
+pub fn add(op: Op, operands: &[&Array], weak: bool, source: Source) -> Result<Array, Problem> {
+    with_active(|trace| {
+        let values: Result<SmallVec<[_; 4]>, _> =
+            operands.iter().map(|x| trace.value(x, source)).collect();
+        let value = trace.graph.try_add(op, &values?, source).map_err(Problem::of)?;
+        Ok(trace.array(value, weak))
+    })
+}
+
+/// Traces `body` as a nested region with parameters of these types.
+pub fn region(
+    kinds: &[Type],
+    source: Source,
+    body: impl FnOnce(&[Array]) -> Vec<Array>,
+) -> Result<Region, Problem> {
+    let (outer, parameters) = with_active(|trace| {
+        trace.depth += 1;
+        let outer = trace.graph.open_region();
+        let parameters = kinds.iter().map(|kind| trace.parameter(kind.clone(), false, source));
+        (outer, parameters.collect::<Vec<_>>())
+    });
+    let results = body(&parameters);
+    with_active(|trace| {
+        let values: Result<Vec<_>, _> = results.iter().map(|x| trace.value(x, source)).collect();
+        trace.depth -= 1;
+        let region = trace.graph.close_region(outer, values.as_ref().cloned().unwrap_or_default());
+        values.map(|_| region)
+    })
+}

@@ -1,0 +1,229 @@
+//! Derivatives of functions on trees.
+
+use crate::engine::record::{Problem, Site, at_site, first_error};
+use crate::engine::routine::run_once;
+use crate::engine::trace::{self, Literals, Trace};
+use crate::tree::{failed_like, same_structure, with_arrays};
+use crate::{Array, Tree};
+use raddle_base::{Result, Source};
+use raddle_graph::{Op, Value};
+
+/// Runs `body` in the active trace or, if there is none, in `outside` as a program of its own.
+/// Gives the result, and that trace as it then stood if `keep` asks for it.
+fn staged<R: Tree>(
+    site: Site,
+    outside: impl FnOnce() -> Trace,
+    keep: bool,
+    body: impl FnOnce() -> R,
+) -> (R, Option<Trace>) {
+    if trace::is_active() {
+        return (at_site(None, body), None);
+    }
+    let (traced, trace) = outside().run(body);
+    let kept = keep.then(|| trace.clone());
+    match run_once(trace, &traced.arrays(), site) {
+        Ok(arrays) => (with_arrays(&traced, arrays), kept),
+        Err(error) => (failed_like(&traced, &error), kept),
+    }
+}
+
+fn fresh_trace() -> Trace {
+    Trace::new(Literals::Parameters)
+}
+
+/// A call of a function, with its inputs marked so that it can be differentiated.
+struct Marked<T, R> {
+    input: T,
+    output: R,
+    site: Site,
+}
+
+impl<T: Tree, R: Tree> Marked<T, R> {
+    fn call(function: impl FnOnce(&T) -> R, input: &T, site: Site) -> Marked<T, R> {
+        let mark = |(name, array): (String, &Array)| {
+            let marked = match array.error() {
+                None if !array.dtype().is_float() => {
+                    let name =
+                        if name.is_empty() { "the input".into() } else { format!("`{name}`") };
+                    Err(Problem::dtype(format!(
+                        "{name} is {}, and only floats have derivatives",
+                        array.dtype()
+                    )))
+                }
+                _ => trace::add(Op::Mark, &[array], array.is_weak(), site.source),
+            };
+            marked.unwrap_or_else(|problem| failed_like(array, &problem.error(site)))
+        };
+        let input = with_arrays(input, input.named().into_iter().map(mark));
+        Marked { output: function(&input), input, site }
+    }
+
+    /// Pairs the float arrays of `primal` with their seeds, cast to the same type.
+    fn seeds<S: Tree>(&self, primal: &S, seeds: &S) -> Result<Vec<(Value, Value)>, Problem> {
+        same_structure(primal, seeds, self.site.operation).map_err(Problem::of)?;
+        first_error(seeds)?;
+        let pairs = primal.arrays().into_iter().zip(seeds.arrays());
+        let pair = |(primal, seed): (&Array, &Array)| {
+            if seed.shape() != primal.shape() || !(seed.is_weak() || seed.dtype() == primal.dtype())
+            {
+                let (primal, seed) = (&primal.0.kind, &seed.0.kind);
+                return Err(Problem::shape(format!(
+                    "a value is {primal:?}, but its derivative is {seed:?}"
+                )));
+            }
+            trace::with_active(|trace| {
+                let source = self.site.source;
+                let (value, seed) = (trace.value(primal, source)?, trace.value(seed, source)?);
+                Ok((value, trace.graph.cast(seed, primal.dtype(), source)))
+            })
+        };
+        pairs.filter(|pair| pair.0.dtype().is_float()).map(pair).collect()
+    }
+
+    /// The derivatives that `transform` appends for the arrays of `targets`, from `seeds` for those
+    /// of `primal`.
+    fn derive<S: Tree, D: Tree>(
+        &self,
+        (primal, seeds): (&S, &S),
+        targets: &D,
+        transform: impl FnOnce(&mut Trace, &[(Value, Value)], &[Value]) -> Result<Vec<Option<Value>>>,
+    ) -> D {
+        let attempt = || -> Result<Vec<Array>, Problem> {
+            first_error(&self.input).and(first_error(&self.output))?;
+            let (seeds, source) = (self.seeds(primal, seeds)?, self.site.source);
+            trace::with_active(|trace| {
+                let arrays = targets.arrays();
+                let values: Result<Vec<_>, _> =
+                    arrays.iter().map(|x| trace.value(x, source)).collect();
+                let derivatives = transform(trace, &seeds, &values?)?.into_iter().zip(arrays);
+                let array = |(derivative, target): (Option<Value>, &Array)| {
+                    let value =
+                        derivative.unwrap_or_else(|| trace.graph.fill(&target.0.kind, 0.0, source));
+                    trace.array(value, target.is_weak())
+                };
+                Ok(derivatives.map(array).collect())
+            })
+        };
+        match attempt() {
+            Ok(arrays) => with_arrays(targets, arrays),
+            Err(problem) => failed_like(targets, &problem.error(self.site)),
+        }
+    }
+
+    fn pull_back(&self, cotangent: &R) -> T {
+        self.derive((&self.output, cotangent), &self.input, |trace, seeds, inputs| {
+            raddle_transform::vjp(&mut trace.graph, inputs, seeds)
+        })
+    }
+}
+
+/// The value of `function` at `input`, and its derivative along `tangent`: forward mode.
+///
+/// ```
+/// use raddle::{Array, jvp};
+///
+/// let (value, slope) = jvp(|x: &Array| x * x, &Array::scalar(3.0), &Array::scalar(1.0));
+/// assert_eq!((value.item::<f64>()?, slope.item::<f64>()?), (9.0, 6.0));
+/// # Ok::<(), raddle::Error>(())
+/// ```
+#[track_caller]
+pub fn jvp<T: Tree, R: Tree>(function: impl FnOnce(&T) -> R, input: &T, tangent: &T) -> (R, R) {
+    let site = Site { operation: "jvp", source: Source::caller() };
+    let both = || {
+        let marked = Marked::call(function, input, site);
+        let tangent =
+            marked.derive((&marked.input, tangent), &marked.output, |trace, seeds, outputs| {
+                raddle_transform::jvp(&mut trace.graph, seeds, outputs)
+            });
+        (marked.output, tangent)
+    };
+    staged(site, fresh_trace, false, both).0
+}
+
+/// Takes a cotangent of a function's result back to one of its input; see [`vjp`].
+pub struct Pullback<T, R> {
+    marked: Marked<T, R>,
+    /// The trace to go on with, if the call was not inside a transform.
+    suspended: Option<Trace>,
+}
+
+impl<T: Tree, R: Tree> Pullback<T, R> {
+    /// The cotangent of the input. Outside `jit` each call computes the function again.
+    pub fn call(&self, cotangent: &R) -> T {
+        let resume = || self.suspended.clone().unwrap_or_else(fresh_trace);
+        staged(self.marked.site, resume, false, || self.marked.pull_back(cotangent)).0
+    }
+}
+
+/// The value of `function` at `input`, and its [`Pullback`]: reverse mode. A pullback made inside a
+/// transform is used inside it, and one made outside is used outside.
+///
+/// ```
+/// use raddle::{Array, vjp};
+///
+/// let x = Array::from_slice(&[1.0, 2.0], [2]);
+/// let (_, pullback) = vjp(|x: &Array| x * x, &x);
+/// assert_eq!(pullback.call(&x).to_vec::<f64>()?, [2.0, 8.0]);
+/// # Ok::<(), raddle::Error>(())
+/// ```
+#[track_caller]
+pub fn vjp<T: Tree, R: Tree>(function: impl FnOnce(&T) -> R, input: &T) -> (R, Pullback<T, R>) {
+    let site = Site { operation: "vjp", source: Source::caller() };
+    let mut marked = None;
+    let (output, suspended) = staged(site, fresh_trace, true, || {
+        marked.insert(Marked::call(function, input, site)).output.map_arrays(Array::clone)
+    });
+    (output, Pullback { marked: marked.expect("`staged` runs its body"), suspended })
+}
+
+fn gradient<T: Tree, Extra: Tree>(
+    function: impl FnOnce(&T) -> (Array, Extra),
+    input: &T,
+    site: Site,
+) -> ((Array, Extra), T) {
+    let Marked { input, output: (mut value, extra), .. } = Marked::call(function, input, site);
+    if value.error().is_none() && (value.ndim() != 0 || !value.dtype().is_float()) {
+        let problem = format!("the function must give one float, not {:?}", value.0.kind);
+        value = Array::failed(Problem::dtype(problem).error(site));
+    }
+    let marked = Marked { input, output: value, site };
+    let gradient = marked.pull_back(&Array::from(1.0));
+    ((marked.output, extra), gradient)
+}
+
+/// The gradient of a function that gives one float, as a tree shaped like its input. To
+/// differentiate with respect to several things, take them as a tuple; capture the rest.
+///
+/// ```
+/// use raddle::{Array, grad};
+///
+/// let curvature = grad(grad(|x: &Array| x * x * x));
+/// assert_eq!(curvature(&Array::scalar(2.0)).item::<f64>()?, 12.0);
+/// # Ok::<(), raddle::Error>(())
+/// ```
+#[track_caller]
+pub fn grad<T: Tree>(function: impl Fn(&T) -> Array) -> impl Fn(&T) -> T {
+    let site = Site { operation: "grad", source: Source::caller() };
+    move |input| {
+        staged(site, fresh_trace, false, || gradient(|x| (function(x), ()), input, site).1).0
+    }
+}
+
+/// As [`grad`], and gives the function's value first.
+#[track_caller]
+pub fn value_and_grad<T: Tree>(function: impl Fn(&T) -> Array) -> impl Fn(&T) -> (Array, T) {
+    let both = value_and_grad_with(move |input| (function(input), ()));
+    move |input| {
+        let ((value, ()), gradient) = both(input);
+        (value, gradient)
+    }
+}
+
+/// As [`value_and_grad`], for a function that also gives something that is not differentiated.
+#[track_caller]
+pub fn value_and_grad_with<T: Tree, Extra: Tree>(
+    function: impl Fn(&T) -> (Array, Extra),
+) -> impl Fn(&T) -> ((Array, Extra), T) {
+    let site = Site { operation: "value_and_grad", source: Source::caller() };
+    move |input| staged(site, fresh_trace, false, || gradient(&function, input, site)).0
+}
