@@ -109,11 +109,12 @@ impl<'a> Call<'a> {
     #[inline]
     fn inputs<Output>(
         self,
-        specialisation: &'a Specialisation<Output>,
+        specialisation: &Specialisation<Output>,
     ) -> Result<(Inputs, Settings, Site)> {
-        let (mut inputs, mut arrays) = (Inputs::new(), self.arrays);
-        arrays.extend(&specialisation.captured);
-        push_inputs(&mut inputs, &arrays, self.site)?;
+        let mut inputs = Inputs::new();
+        push_inputs(&mut inputs, &self.arrays, self.site)?;
+        let captured: SmallVec<[_; 8]> = specialisation.captured.iter().collect();
+        push_inputs(&mut inputs, &captured, self.site)?;
         Ok((inputs, self.settings, self.site))
     }
 }
