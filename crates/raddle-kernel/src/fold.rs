@@ -8,7 +8,7 @@ pub(crate) fn signed(lane: Lane, bits: u64) -> i64 {
     if lane.bytes() == 4 { i64::from(bits as i32) } else { bits as i64 }
 }
 
-fn float(lane: Lane, bits: u64) -> f64 {
+pub(crate) fn float(lane: Lane, bits: u64) -> f64 {
     if lane == Lane::F32 { f64::from(f32::from_bits(bits as u32)) } else { f64::from_bits(bits) }
 }
 

@@ -1,7 +1,9 @@
 //! The kernel IR: typed SSA over scalars, vectors and masks, with structured control flow. The
 //! compiler writes it and the back ends read it.
 
+pub mod arithmetic;
 mod builder;
+mod elementary;
 mod fold;
 mod interpreter;
 mod ir;
