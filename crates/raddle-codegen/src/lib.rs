@@ -1,1 +1,3 @@
 //! Kernel IR to machine code or source text.
+
+pub mod c;

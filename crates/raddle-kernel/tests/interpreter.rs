@@ -397,7 +397,8 @@ fn the_verifier_catches_planted_faults() {
 
 #[test]
 fn the_verifier_catches_damaged_structure() {
-    let cases: &[(&str, fn(&mut Program))] = &[
+    type Damage = fn(&mut Program);
+    let cases: &[(&str, Damage)] = &[
         ("no entry", |program| program.functions.clear()),
         ("cannot lie in", |program| program.results.push(Destination::Result(1))),
         ("out of scope", |program| program.functions[0].body.instructions.reverse()),

@@ -1,10 +1,12 @@
 //! Buffers, threads and executable memory.
 
 mod buffer;
+mod c_library;
 mod memory;
 mod pool;
 
 pub use buffer::{Buffer, Device, Owner};
+pub use c_library::CLibrary;
 pub use memory::bytes_ever_allocated;
 pub use pool::MAX_THREADS;
 

@@ -1,0 +1,255 @@
+//! The expression for each instruction that has no blocks.
+
+use super::dialect::{CType, Class, Dialect, Intrinsic};
+use raddle_kernel::*;
+
+/// Prints the expressions of one function.
+pub struct Expressions<'a, D> {
+    pub function: &'a Function,
+    pub dialect: &'a mut D,
+}
+
+impl<D: Dialect> Expressions<'_, D> {
+    pub fn kind(&self, value: Value) -> CType {
+        CType::of(self.function[value].kind)
+    }
+
+    /// The variable that holds `value`, or the constant itself.
+    pub fn name(&self, value: Value) -> String {
+        match self.function[value].op {
+            Op::Constant(bits) => self.constant(self.kind(value), bits),
+            _ => format!("v{}", value.0),
+        }
+    }
+
+    /// Floats are written as their bits, which keeps them exact, NaNs included.
+    fn constant(&self, kind: CType, bits: u64) -> String {
+        if kind.class == Class::Bool {
+            return u8::from(bits != 0).to_string();
+        }
+        let suffix = if kind.bits == 32 { "u" } else { "ul" };
+        let literal = if bits < 1024 { format!("{bits}") } else { format!("{bits:#x}") } + suffix;
+        let unsigned = kind.with(Class::Unsigned);
+        self.cast(self.splat(unsigned, literal), unsigned, kind)
+    }
+
+    fn splat(&self, kind: CType, scalar: String) -> String {
+        match kind.lanes {
+            1 => scalar,
+            lanes => self.dialect.vector(kind, &vec![scalar; lanes.into()]),
+        }
+    }
+
+    fn cast(&self, x: String, from: CType, to: CType) -> String {
+        if from == to { x } else { self.dialect.reinterpret(&x, from, to) }
+    }
+
+    /// The bits of `value`, read as `class`.
+    fn read_as(&self, value: Value, class: Class) -> String {
+        self.cast(self.name(value), self.kind(value), self.kind(value).with(class))
+    }
+
+    /// `value`, signed if it is an integer.
+    pub fn signed(&self, value: Value) -> String {
+        self.read_as(value, self.kind(value).signed().class)
+    }
+
+    /// Converts each lane to the same number in another type.
+    fn convert(&mut self, x: String, from: CType, to: CType) -> String {
+        match to.is_scalar() {
+            _ if from == to => x,
+            true => format!("({to}){x}"),
+            false => self.dialect.intrinsic(Intrinsic::Convert, from, to, &[&x]),
+        }
+    }
+
+    fn intrinsic(&mut self, intrinsic: Intrinsic, result: CType, operands: &[Value]) -> String {
+        let operand = self.kind(operands[operands.len() - 1]);
+        let names: Vec<_> = operands.iter().map(|&value| self.name(value)).collect();
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        self.dialect.intrinsic(intrinsic, operand, result, &names)
+    }
+
+    /// The expression that computes `value`, or has its effect. An [`Op::Insert`] gives the vector
+    /// before its lane is replaced.
+    pub fn instruction(&mut self, value: Value) -> String {
+        let kind = self.kind(value);
+        match self.function[value].op {
+            Op::Constant(_) | Op::Parameter => self.name(value),
+            Op::LaneNumbers => {
+                let numbers: Vec<_> = (0..kind.lanes).map(|lane| lane.to_string()).collect();
+                self.dialect.vector(kind, &numbers)
+            }
+            Op::Argument(position) => self.dialect.argument(position),
+            Op::Context => self.dialect.context(),
+            Op::Table(words) => self.dialect.table(words),
+            Op::Unary(op, x) => self.unary(op, x),
+            Op::Binary(op, x, y) => self.binary(op, x, y),
+            Op::MultiplyAdd(x, y, z) => self.intrinsic(Intrinsic::MultiplyAdd, kind, &[x, y, z]),
+            Op::Compare(predicate, x, y) => self.compare(predicate, x, y, kind),
+            Op::Select(mask, x, y) if kind.is_scalar() => {
+                format!("{} ? {} : {}", self.name(mask), self.name(x), self.name(y))
+            }
+            Op::Select(mask, x, y) => self.intrinsic(Intrinsic::Select, kind, &[mask, x, y]),
+            Op::Convert(conversion, x) => self.conversion(conversion, x, kind),
+            Op::Splat(x) if self.kind(x).class == Class::Bool => {
+                self.splat(kind, format!("-(u{}){}", kind.bits, self.name(x)))
+            }
+            Op::Splat(x) => self.splat(kind, self.name(x)),
+            Op::Extract(x, lane) => self.dialect.lane(&self.name(x), lane),
+            Op::Insert(x, _, _) => self.name(x),
+            Op::Shuffle(x, y, ref picks) => {
+                self.dialect.shuffle(kind, &self.name(x), &self.name(y), picks)
+            }
+            Op::MaskBits(x) if self.kind(x).is_scalar() => self.name(x),
+            Op::MaskBits(x) => self.intrinsic(Intrinsic::MaskBits, kind, &[x]),
+            Op::Load { ref place, .. } => self.load(place, kind),
+            Op::Store { ref place, value, streaming } => self.store(place, value, streaming),
+            Op::Prefetch(address) => self.dialect.prefetch(&self.address(address)),
+            Op::Fence => self.dialect.fence(),
+            Op::Call(ref call) => {
+                let arguments: Vec<_> = call.arguments.iter().map(|&x| self.name(x)).collect();
+                let tasks = call.tasks.map(|count| self.signed(count));
+                self.dialect.call(call.function, &arguments, tasks.as_deref())
+            }
+            Op::For(_) | Op::Repeat(_) | Op::If(_) | Op::ReturnIf(_) => {
+                unreachable!("control flow is printed as statements")
+            }
+        }
+    }
+
+    fn unary(&mut self, op: Unary, x: Value) -> String {
+        let intrinsic = match op {
+            Unary::Negate => return format!("-{}", self.name(x)),
+            Unary::Abs => Intrinsic::Abs,
+            Unary::Sqrt => Intrinsic::Lanewise("sqrt"),
+            Unary::Floor => Intrinsic::Lanewise("floor"),
+            Unary::Ceil => Intrinsic::Lanewise("ceil"),
+            Unary::Trunc => Intrinsic::Lanewise("trunc"),
+            Unary::Round => Intrinsic::Lanewise("round"),
+            Unary::TrailingZeros => Intrinsic::Lanewise("trailing_zeros"),
+        };
+        self.intrinsic(intrinsic, self.kind(x), &[x])
+    }
+
+    fn binary(&mut self, op: Binary, x: Value, y: Value) -> String {
+        let kind = self.kind(x);
+        let signed = kind.signed().class;
+        let bitwise = if kind.class == Class::Float { Class::Unsigned } else { kind.class };
+        let (operator, class) = match op {
+            Binary::Add => ("+ ", kind.class),
+            Binary::Subtract => ("- ", kind.class),
+            Binary::Multiply => ("* ", kind.class),
+            Binary::Divide => ("/ ", signed),
+            Binary::DivideUnsigned => ("/ ", kind.class),
+            Binary::Lesser => return self.extreme(Intrinsic::Lesser, '<', x, y),
+            Binary::Greater => return self.extreme(Intrinsic::Greater, '>', x, y),
+            Binary::And => ("& ", bitwise),
+            Binary::Or => ("| ", bitwise),
+            Binary::Xor => ("^ ", bitwise),
+            Binary::AndNot if kind.class == Class::Bool => ("& !", bitwise),
+            Binary::AndNot => ("& ~", bitwise),
+            Binary::ShiftLeft => ("<< ", kind.class),
+            Binary::ShiftRight => (">> ", signed),
+            Binary::ShiftRightUnsigned => (">> ", kind.class),
+        };
+        let text = format!("{} {operator}{}", self.read_as(x, class), self.read_as(y, class));
+        match class == kind.class {
+            true => text,
+            false => self.cast(format!("({text})"), kind.with(class), kind),
+        }
+    }
+
+    fn extreme(&mut self, intrinsic: Intrinsic, operator: char, x: Value, y: Value) -> String {
+        let (kind, left, right) = (self.kind(x), self.signed(x), self.signed(y));
+        if kind.is_scalar() {
+            return format!("{left} {operator} {right} ? {} : {}", self.name(x), self.name(y));
+        }
+        let signed = kind.signed();
+        let text = self.dialect.intrinsic(intrinsic, signed, signed, &[&left, &right]);
+        self.cast(text, signed, kind)
+    }
+
+    fn compare(&mut self, predicate: Predicate, x: Value, y: Value, mask: CType) -> String {
+        let (left, right) = (self.name(x), self.name(y));
+        let text = match predicate {
+            Predicate::Equal => format!("{left} == {right}"),
+            Predicate::NotEqual => format!("{left} != {right}"),
+            Predicate::Less => format!("{} < {}", self.signed(x), self.signed(y)),
+            Predicate::LessEqual => format!("{} <= {}", self.signed(x), self.signed(y)),
+            Predicate::LessUnsigned => format!("{left} < {right}"),
+            Predicate::Unordered => format!("({left} != {left}) | ({right} != {right})"),
+        };
+        if mask.is_scalar() { text } else { self.cast(format!("({text})"), mask.signed(), mask) }
+    }
+
+    fn conversion(&mut self, conversion: Conversion, x: Value, to: CType) -> String {
+        let from = self.kind(x);
+        let name = match conversion {
+            Conversion::Bits if from.class == Class::Bool => {
+                let unsigned = to.with(Class::Unsigned);
+                return self.cast(format!("-({unsigned}){}", self.name(x)), unsigned, to);
+            }
+            Conversion::Bits => return self.cast(self.name(x), from, to),
+            Conversion::Resize if to.bits > from.bits => {
+                return self.convert(self.signed(x), from.signed(), to);
+            }
+            Conversion::Resize | Conversion::ZeroExtend => {
+                return self.convert(self.name(x), from, to);
+            }
+            Conversion::ToFloat => return self.convert(self.signed(x), from.signed(), to),
+            Conversion::ToInteger if to.bits == 32 => "to_i32",
+            Conversion::ToInteger => "to_i64",
+            Conversion::FromHalf => "from_half",
+            Conversion::ToHalf => "to_half",
+        };
+        self.intrinsic(Intrinsic::Lanewise(name), to, &[x])
+    }
+
+    fn address(&self, Address { base, index, offset }: Address) -> String {
+        let index = index.map(|(index, scale)| format!(" + {} * {scale}", self.name(index)));
+        let offset = match offset {
+            0 => String::new(),
+            ..0 => format!(" - {}", offset.unsigned_abs()),
+            _ => format!(" + {offset}"),
+        };
+        format!("({}{}{offset})", self.name(base), index.unwrap_or_default())
+    }
+
+    fn load(&mut self, place: &Place, kind: CType) -> String {
+        let address = self.address(place.address);
+        if let Some(count) = place.count {
+            let count = self.name(count);
+            return self.dialect.intrinsic(Intrinsic::LoadFirst, kind, kind, &[&address, &count]);
+        }
+        let stored = in_memory(place.memory, kind);
+        self.convert(self.dialect.memory(stored, &address), stored, kind)
+    }
+
+    fn store(&mut self, place: &Place, value: Value, streaming: bool) -> String {
+        let (address, kind, x) = (self.address(place.address), self.kind(value), self.name(value));
+        if let Some(count) = place.count {
+            let count = self.name(count);
+            return self.dialect.intrinsic(
+                Intrinsic::StoreFirst,
+                kind,
+                kind,
+                &[&address, &count, &x],
+            );
+        } else if streaming {
+            return self.dialect.intrinsic(Intrinsic::Stream, kind, kind, &[&address, &x]);
+        }
+        let stored = in_memory(place.memory, kind).with(kind.class);
+        format!("{} = {}", self.dialect.memory(stored, &address), self.convert(x, kind, stored))
+    }
+}
+
+/// The type in memory of what is `kind` in a register.
+fn in_memory(memory: Memory, kind: CType) -> CType {
+    let bits = 8 * memory.bytes(Lane::I32);
+    match memory {
+        Memory::Lane => kind,
+        Memory::I8 | Memory::I16 => CType { bits, ..kind.signed() },
+        Memory::U8 | Memory::U16 => CType { bits, ..kind },
+    }
+}

@@ -1,0 +1,9 @@
+//! Kernel IR to C. `expression` and `statement` print what the languages of the C family share,
+//! and ask a `Dialect` for the rest.
+
+mod dialect;
+mod expression;
+mod gnu;
+mod statement;
+
+pub use gnu::{ENTRY_SYMBOL, print};

@@ -1,0 +1,304 @@
+//! Compiles C with the system's compiler and loads it, through a cache on disk.
+//!
+//! A cache entry is a shared library followed by a seal: the hash of its key and its contents. It
+//! is renamed into place when it is whole, and one whose seal does not match is built again.
+
+use raddle_base::{Error, ErrorKind, Result};
+use raddle_codegen::c::ENTRY_SYMBOL;
+use raddle_kernel::Entry;
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+const OPERATION: &str = "C back end";
+const FLAGS: [&str; 6] =
+    ["-O2", "-march=native", "-ffp-contract=off", "-fno-math-errno", "-shared", "-fPIC"];
+
+/// Beyond this size, the entries that were used longest ago are removed.
+const CACHE_BYTES: u64 = 64 << 20;
+
+/// A folder to build in that is this old was left by a process that died.
+const ABANDONED: Duration = Duration::from_secs(24 * 60 * 60);
+
+/// A loaded library that was built from the output of [`raddle_codegen::c::print`].
+#[derive(Debug)]
+pub struct CLibrary {
+    entry: Entry,
+    /// Keeps `entry` mapped.
+    _library: libloading::Library,
+}
+
+impl CLibrary {
+    /// Compiles `source` with `$CC`, or `cc`, unless it is in the cache: `$RADDLE_CACHE_DIR`, or
+    /// `raddle` in the user's cache folder.
+    pub fn build(source: &str) -> Result<CLibrary> {
+        let chosen = std::env::var_os("RADDLE_CACHE_DIR").filter(|folder| !folder.is_empty());
+        let folder = chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("raddle")));
+        let missing = || failure("this user has no cache folder; set RADDLE_CACHE_DIR to one");
+        CLibrary::build_in(&folder.ok_or_else(missing)?, source)
+    }
+
+    /// As [`CLibrary::build`], with the cache in `folder`.
+    pub fn build_in(folder: &Path, source: &str) -> Result<CLibrary> {
+        let command = std::env::var("CC").ok().filter(|command| !command.trim().is_empty());
+        let compiler = Compiler { command: command.as_deref().unwrap_or("cc") };
+        Cache { folder: folder.join("c"), limit: CACHE_BYTES }.get(&compiler, source)
+    }
+
+    /// The program's entry, which must not be called once the library has been dropped.
+    pub fn entry(&self) -> Entry {
+        self.entry
+    }
+
+    fn load(path: &Path) -> Result<CLibrary, libloading::Error> {
+        // SAFETY: the file was just built from printed C, or has the seal of one that was, and
+        // printed C runs nothing when it is loaded or unloaded.
+        let library = unsafe { libloading::Library::new(path) }?;
+        // SAFETY: printed C defines this symbol as a function with the signature of `Entry`.
+        let entry = *unsafe { library.get::<Entry>(ENTRY_SYMBOL) }?;
+        Ok(CLibrary { entry, _library: library })
+    }
+}
+
+fn failure(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Backend, OPERATION, message)
+}
+
+struct Compiler<'a> {
+    /// A program and perhaps its first arguments, as in `ccache gcc`.
+    command: &'a str,
+}
+
+impl Compiler<'_> {
+    /// Runs the compiler with [`FLAGS`] and more arguments, and gives what it prints.
+    fn run(&self, finish: impl FnOnce(&mut Command) -> &mut Command) -> Result<Vec<u8>> {
+        const ADVICE: &str = "install GCC or Clang, or set CC to one";
+        let name = self.command;
+        let mut words = name.split_whitespace();
+        let mut command = Command::new(words.next().unwrap_or_default());
+        let output = finish(command.args(words).args(FLAGS)).output().map_err(|error| {
+            failure(format!("cannot run the C compiler `{name}`: {error}; {ADVICE}"))
+        })?;
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        let said = said.lines().take(20).collect::<Vec<_>>().join("\n");
+        Err(failure(format!(
+            "the C compiler `{name}` failed ({}); {ADVICE}\n{said}",
+            output.status
+        )))
+    }
+
+    /// Stands for all that decides the machine code, other than the source. The predefined macros
+    /// name the compiler's version and each feature of the processor that it will use.
+    fn identity(&self) -> Result<blake3::Hash> {
+        static KNOWN: Mutex<BTreeMap<String, blake3::Hash>> = Mutex::new(BTreeMap::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(&identity) = known.get(self.command) {
+            return Ok(identity);
+        }
+        let macros = self.run(|command| command.args(["-dM", "-E", "-x", "c", "-"]))?;
+        let invocation = format!("{} {}\n", self.command, FLAGS.join(" "));
+        let identity = blake3::hash(&[invocation.as_bytes(), &macros].concat());
+        known.insert(self.command.into(), identity);
+        Ok(identity)
+    }
+}
+
+struct Cache {
+    folder: PathBuf,
+    limit: u64,
+}
+
+impl Cache {
+    fn get(&self, compiler: &Compiler, source: &str) -> Result<CLibrary> {
+        let key = blake3::keyed_hash(compiler.identity()?.as_bytes(), source.as_bytes());
+        let path = self.folder.join(format!("{key}.so"));
+        if let Some(library) = Cache::find(&key, &path) {
+            return Ok(library);
+        }
+        let library = self.insert(compiler, source, &key, &path)?;
+        // Other processes trim too, and a cache that stays too large for now harms nothing.
+        let _ = self.trim();
+        Ok(library)
+    }
+
+    fn find(key: &blake3::Hash, path: &Path) -> Option<CLibrary> {
+        let bytes = fs::read(path).ok()?;
+        let (contents, seal) = bytes.split_last_chunk()?;
+        if blake3::keyed_hash(key.as_bytes(), contents) != *seal {
+            return None;
+        }
+        // A cache that cannot be written can still be read.
+        let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+        CLibrary::load(path).ok()
+    }
+
+    fn insert(
+        &self,
+        compiler: &Compiler,
+        source: &str,
+        key: &blake3::Hash,
+        path: &Path,
+    ) -> Result<CLibrary> {
+        let unusable = |error: &dyn std::error::Error| {
+            let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+            failure(format!(
+                "cannot use the cache in {}: {error}{cause}; set RADDLE_CACHE_DIR to a folder \
+                 where files can be written and run",
+                self.folder.display()
+            ))
+        };
+        let workshop = self.workshop(key).map_err(|error| unusable(&error))?;
+        let [input, output] = ["program.c", "program.so"].map(|name| workshop.path().join(name));
+        fs::write(&input, source).map_err(|error| unusable(&error))?;
+        compiler.run(|command| command.arg(&input).arg("-o").arg(&output).arg("-lm"))?;
+        seal(key, &output).map_err(|error| unusable(&error))?;
+        // It is loaded first because, once it is in place, another process may remove it.
+        let library = CLibrary::load(&output).map_err(|error| unusable(&error))?;
+        fs::rename(&output, path).map_err(|error| unusable(&error))?;
+        Ok(library)
+    }
+
+    /// A new folder to build in, which is removed when it is dropped. The loader takes one path to
+    /// mean one library, so the name holds the key.
+    fn workshop(&self, key: &blake3::Hash) -> io::Result<tempfile::TempDir> {
+        let mut builder = fs::DirBuilder::new();
+        #[cfg(unix)]
+        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+        builder.recursive(true).create(&self.folder)?;
+        tempfile::Builder::new().prefix(&format!("{key}.")).tempdir_in(&self.folder)
+    }
+
+    /// Brings the cache within its limit, touching only what is named after a key.
+    fn trim(&self) -> io::Result<()> {
+        let mut entries = Vec::new();
+        for entry in fs::read_dir(&self.folder)?.flatten() {
+            let path = entry.path();
+            let stem = path.file_stem().unwrap_or_default().as_encoded_bytes();
+            let (Ok(_), Ok(metadata)) = (blake3::Hash::from_hex(stem), entry.metadata()) else {
+                continue;
+            };
+            let used = metadata.modified()?;
+            if metadata.is_file() {
+                entries.push((used, metadata.len(), path));
+            } else if used.elapsed().is_ok_and(|age| age > ABANDONED) {
+                let _ = fs::remove_dir_all(path);
+            }
+        }
+        entries.sort_unstable();
+        let mut total = 0;
+        for (_, bytes, path) in entries.into_iter().rev() {
+            total += bytes;
+            if total > self.limit {
+                let _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn seal(key: &blake3::Hash, path: &Path) -> io::Result<()> {
+    let seal = blake3::keyed_hash(key.as_bytes(), &fs::read(path)?);
+    io::Write::write_all(&mut File::options().append(true).open(path)?, seal.as_bytes())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CC: Compiler = Compiler { command: "cc" };
+
+    fn cache(limit: u64) -> (tempfile::TempDir, Cache) {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("cache");
+        (root, Cache { folder, limit })
+    }
+
+    fn files(cache: &Cache) -> Vec<PathBuf> {
+        fs::read_dir(&cache.folder).unwrap().map(|entry| entry.unwrap().path()).collect()
+    }
+
+    /// Gets and runs a library that gives `number`.
+    fn check(cache: &Cache, number: i64) {
+        let source = format!("void {ENTRY_SYMBOL}(long **out, void *_) {{ **out = {number}; }}");
+        let library = cache.get(&CC, &source).unwrap();
+        let mut given = 0i64;
+        // SAFETY: the code writes one `long` through its argument and ignores the context.
+        unsafe { library.entry()(&(&raw mut given as i64), std::ptr::null_mut()) };
+        assert_eq!(given, number);
+    }
+
+    fn backdate(path: &Path, age: Duration) {
+        File::open(path).unwrap().set_modified(SystemTime::now() - age).unwrap();
+    }
+
+    #[test]
+    fn damaged_entries_are_built_again() {
+        let (_root, cache) = cache(CACHE_BYTES);
+        check(&cache, 2);
+        let other = fs::read(&files(&cache)[0]).unwrap();
+        fs::remove_dir_all(&cache.folder).unwrap();
+        check(&cache, 1);
+        let path = &files(&cache)[0];
+        let whole = fs::read(path).unwrap();
+        let mut flipped = whole.clone();
+        flipped[whole.len() / 2] ^= 1;
+        for damaged in [&[], &whole[..whole.len() / 2], &flipped, &other] {
+            fs::write(path, damaged).unwrap();
+            check(&cache, 1);
+            assert_ne!(fs::read(path).unwrap(), damaged);
+        }
+    }
+
+    #[test]
+    fn concurrent_writers_leave_one_entry() {
+        let (_root, cache) = cache(CACHE_BYTES);
+        std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(|| check(&cache, 3)))));
+        assert_eq!(files(&cache).len(), 1);
+    }
+
+    #[test]
+    fn trimming_removes_what_was_used_longest_ago_and_nothing_foreign() {
+        let (_root, mut cache) = cache(CACHE_BYTES);
+        check(&cache, 1);
+        let first = files(&cache).remove(0);
+        check(&cache, 2);
+        let second = files(&cache).into_iter().find(|path| *path != first).unwrap();
+        let (foreign, abandoned) = (cache.folder.join("notes.so"), first.with_extension("old"));
+        fs::write(&foreign, "mine").unwrap();
+        fs::create_dir(&abandoned).unwrap();
+        for (path, age) in [(&second, 2), (&first, 3), (&foreign, 4), (&abandoned, 4)] {
+            backdate(path, age * ABANDONED);
+        }
+        cache.limit = fs::metadata(&first).unwrap().len() * 5 / 2;
+        check(&cache, 1);
+        assert!(abandoned.exists(), "a hit builds nothing, so it trims nothing");
+        check(&cache, 3);
+        let left = [first, second, foreign, abandoned].map(|path| path.exists());
+        assert_eq!(left, [true, false, true, false]);
+    }
+
+    #[test]
+    fn failures_say_what_to_do() {
+        let (root, cache) = cache(CACHE_BYTES);
+        let blocked = Cache { folder: root.path().join("file"), limit: 0 };
+        fs::write(&blocked.folder, "").unwrap();
+        for (outcome, words) in [
+            (cache.get(&Compiler { command: "raddle-no-such-compiler" }, ""), "set CC"),
+            (cache.get(&CC, "#error planted"), "planted"),
+            (cache.get(&CC, "int other;"), ENTRY_SYMBOL),
+            (blocked.get(&CC, ""), "set RADDLE_CACHE_DIR"),
+        ] {
+            let error = outcome.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Backend);
+            assert!(error.to_string().contains(words), "{error}");
+        }
+        assert!(files(&cache).is_empty());
+    }
+}
