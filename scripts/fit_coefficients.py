@@ -82,7 +82,7 @@ def fits(precision: int) -> Iterator[Fit]:
     if single:
         yield Fit(
             "LOG",
-            "log(1 + x) = x + x^2 P(x) in single precision, 2 atanh(x / 2) = x + x^3 P(x^2) in double",
+            "Single: log(1 + x) = x + x^2 P(x). Double: 2 atanh(x / 2) = x + x^3 P(x^2)",
             1 / root - 1,
             root - 1,
             lambda x: (mp.log1p(x) - x) / x**2,
@@ -125,7 +125,7 @@ def fits(precision: int) -> Iterator[Fit]:
         1,
         lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
         lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)),
-        0.6,
+        0.9,
     )
     slack = mp.ldexp(0.25, -precision)
     yield Fit(

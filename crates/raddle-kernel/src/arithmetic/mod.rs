@@ -13,7 +13,7 @@ pub(crate) mod term;
 pub use cost::{cost, lanes_bytes};
 pub use representation::{constant, decode, encode, lane, stored};
 
-use crate::{Builder, Predicate, Value};
+use crate::{Binary, Builder, Predicate, Value};
 use raddle_base::{BinaryOp, Comparison, DType, Kind, ScalarOp};
 use term::{Term, with_terms};
 
@@ -31,7 +31,9 @@ pub fn apply(builder: &mut Builder, op: ScalarOp, dtypes: &[DType], operands: &[
             (ScalarOp::Binary(op), Kind::Bool) => logic(op, x, terms[1]),
             (ScalarOp::Binary(op), _) => integer::binary(op, dtype, x, terms[1]),
             (ScalarOp::Compare(op), _) => compare(op, dtype, x, terms[1]),
-            (ScalarOp::Select, _) if dtypes[1] == DType::Bool => (x & terms[1]) | (!x & terms[2]),
+            (ScalarOp::Select, _) if dtypes[1] == DType::Bool => {
+                (x & terms[1]) | terms[2].binary(Binary::AndNot, x)
+            }
             (ScalarOp::Select, _) => x.select(terms[1], terms[2]),
             (ScalarOp::MultiplyAdd, _) => x.mul_add(terms[1], terms[2]),
             (ScalarOp::Cast(to), _) => cast::cast(dtype, to, x),
@@ -54,7 +56,7 @@ fn compare<'a>(op: Comparison, dtype: DType, x: Term<'a>, y: Term<'a>) -> Term<'
     match (op, dtype) {
         (Comparison::Equal, DType::Bool) => !(x ^ y),
         (Comparison::NotEqual, DType::Bool) => x ^ y,
-        (Comparison::Less, DType::Bool) => !x & y,
+        (Comparison::Less, DType::Bool) => y.binary(Binary::AndNot, x),
         (Comparison::LessEqual, DType::Bool) => !x | y,
         (Comparison::Less, DType::U32 | DType::U64) => x.compare(Predicate::LessUnsigned, y),
         (Comparison::LessEqual, DType::U32 | DType::U64) => !y.compare(Predicate::LessUnsigned, x),

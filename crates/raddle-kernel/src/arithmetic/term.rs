@@ -298,29 +298,22 @@ impl<'a> Term<'a> {
     }
 
     /// Applies scalar code to each lane in a loop, which is slower than [`Term::zip_lanes`] but
-    /// holds one copy of the code. The results have this term's type.
-    pub fn loop_over_lanes<const N: usize>(
-        self,
-        scalar: impl for<'b> FnOnce(Term<'b>) -> [Term<'b>; N],
-    ) -> [Term<'a>; N] {
+    /// holds one copy of the code. The result has this term's type.
+    pub fn loop_over_lanes(self, scalar: impl for<'b> FnOnce(Term<'b>) -> Term<'b>) -> Term<'a> {
         if self.is_scalar() {
             return scalar(self);
         }
-        let kind = self.kind();
-        let mut builder = self.builder.borrow_mut();
-        let range = (builder.index(0), builder.index(kind.lanes.into()), 1);
-        // Lanes can only be named by constants, so the vectors rotate past lane 0. The operand's
-        // lanes leave the first vector as the first result's enter it.
-        let outputs = builder.for_loop(range, &[self.value; N], |builder, _, vectors| {
-            let lane = builder.extract(vectors[0], 0);
-            let results = with_terms(builder, &[lane], |lane| values_of(&scalar(lane[0])));
-            let rotate = |(&vector, result)| {
-                let vector = builder.pure(Op::Insert(vector, result, 0), kind);
-                builder.shuffle(vector, vector, |lane| (lane + 1) % kind.lanes)
-            };
-            vectors.iter().zip(results).map(rotate).collect()
-        });
-        std::array::from_fn(|position| Term { value: outputs[position], ..self })
+        self.emit(|builder, vector| {
+            let kind = builder.kind(vector);
+            let range = (builder.index(0), builder.index(kind.lanes.into()), 1);
+            // Only a constant can name a lane, so the vector rotates past lane 0.
+            builder.for_loop(range, &[vector], |builder, _, carried| {
+                let lane = builder.extract(carried[0], 0);
+                let result = with_terms(builder, &[lane], |lane| scalar(lane[0]).value);
+                let vector = builder.pure(Op::Insert(carried[0], result, 0), kind);
+                smallvec::smallvec![builder.shuffle(vector, vector, |lane| (lane + 1) % kind.lanes)]
+            })[0]
+        })
     }
 }
 

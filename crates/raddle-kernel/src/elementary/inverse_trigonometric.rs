@@ -21,7 +21,10 @@ fn reduce_sine(x: Term) -> [Term; 3] {
 
 pub fn asin(x: Term) -> Term {
     let [is_steep, head, excess] = reduce_sine(x);
-    angle(x.constant(2.0).only_if(is_steep), is_steep.select(-head, head), excess) | x.sign_bit()
+    // Taking pi / 2 in two halves keeps the partial sums exact or small.
+    let (eighth, pi_low) = (PI.of(x)[0] / 4.0, PI.of(x)[1]);
+    let steep = ((eighth - head) - head.mul_add(excess, -pi_low / 2.0)) + eighth;
+    is_steep.select(steep, head.mul_add(excess, head)) | x.sign_bit()
 }
 
 pub fn acos(x: Term) -> Term {

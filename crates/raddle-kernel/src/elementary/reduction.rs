@@ -4,7 +4,7 @@ use super::coefficients::{PI, TURNS_PER_RADIAN};
 use super::double_word::DoubleWord;
 use super::is_single;
 use crate::arithmetic::term::{Format, Term, power_of_two};
-use crate::{Address, Lane, Op, Type, Unary};
+use crate::{Address, Conversion, Lane, Op, Type, Unary};
 use std::f64::consts::TAU;
 
 /// The angles `(n - phase) * 2 pi / steps_per_turn`, for every integer `n`.
@@ -13,6 +13,15 @@ pub struct Grid {
     pub steps_per_turn: f64,
     /// 0 or 1/2.
     pub phase: f64,
+}
+
+/// An angle as a point of a [`Grid`] and the rest. What is not used emits no code.
+pub struct Reduced<'a> {
+    /// The point's `n`, or at least its last two bits, in the low bits of a float.
+    pub index: Term<'a>,
+    pub rest: Term<'a>,
+    /// The rest to twice the precision.
+    pub long_rest: DoubleWord<'a>,
 }
 
 impl Grid {
@@ -32,43 +41,33 @@ impl Grid {
         [index, (index - rounder) - self.phase]
     }
 
-    /// The nearest `n`, in the low bits of a float, and the distance from its angle to `x`.
-    pub fn reduce(self, x: Term) -> [Term; 2] {
-        let [index, steps] = self.nearest(x);
-        let rest = self.step(x).iter().fold(x, |rest, part| steps.mul_add(-part, rest));
-        self.unless_huge(x, [index, rest])
-    }
-
-    /// As [`Grid::reduce`], with the distance in two words.
-    pub fn reduce_to_two_words(self, x: Term) -> [Term; 3] {
+    /// Subtracts the step's parts one by one, as Cody and Waite do.
+    fn reduce_moderate(self, x: Term) -> Reduced {
         let ([index, steps], step) = (self.nearest(x), self.step(x));
         let exact = steps.mul_add(-step[0], x);
         let second = DoubleWord::product(steps, -step[1]);
-        let rest = DoubleWord::sum(exact, second.high);
-        let low = rest.low + steps.mul_add(-step[2], second.low);
-        self.unless_huge(x, [index, rest.high, low])
+        Reduced {
+            index,
+            rest: steps.mul_add(-step[2], steps.mul_add(-step[1], exact)),
+            long_rest: DoubleWord::sum(exact, second.high)
+                .plus_low(steps.mul_add(-step[2], second.low)),
+        }
     }
 
-    /// Replaces the results in lanes whose angle is too large for three parts of pi.
-    fn unless_huge<'a, const N: usize>(self, x: Term<'a>, usual: [Term<'a>; N]) -> [Term<'a>; N] {
+    /// What `function` makes of the reduced angle. Huge angles are patched in afterwards, so that
+    /// the usual path is straight code, which two functions of one angle share.
+    pub fn apply<'a>(self, x: Term<'a>, function: impl Fn(Reduced) -> Term) -> Term<'a> {
+        let usual = function(self.reduce_moderate(x));
         let is_huge = x.abs().above(power_of_two(if is_single(x) { 17 } else { 30 }));
-        let inputs: [Term; 5] = std::array::from_fn(|position| match position {
-            0 => x,
-            1 => is_huge,
-            _ => usual[(position - 2) % N],
+        let [result] = is_huge.rarely([usual], [x, is_huge, usual], |[x, is_huge, usual]| {
+            [is_huge.select(x.loop_over_lanes(|x| function(self.reduce_huge(x))), usual)]
         });
-        is_huge.rarely(usual, inputs, |[x, is_huge, usual @ ..]| {
-            let exact: [Term; N] = x.loop_over_lanes(|x| {
-                let results = self.reduce_huge(x);
-                std::array::from_fn(|position| results[position])
-            });
-            std::array::from_fn(|position| is_huge.select(exact[position], usual[position]))
-        })
+        result
     }
 
     /// Payne and Hanek's reduction of a scalar, in `F64`. The angle is an integer times `2^e`, so
     /// only the fraction of `2^e / (2 pi)` matters: a window onto the bits of `1 / (2 pi)`.
-    fn reduce_huge(self, x: Term) -> [Term; 3] {
+    fn reduce_huge(self, x: Term) -> Reduced {
         let (wide, digits, double) =
             (x.resize(Lane::F64), x.format().fraction_bits, Format::DOUBLE);
         let integer = (wide & (i64::MIN | double.fraction_mask())) | power_of_two(digits);
@@ -100,7 +99,8 @@ impl Grid {
             let angle = DoubleWord::ordered_sum(angle.high, low);
             [angle.high, angle.low]
         };
-        [index.resize(x.lane()) + x.format().rounder(), high, low]
+        let index = index.resize(x.lane()) + x.format().rounder();
+        Reduced { index, rest: high, long_rest: DoubleWord { high, low } }
     }
 }
 
@@ -132,6 +132,6 @@ impl<'a> Window<'a> {
         });
         let bits = word.shift_down(self.position & 7) & ((1 << Self::PART_BITS) - 1);
         let scale = power_of_two(-Self::PART_BITS * (number + 1));
-        bits.convert(crate::Conversion::ToFloat, Lane::F64) * scale
+        bits.convert(Conversion::ToFloat, Lane::F64) * scale
     }
 }

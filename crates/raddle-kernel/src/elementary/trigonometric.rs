@@ -2,8 +2,8 @@
 
 use super::coefficients::{COSINE, SINE, WIDE_SINE};
 use super::double_word::DoubleWord;
-use super::is_single;
-use super::reduction::Grid;
+use super::reduction::{Grid, Reduced};
+use super::{is_single, polynomial};
 use crate::arithmetic::term::Term;
 
 const QUARTER_TURNS: Grid = Grid { steps_per_turn: 4.0, phase: 0.0 };
@@ -17,30 +17,41 @@ fn is_odd(index: Term) -> Term {
     (index.bits() & 1).equals(1)
 }
 
-/// The sine of `x` plus 0 or 1 quarter turns.
-fn shifted_sine(x: Term, quarters: f64) -> Term {
-    // One polynomial over a half turn is accurate enough only in single precision.
-    if is_single(x) {
-        let [index, rest] = Grid { steps_per_turn: 2.0, phase: quarters / 2.0 }.reduce(x);
-        return WIDE_SINE.odd_at(rest) ^ bit_as_sign(index, 0);
-    }
-    let [index, rest] = QUARTER_TURNS.reduce(x);
-    let index = if quarters == 0.0 { index } else { index + quarters };
+/// The sine of an angle reduced by half turns. This is accurate enough only in single precision.
+fn sine_by_halves(Reduced { index, rest, .. }: Reduced) -> Term {
+    // Adding the leading term last saves the rounding that would take the result past 1.
+    let (square, series) = (rest * rest, WIDE_SINE.of(rest));
+    let excess = square.mul_add(series[0], square * square * polynomial(square, &series[1..]));
+    rest.mul_add(excess, rest) ^ bit_as_sign(index, 0)
+}
+
+/// The sine of `rest` plus `index` quarter turns.
+fn sine_by_quarters<'a>(index: Term<'a>, rest: Term<'a>) -> Term<'a> {
     let square = rest * rest;
     let cosine = square.mul_add(COSINE.at(square), 1.0);
     is_odd(index).select(cosine, SINE.odd_at(rest)) ^ bit_as_sign(index, 1).sign_bit()
 }
 
 pub fn sin(x: Term) -> Term {
-    shifted_sine(x, 0.0)
+    if is_single(x) {
+        return Grid { steps_per_turn: 2.0, phase: 0.0 }.apply(x, sine_by_halves);
+    }
+    QUARTER_TURNS.apply(x, |angle| sine_by_quarters(angle.index, angle.rest))
 }
 
 pub fn cos(x: Term) -> Term {
-    shifted_sine(x, 1.0)
+    if is_single(x) {
+        return Grid { steps_per_turn: 2.0, phase: 0.5 }.apply(x, sine_by_halves);
+    }
+    QUARTER_TURNS.apply(x, |angle| sine_by_quarters(angle.index + 1.0, angle.rest))
 }
 
 pub fn tan(x: Term) -> Term {
-    let [index, high, low] = QUARTER_TURNS.reduce_to_two_words(x.abs());
+    QUARTER_TURNS.apply(x.abs(), tangent_by_quarters) ^ x.sign_bit()
+}
+
+fn tangent_by_quarters(Reduced { index, long_rest, .. }: Reduced) -> Term {
+    let DoubleWord { high, low } = long_rest;
     let square = high * high;
     let sine = DoubleWord::ordered_sum(high, (high * square).mul_add(SINE.at(square), low));
     let cosine = DoubleWord::ordered_sum(1.0, square.mul_add(COSINE.at(square), -(high * low)));
@@ -50,5 +61,5 @@ pub fn tan(x: Term) -> Term {
         high: is_odd.select(odd.high, even.high),
         low: is_odd.select(odd.low, even.low),
     });
-    dividend.over(divisor).rounded() ^ bit_as_sign(index, 0) ^ x.sign_bit()
+    dividend.over(divisor).rounded() ^ bit_as_sign(index, 0)
 }

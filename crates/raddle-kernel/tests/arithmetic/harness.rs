@@ -49,7 +49,13 @@ pub fn run(op: ScalarOp, columns: &[Column], lanes: u8) -> Vec<Scalar> {
             Column::Loaded(_) => {
                 let place = place(builder, position, column.dtype(), row);
                 let raw = builder.load(Type { lane: stored(column.dtype()).0, lanes }, place);
-                decode(builder, column.dtype(), raw)
+                let value = decode(builder, column.dtype(), raw);
+                // Masks of both widths must be able to meet.
+                match column.dtype() == DType::Bool && usize::from(lanes) == 1 + 3 * (position % 2)
+                {
+                    true => builder.convert(Conversion::Resize, value, Lane::Mask64),
+                    false => value,
+                }
             }
         };
         let operands: Vec<_> = columns.iter().enumerate().map(operand).collect();

@@ -181,9 +181,17 @@ fn well_known_values_are_exact() {
 }
 
 #[test]
+fn sines_stay_within_one() {
+    let peak = std::f32::consts::FRAC_PI_2.to_bits();
+    let angles = (peak - 8000..peak + 8000).map(|bits| f32::from_bits(bits).into());
+    let sines = run(ScalarOp::Unary(UnaryOp::Sin), &[Column::Loaded(angles.collect())], 8);
+    assert!(sines.iter().all(|sine| sine.to_float() <= 1.0));
+}
+
+#[test]
 fn common_functions_stay_short() {
     use UnaryOp::*;
-    for (op, most) in [(Exp, 17), (Log, 21), (Sin, 18), (Cos, 20), (Tanh, 31), (Erf, 26)] {
+    for (op, most) in [(Exp, 17), (Log, 21), (Sin, 19), (Cos, 21), (Tanh, 31), (Erf, 26)] {
         let cost = cost(ScalarOp::Unary(op), &[DType::F32]);
         assert!(cost <= most, "{op:?} costs {cost}");
     }
