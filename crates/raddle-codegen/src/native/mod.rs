@@ -1,0 +1,68 @@
+//! What native back ends share. A function goes through these steps:
+//!
+//! 1. [`usage`] finds the instructions that can become part of their users.
+//! 2. [`lowering`] turns structured control flow into a [`graph`] of basic blocks, and has the
+//!    [`Machine`] select instructions for the rest.
+//! 3. [`allocation`] assigns registers and lays the blocks out.
+//! 4. The back end encodes the result as an [`Object`], and [`object`] links those.
+
+pub mod allocation;
+pub mod graph;
+pub mod lowering;
+pub mod object;
+pub mod usage;
+
+use lowering::Lowering;
+use raddle_kernel::{Function, Op, Type, Value};
+use regalloc2::{MachineEnv, PRegSet, RegClass, VReg};
+
+/// Whether an instruction can be computed as part of a user.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fold {
+    Never,
+    /// If that is its only use.
+    Once,
+    /// In each of its users, because it costs them next to nothing.
+    Always,
+}
+
+/// An instruction set. A value of the type holds what selection remembers of one function.
+pub trait Machine: Default {
+    type Instruction;
+    /// What a branch tests, once the comparison has been made.
+    type Condition: Copy;
+
+    /// The registers that may be allocated.
+    fn registers() -> &'static MachineEnv;
+
+    /// The registers that `instruction` overwrites besides its results.
+    fn clobbers(instruction: &Self::Instruction) -> PRegSet;
+
+    /// Where values of this type cross from block to block.
+    fn class(kind: Type) -> RegClass;
+
+    /// The size of a spill slot, in words of 8 bytes.
+    fn slot_words(&self, class: RegClass) -> usize;
+
+    /// Whether `value`, which is not a load, folds into `user`. A block's results are used by the
+    /// instruction that owns it.
+    fn fold(function: &Function, value: Value, user: &Op) -> Fold;
+
+    /// Receives the function's arguments.
+    fn enter(lowering: &mut Lowering<Self>);
+
+    /// Selects instructions for anything but control flow, and gives the result's register.
+    fn select(lowering: &mut Lowering<Self>, value: Value) -> Option<VReg>;
+
+    /// `value` in a register of its [`Machine::class`].
+    fn in_register(lowering: &mut Lowering<Self>, value: Value) -> VReg;
+
+    /// Tests a scalar mask.
+    fn test(lowering: &mut Lowering<Self>, mask: Value) -> Self::Condition;
+
+    /// Tests whether a loop's index is below its end.
+    fn test_below(lowering: &mut Lowering<Self>, index: VReg, end: Value) -> Self::Condition;
+
+    /// A loop's next index.
+    fn advance(lowering: &mut Lowering<Self>, index: VReg, step: i32) -> VReg;
+}

@@ -1,0 +1,234 @@
+//! Allocated instructions to bytes.
+
+use super::assembler::{Assembler, Label};
+use super::frame::{Frame, memory, physical};
+use super::instruction::{Argument, Condition, Instruction, Width};
+use super::opcodes::{general, unary};
+use super::select::{Avx2, store_code};
+use crate::native::allocation::{Allocated, Step};
+use crate::native::object::{Object, Symbol};
+use iced_x86::{Code, IcedError, Instruction as Encoded, MemoryOperand, OpKind, Register};
+use raddle_base::{Error, ErrorKind, Result};
+use raddle_kernel::{Context, Type};
+use regalloc2::{Allocation, Block, RegClass};
+
+/// The machine code of a function.
+pub fn encode(allocated: Allocated<Avx2>) -> Result<Object> {
+    let graph = allocated.graph;
+    let mut encoder = Encoder {
+        assembler: Assembler::new(graph.blocks.len() + 1, 8 * graph.nodes.len()),
+        frame: Frame::new(&allocated),
+        vector: if graph.machine.uses_ymm { Width::Ymm } else { Width::Xmm },
+    };
+    encoder.frame.prologue(&mut encoder.assembler);
+    let layout = allocated.layout();
+    let label = |block: Block| Label(block.index());
+    for (number, placed) in layout.iter().enumerate() {
+        if placed.is_aligned {
+            encoder.assembler.align();
+        }
+        encoder.assembler.bind(label(placed.block));
+        let Some(mut next) = placed.next else {
+            encoder.frame.epilogue(&mut encoder.assembler);
+            continue;
+        };
+        allocated.steps(placed.block).for_each(|step| encoder.step(step));
+        let following = layout.get(number + 1).map(|placed| placed.block);
+        if let Some((mut condition, mut target)) = placed.branch {
+            if Some(target) == following {
+                (condition, target, next) = (condition.opposite(), next, target);
+            }
+            encoder.assembler.jump(Some(condition), label(target));
+        }
+        if Some(next) != following {
+            encoder.assembler.jump(None, label(next));
+        }
+    }
+    let failure = |error: IcedError| Error::new(ErrorKind::Internal, "encode", error.to_string());
+    let (code, relocations) = encoder.assembler.finish().map_err(failure)?;
+    let Allocated { pool, spills, .. } = allocated;
+    Ok(Object { code, pool, relocations, spills_in_innermost_loops: spills })
+}
+
+struct Encoder {
+    assembler: Assembler,
+    frame: Frame,
+    /// The widest vector in the function. The allocator's moves do not say what they move.
+    vector: Width,
+}
+
+fn register(place: Allocation, width: Width) -> Register {
+    physical(place.as_reg().expect("the operand was constrained to a register"), width)
+}
+
+/// A memory operand that is relative to a symbol.
+fn relative() -> MemoryOperand {
+    MemoryOperand::with_base_displ(Register::RIP, 0)
+}
+
+/// An `add` in place of a `lea` that adds to its own destination: it is shorter, and more of the
+/// processor's units run it. Selection never puts a `lea` where the flags are live.
+fn as_addition(lea: &Encoded) -> Option<Result<Encoded, IcedError>> {
+    let (width, first) = match lea.code() {
+        Code::Lea_r32_m => (Width::Dword, Register::EAX),
+        Code::Lea_r64_m => (Width::Qword, Register::RAX),
+        _ => return None,
+    };
+    let target = lea.op0_register();
+    let whole = Register::RAX + (target as u32 - first as u32);
+    let other = match (lea.memory_base(), lea.memory_index()) {
+        (base, other) | (other, base) if base == whole && lea.memory_index_scale() == 1 => other,
+        _ => return None,
+    };
+    Some(match (other, lea.memory_displacement64() as i32) {
+        (Register::None, offset @ -128..128) => {
+            Encoded::with2(general!(width, Add, rm; imm8), target, offset)
+        }
+        (Register::None, offset) => Encoded::with2(general!(width, Add, rm; imm32), target, offset),
+        (_, 0) => {
+            let other = first + (other as u32 - Register::RAX as u32);
+            Encoded::with2(general!(width, Add, r, rm), target, other)
+        }
+        _ => return None,
+    })
+}
+
+impl Encoder {
+    fn step(&mut self, step: Step<Avx2>) {
+        use Register::{RDI, RDX, RSI, RSP};
+        let assembler = &mut self.assembler;
+        match step {
+            Step::Move { from, to } => self.transfer(from, to),
+            Step::Instruction(Instruction::Enter, _) => {}
+            Step::Instruction(Instruction::Plain(code, arguments), places) => {
+                self.plain(*code, arguments, places);
+            }
+            Step::Instruction(&Instruction::StoreFirst(kind), places) => {
+                self.store_first(kind, places);
+            }
+            Step::Instruction(&Instruction::Call(callee), _) => {
+                assembler.put(Encoded::with2(Code::Mov_r64_rm64, RDI, RSP));
+                let call = Encoded::with_branch(Code::Call_rel32_64, 0);
+                assembler.put_relative(call, Symbol::Function(callee));
+            }
+            Step::Instruction(&Instruction::CallParallel(task), _) => {
+                let address = Encoded::with2(Code::Lea_r64_m, RSI, relative());
+                assembler.put_relative(address, Symbol::Function(task));
+                assembler.put(Encoded::with2(Code::Mov_r64_rm64, RDX, RSP));
+                self.frame.clear_upper_halves(assembler);
+                let parallel = memory(RDI, std::mem::offset_of!(Context, parallel) as i32);
+                assembler.put(Encoded::with1(Code::Call_rm64, parallel));
+            }
+        }
+    }
+
+    fn transfer(&mut self, from: Allocation, to: Allocation) {
+        let class = from.as_reg().or(to.as_reg()).expect("a move has a register").class();
+        let (width, load, store) = match class {
+            RegClass::Int => (Width::Qword, Code::Mov_r64_rm64, Code::Mov_rm64_r64),
+            _ => {
+                let stores = (Code::VEX_Vmovaps_xmmm128_xmm, Code::VEX_Vmovaps_ymmm256_ymm);
+                (self.vector, unary!(self.vector, Vmovaps), self.vector.pick(stores.0, stores.1))
+            }
+        };
+        self.assembler.put(match (from.as_stack(), to.as_stack()) {
+            (Some(slot), _) => Encoded::with2(load, register(to, width), self.frame.slot(slot)),
+            (_, Some(slot)) => Encoded::with2(store, self.frame.slot(slot), register(from, width)),
+            _ => Encoded::with2(load, register(to, width), register(from, width)),
+        });
+    }
+
+    fn plain(&mut self, code: Code, arguments: &[Argument; 4], places: &[Allocation]) {
+        let mut places = places.iter().copied();
+        let mut next = || places.next().expect("each operand has a place");
+        let mut encoded = Encoded::default();
+        encoded.set_code(code);
+        let mut symbol = None;
+        for (number, &argument) in (0..).zip(arguments) {
+            let mut set_register = |register| encoded.set_op_register(number, register);
+            let operand = match argument {
+                Argument::Absent => break,
+                Argument::Write(operand) | Argument::Read(operand) => {
+                    set_register(register(next(), operand.width));
+                    continue;
+                }
+                Argument::Update { from, .. } => {
+                    set_register(register([next(), next()][0], from.width));
+                    continue;
+                }
+                Argument::Again => {
+                    encoded.set_op_register(number, encoded.op0_register());
+                    continue;
+                }
+                Argument::Immediate(kind, value) => {
+                    encoded.set_op_kind(number, kind);
+                    encoded.set_immediate_i64(number, value);
+                    continue;
+                }
+                Argument::Either(operand) => {
+                    let place = next();
+                    let Some(slot) = place.as_stack() else {
+                        set_register(register(place, operand.width));
+                        continue;
+                    };
+                    self.frame.slot(slot)
+                }
+                Argument::Memory(address) => {
+                    let mut operand = memory(register(next(), Width::Qword), address.offset);
+                    if let Some((_, scale)) = address.index {
+                        operand.index = register(next(), Width::Qword);
+                        operand.scale = scale.into();
+                    }
+                    operand
+                }
+                Argument::Outgoing(position) => memory(Register::RSP, 8 * position as i32),
+                Argument::Constant(piece) => {
+                    symbol = Some(Symbol::Constant(piece));
+                    relative()
+                }
+            };
+            encoded.set_op_kind(number, OpKind::Memory);
+            encoded.set_memory_base(operand.base);
+            encoded.set_memory_index(operand.index);
+            encoded.set_memory_index_scale(operand.scale);
+            encoded.set_memory_displacement64(operand.displacement as u64);
+            encoded.set_memory_displ_size(operand.displ_size);
+        }
+        match symbol {
+            Some(symbol) => self.assembler.put_relative(Ok(encoded), symbol),
+            None => self.assembler.put(as_addition(&encoded).unwrap_or(Ok(encoded))),
+        }
+    }
+
+    /// One plain store for each bit that is set in the count. The branches predict well, and a
+    /// masked store takes dozens of micro-operations on Zen.
+    fn store_first(&mut self, kind: Type, places: &[Allocation]) {
+        let &[pointer, _, rest, vector, count] = places else {
+            unreachable!("a partial store has five operands")
+        };
+        let (width, assembler) = (Width::of(kind), &mut self.assembler);
+        let pointer = register(pointer, Width::Qword);
+        let (low, whole) = (register(rest, Width::Xmm), register(vector, width));
+        assembler.put(Encoded::with2(
+            Code::VEX_Vmovaps_xmm_xmmm128,
+            low,
+            register(vector, Width::Xmm),
+        ));
+        let sizes = kind.lane.bytes()..=kind.bytes();
+        for bytes in [32, 16, 8, 4].into_iter().filter(|bytes| sizes.contains(bytes)) {
+            let (skip, lanes) = (assembler.label(), (bytes / kind.lane.bytes()) as i32);
+            assembler.put(Encoded::with2(Code::Test_rm8_imm8, register(count, Width::Byte), lanes));
+            assembler.jump(Some(Condition::Equal), skip);
+            let source = if bytes == 32 { whole } else { low };
+            assembler.put(Encoded::with2(store_code(bytes), memory(pointer, 0), source));
+            if bytes != *sizes.start() && bytes != *sizes.end() {
+                assembler.put(match bytes {
+                    16 => Encoded::with3(Code::VEX_Vextractf128_xmmm128_ymm_imm8, low, whole, 1),
+                    _ => Encoded::with3(Code::VEX_Vmovhlps_xmm_xmm_xmm, low, low, low),
+                });
+                assembler.put(Encoded::with2(Code::Add_rm64_imm8, pointer, bytes as i32));
+            }
+            assembler.bind(skip);
+        }
+    }
+}

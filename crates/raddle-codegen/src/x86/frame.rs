@@ -1,0 +1,152 @@
+//! The System V calling convention, and the stack frame.
+//!
+//! From the stack pointer upwards a frame holds the arguments of calls, the spill slots, the old
+//! stack pointer if the frame was realigned, and the saved registers. There is no frame pointer,
+//! which leaves fifteen general registers to allocate.
+
+use super::assembler::Assembler;
+use super::instruction::Width;
+use super::select::Avx2;
+use crate::native::allocation::Allocated;
+use iced_x86::{Code, Instruction, MemoryOperand, Register};
+use regalloc2::{Edit, MachineEnv, PReg, PRegSet, RegClass, SpillSlot};
+
+pub const RAX: PReg = general(0);
+pub const RCX: PReg = general(1);
+pub const RDX: PReg = general(2);
+pub const RSI: PReg = general(6);
+pub const RDI: PReg = general(7);
+
+const PAGE_BYTES: i32 = 4096;
+
+const fn general(number: usize) -> PReg {
+    PReg::new(number, RegClass::Int)
+}
+
+/// The registers of `class` whose bits are set in `numbers`.
+const fn set(mut registers: PRegSet, class: RegClass, mut numbers: u16) -> PRegSet {
+    while numbers != 0 {
+        registers.add(PReg::new(numbers.trailing_zeros() as usize, class));
+        numbers &= numbers - 1;
+    }
+    registers
+}
+
+const NONE: PRegSet = PRegSet::empty();
+/// `rax`, `rcx`, `rdx`, `rsi`, `rdi` and `r8` to `r11`.
+const SCRATCH: PRegSet = set(NONE, RegClass::Int, 0b0000_1111_1100_0111);
+/// `rbx`, `rbp` and `r12` to `r15`.
+const PRESERVED: PRegSet = set(NONE, RegClass::Int, 0b1111_0000_0010_1000);
+
+/// What a call overwrites.
+pub const CALL_CLOBBERS: PRegSet = set(SCRATCH, RegClass::Float, u16::MAX);
+
+pub static REGISTERS: MachineEnv = MachineEnv {
+    preferred_regs_by_class: [SCRATCH, set(NONE, RegClass::Float, u16::MAX), NONE],
+    non_preferred_regs_by_class: [PRESERVED, NONE, NONE],
+    scratch_by_class: [None; 3],
+    fixed_stack_slots: Vec::new(),
+};
+
+/// The encoder's name for part of a register.
+pub fn physical(register: PReg, width: Width) -> Register {
+    let number = register.hw_enc() as u32;
+    match width {
+        // The encoder lists `ah` to `bh` after the first four.
+        Width::Byte if number >= 4 => Register::SPL + (number - 4),
+        Width::Byte => Register::AL + number,
+        Width::Word => Register::AX + number,
+        Width::Dword => Register::EAX + number,
+        Width::Qword => Register::RAX + number,
+        Width::Xmm => Register::XMM0 + number,
+        Width::Ymm => Register::YMM0 + number,
+    }
+}
+
+/// `base + offset`, in its shortest encoding.
+pub fn memory(base: Register, offset: i32) -> MemoryOperand {
+    MemoryOperand::with_base_displ_size(base, offset.into(), u32::from(offset != 0))
+}
+
+/// The frame of one function.
+pub struct Frame {
+    saved: Vec<Register>,
+    /// Where the spill slots start.
+    slots: i32,
+    /// How far the stack pointer moves after the registers are saved, realignment aside.
+    bytes: i32,
+    /// Where the old stack pointer is kept, if the frame is aligned for whole vectors.
+    old_pointer: Option<i32>,
+    uses_ymm: bool,
+}
+
+impl Frame {
+    pub fn new(allocated: &Allocated<Avx2>) -> Frame {
+        let (machine, output) = (&allocated.graph.machine, allocated.output);
+        let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
+        let used: PRegSet = output.allocs.iter().chain(moved).filter_map(|x| x.as_reg()).collect();
+        let saved: Vec<_> =
+            (used & PRESERVED).into_iter().map(|x| physical(x, Width::Qword)).collect();
+        let spills_vectors = output.edits.iter().any(|(_, Edit::Move { from, to })| {
+            to.is_stack() && from.as_reg().is_some_and(|from| from.class() == RegClass::Float)
+        });
+        let slots = (8 * machine.outgoing.unwrap_or(0)).next_multiple_of(32) as i32;
+        let mut bytes = slots + 8 * output.num_spillslots as i32;
+        let old_pointer = (spills_vectors && machine.uses_ymm).then_some(bytes);
+        if old_pointer.is_some() {
+            bytes += 8;
+        } else if bytes > 0 || machine.outgoing.is_some() {
+            // With the return address and the saved registers, a multiple of 16.
+            bytes += (bytes + 8 + 8 * saved.len() as i32) % 16;
+        }
+        Frame { saved, slots, bytes, old_pointer, uses_ymm: machine.uses_ymm }
+    }
+
+    /// Where `slot` is.
+    pub fn slot(&self, slot: SpillSlot) -> MemoryOperand {
+        memory(Register::RSP, self.slots + 8 * slot.index() as i32)
+    }
+
+    pub fn prologue(&self, assembler: &mut Assembler) {
+        use Register::{EAX, RAX, RSP};
+        self.saved.iter().for_each(|&x| assembler.put(Instruction::with1(Code::Push_r64, x)));
+        if self.old_pointer.is_some() {
+            assembler.put(Instruction::with2(Code::Mov_r64_rm64, RAX, RSP));
+        }
+        // Touch each page in turn, so that an overflow meets the guard page and cannot leap it.
+        // What remains leaves room for realignment and a return address.
+        let mut remaining = self.bytes;
+        while remaining > PAGE_BYTES - 64 {
+            let step = remaining.min(PAGE_BYTES);
+            assembler.put(Instruction::with2(Code::Sub_rm64_imm32, RSP, step));
+            assembler.put(Instruction::with2(Code::Test_rm32_r32, memory(RSP, 0), EAX));
+            remaining -= step;
+        }
+        if remaining > 0 {
+            assembler.put(Instruction::with2(Code::Sub_rm64_imm32, RSP, remaining));
+        }
+        if let Some(offset) = self.old_pointer {
+            assembler.put(Instruction::with2(Code::And_rm64_imm8, RSP, -32));
+            assembler.put(Instruction::with2(Code::Mov_rm64_r64, memory(RSP, offset), RAX));
+        }
+    }
+
+    /// Spares code that was compiled without AVX the cost of dirty upper halves.
+    pub fn clear_upper_halves(&self, assembler: &mut Assembler) {
+        if self.uses_ymm {
+            assembler.put(Ok(Instruction::with(Code::VEX_Vzeroupper)));
+        }
+    }
+
+    pub fn epilogue(&self, assembler: &mut Assembler) {
+        use Register::RSP;
+        self.clear_upper_halves(assembler);
+        if let Some(offset) = self.old_pointer {
+            assembler.put(Instruction::with2(Code::Mov_r64_rm64, RSP, memory(RSP, offset)));
+        } else if self.bytes > 0 {
+            assembler.put(Instruction::with2(Code::Add_rm64_imm32, RSP, self.bytes));
+        }
+        self.saved.iter().rev().for_each(|&x| assembler.put(Instruction::with1(Code::Pop_r64, x)));
+        assembler.put(Ok(Instruction::with(Code::Retnq)));
+    }
+}

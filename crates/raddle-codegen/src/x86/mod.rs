@@ -1,0 +1,99 @@
+//! Machine code for x86-64 with AVX2, FMA, F16C, BMI1 and BMI2, which is
+//! [`Target::AVX2`](raddle_kernel::Target::AVX2).
+//!
+//! Every function is an [`Entry`](raddle_kernel::Entry) under the System V calling convention.
+
+mod assembler;
+mod encode;
+mod frame;
+mod instruction;
+mod opcodes;
+mod select;
+
+use crate::native::allocation::Allocator;
+use crate::native::object;
+pub use crate::native::object::Object;
+use iced_x86::{Code, Decoder, DecoderOptions, Formatter, IntelFormatter};
+use raddle_base::Result;
+use raddle_kernel::Function;
+use std::cell::RefCell;
+use std::ops::Range;
+
+/// Whether this processor and system can run the code.
+pub fn is_supported() -> bool {
+    #[cfg(all(target_arch = "x86_64", unix))]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2")
+    }
+    #[cfg(not(all(target_arch = "x86_64", unix)))]
+    false
+}
+
+/// Compiles one well-formed function. Functions are independent, so threads may share the work.
+pub fn compile(function: &Function) -> Result<Object> {
+    thread_local! {
+        static ALLOCATOR: RefCell<Allocator<select::Avx2>> = RefCell::default();
+    }
+    ALLOCATOR.with_borrow_mut(|allocator| encode::encode(allocator.run(function)?))
+}
+
+/// A whole program. It is position independent, and must be mapped at a page boundary.
+#[derive(Clone, Debug)]
+pub struct MachineCode {
+    /// The functions, then their constants and tables.
+    pub bytes: Vec<u8>,
+    /// Where the last function starts.
+    pub entry: usize,
+    /// Where each function lies.
+    pub functions: Vec<Range<usize>>,
+}
+
+/// Joins the functions of a program, given in its order.
+pub fn link(objects: Vec<Object>) -> MachineCode {
+    const BREAKPOINT: u8 = 0xcc;
+    // Each field holds the distance from the end of its instruction to the start.
+    let image = object::link(&objects, BREAKPOINT, |field, distance| {
+        let field = field.first_chunk_mut().expect("a field lies within its instruction");
+        let distance = i32::try_from(distance).expect("a program is smaller than 2 GB");
+        *field = (i32::from_le_bytes(*field) + distance).to_le_bytes();
+    });
+    let entry = image.functions.last().map_or(0, |function| function.start);
+    MachineCode { bytes: image.bytes, entry, functions: image.functions }
+}
+
+impl MachineCode {
+    /// The functions in Intel syntax, an instruction to a line, each after its offset.
+    pub fn disassemble(&self) -> String {
+        let mut formatter = IntelFormatter::new();
+        let options = formatter.options_mut();
+        options.set_hex_prefix("0x");
+        options.set_hex_suffix("");
+        options.set_uppercase_hex(false);
+        options.set_branch_leading_zeros(false);
+        options.set_show_branch_size(false);
+        options.set_space_after_operand_separator(true);
+        let mut text = String::new();
+        for (number, range) in self.functions.iter().enumerate() {
+            text += &format!("function{number}:\n");
+            let (bytes, start) = (&self.bytes[range.clone()], range.start as u64);
+            for instruction in Decoder::with_ip(64, bytes, start, DecoderOptions::NONE) {
+                text += &format!("{:#8x}  ", instruction.ip());
+                formatter.format(&instruction, &mut text);
+                let target = match instruction.code() {
+                    Code::Call_rel32_64 => Some(instruction.near_branch_target()),
+                    _ if instruction.is_ip_rel_memory_operand() => {
+                        Some(instruction.ip_rel_memory_address())
+                    }
+                    _ => None,
+                };
+                let is_target = |function: &Range<usize>| Some(function.start as u64) == target;
+                if let Some(callee) = self.functions.iter().position(is_target) {
+                    text += &format!("  ; function{callee}");
+                }
+                text.push('\n');
+            }
+        }
+        text
+    }
+}

@@ -1,0 +1,210 @@
+//! Instruction selection.
+//!
+//! Scalar integers live in general registers, and floats and vectors in vector registers. A scalar
+//! mask lives wherever it was made, and crosses over when a user needs it to. Constants are made at
+//! each use, so that they never hold a register that a loop could have had.
+
+mod condition;
+mod convert;
+mod float;
+mod lanes;
+mod memory;
+mod operands;
+mod scalar;
+mod shuffle;
+mod vector;
+
+use super::frame::{CALL_CLOBBERS, RCX, RDI, REGISTERS, RSI};
+use super::instruction::{Argument, Condition, Indexed, Instruction, Register, Width};
+use crate::native::graph::Node;
+use crate::native::lowering::Lowering;
+use crate::native::usage::known;
+use crate::native::{Fold, Machine};
+use iced_x86::Code;
+pub use memory::store_code;
+use raddle_kernel::{Binary, Call, Conversion, Function, Op, Predicate, Type, Unary, Value};
+use regalloc2::{MachineEnv, Operand, PRegSet, RegClass, VReg};
+
+/// The instruction set, and what selection has learnt of the function.
+pub struct Avx2 {
+    pub uses_ymm: bool,
+    /// The most arguments that a call passes, if there is a call.
+    pub outgoing: Option<usize>,
+    arguments: VReg,
+    context: VReg,
+    /// The basic block and the vector whose high half was last extracted, and that half.
+    high_half: Option<(usize, VReg, Register)>,
+}
+
+impl Default for Avx2 {
+    fn default() -> Avx2 {
+        let (arguments, context) = (VReg::invalid(), VReg::invalid());
+        Avx2 { uses_ymm: false, outgoing: None, arguments, context, high_half: None }
+    }
+}
+
+type Selector<'a> = Lowering<'a, Avx2>;
+
+impl Machine for Avx2 {
+    type Instruction = Instruction;
+    type Condition = Condition;
+
+    fn registers() -> &'static MachineEnv {
+        &REGISTERS
+    }
+
+    fn clobbers(instruction: &Instruction) -> PRegSet {
+        match instruction {
+            Instruction::Call(_) | Instruction::CallParallel(_) => CALL_CLOBBERS,
+            _ => PRegSet::empty(),
+        }
+    }
+
+    fn class(kind: Type) -> RegClass {
+        Width::of(kind).class()
+    }
+
+    fn slot_words(&self, class: RegClass) -> usize {
+        match class {
+            RegClass::Int => 1,
+            _ if self.uses_ymm => 4,
+            _ => 2,
+        }
+    }
+
+    fn fold(function: &Function, value: Value, user: &Op) -> Fold {
+        let kind = function[value].kind;
+        let is_scalar_integer = !Width::of(kind).is_vector();
+        let is_test = kind.lane.is_mask()
+            && match *user {
+                Op::Select(mask, ..) => mask == value,
+                Op::If(_) | Op::Repeat(_) | Op::ReturnIf(_) => kind.lanes == 1,
+                Op::Convert(Conversion::Resize, _) => kind.lanes == 1,
+                Op::Binary(Binary::Xor, _, y) => kind.lanes == 1 && known(function, y).is_some(),
+                _ => false,
+            };
+        match (&function[value].op, user) {
+            (&Op::Compare(predicate, x, _), _) if is_test => {
+                match (kind.lanes, function[x].kind.lane.is_float(), predicate) {
+                    (1, false, _) => Fold::Always,
+                    (1, true, _) => Fold::Once,
+                    // These are made by inverting another comparison, which a select gets for free.
+                    (_, false, Predicate::NotEqual | Predicate::LessEqual) => Fold::Once,
+                    _ => Fold::Never,
+                }
+            }
+            (Op::Convert(Conversion::Resize, _), _) if is_test && kind.lanes == 1 => Fold::Always,
+            (&Op::Binary(Binary::Xor, _, y), _) if is_test && known(function, y).is_some() => {
+                Fold::Once
+            }
+            (Op::Unary(Unary::Negate, _), Op::MultiplyAdd(..)) => Fold::Always,
+            (Op::Extract(..) | Op::Convert(Conversion::ToHalf, _), Op::Store { .. }) => Fold::Once,
+            (&Op::Binary(Binary::ShiftLeft, _, count), Op::Binary(Binary::Add, ..))
+                if is_scalar_integer && matches!(known(function, count), Some(1..=3)) =>
+            {
+                Fold::Once
+            }
+            // A carried pointer that advances after its last use can advance in place.
+            (Op::Binary(Binary::Add, ..), Op::For(_) | Op::Repeat(_)) if is_scalar_integer => {
+                Fold::Once
+            }
+            _ => Fold::Never,
+        }
+    }
+
+    fn enter(selector: &mut Selector) {
+        let [arguments, context] = [RDI, RSI].map(|physical| {
+            let register = selector.temporary(RegClass::Int);
+            selector.graph.operand(Operand::reg_fixed_def(register, physical));
+            register
+        });
+        selector.graph.push(Node::Machine(Instruction::Enter));
+        (selector.graph.machine.arguments, selector.graph.machine.context) = (arguments, context);
+    }
+
+    fn select(selector: &mut Selector, value: Value) -> Option<VReg> {
+        match &selector.function[value].op {
+            &Op::Store { place, value, streaming } => selector.store(place, value, streaming),
+            &Op::Prefetch(address) => {
+                let address = selector.address(address);
+                selector.emit(Code::Prefetcht0_m8, [Argument::Memory(address)]);
+            }
+            Op::Fence => selector.emit(Code::Sfence, []),
+            Op::Call(call) => selector.call(call),
+            Op::LaneNumbers => {}
+            _ => return Some(selector.evaluate(value).name),
+        }
+        None
+    }
+
+    fn in_register(selector: &mut Selector, value: Value) -> VReg {
+        selector.register(value).name
+    }
+
+    fn test(selector: &mut Selector, mask: Value) -> Condition {
+        selector.test(mask)
+    }
+
+    fn test_below(selector: &mut Selector, index: VReg, end: Value) -> Condition {
+        selector.compare_with(Register { name: index, width: Width::Qword }, end);
+        Condition::Less
+    }
+
+    fn advance(selector: &mut Selector, index: VReg, step: i32) -> VReg {
+        selector.sum(Width::Qword, Indexed { base: index, index: None, offset: step }).name
+    }
+}
+
+impl Selector<'_> {
+    /// Computes the value of an instruction, here.
+    fn evaluate(&mut self, value: Value) -> Register {
+        let kind = self.kind(value);
+        match self.function[value].op {
+            Op::Argument(_) | Op::Load { .. } => self.load(value, Width::of(kind)),
+            Op::Context => Register { name: self.graph.machine.context, width: Width::Qword },
+            Op::Table(words) => self.table(words),
+            Op::Unary(Unary::TrailingZeros, x) => self.trailing_zeros(x),
+            Op::Unary(op, x) => self.float_unary(op, x),
+            Op::Binary(op @ (Binary::And | Binary::Or | Binary::Xor | Binary::AndNot), x, y)
+                if Width::of(kind).is_vector() || self.is_vector_mask(value) =>
+            {
+                self.vector_bitwise(op, x, y)
+            }
+            Op::Binary(op, x, y) if kind.lane.is_float() => self.float_binary(op, x, y),
+            Op::Binary(op, x, y) if kind.lanes > 1 => self.vector_binary(op, x, y),
+            Op::Binary(op, x, y) => self.scalar_binary(op, x, y),
+            Op::MultiplyAdd(x, y, z) => self.multiply_add(x, y, z),
+            Op::Compare(predicate, x, y) => self.comparison(predicate, x, y),
+            Op::Select(mask, x, y) => self.select(mask, x, y),
+            Op::Convert(conversion, x) => self.convert(conversion, x, kind),
+            Op::Splat(x) => self.splat(x, kind),
+            Op::Extract(x, lane) => self.extract(x, lane),
+            Op::Insert(x, scalar, lane) => self.insert(x, scalar, lane),
+            Op::Shuffle(x, y, ref picks) => self.shuffle(x, y, picks),
+            Op::MaskBits(mask) => self.mask_bits(mask),
+            ref op => unreachable!("{op:?} computes no value"),
+        }
+    }
+
+    fn call(&mut self, call: &Call) {
+        for (position, &argument) in (0..).zip(&call.arguments) {
+            self.store_scalar(Argument::Outgoing(position), argument, Width::Qword);
+        }
+        let machine = &mut self.graph.machine;
+        machine.outgoing = machine.outgoing.max(Some(call.arguments.len()));
+        let context = machine.context;
+        let instruction = match call.tasks {
+            Some(tasks) => {
+                let tasks = self.register(tasks);
+                self.graph.operand(Operand::reg_fixed_use(context, RDI));
+                self.graph.operand(Operand::reg_fixed_use(tasks.name, RCX));
+                Instruction::CallParallel(call.function)
+            }
+            None => {
+                self.graph.operand(Operand::reg_fixed_use(context, RSI));
+                Instruction::Call(call.function)
+            }
+        };
+        self.graph.push(Node::Machine(instruction));
+    }
+}

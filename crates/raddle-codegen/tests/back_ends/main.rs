@@ -1,0 +1,6 @@
+//! Tests that run generated code, or read it.
+
+mod differential;
+mod generator;
+mod harness;
+mod quality;

@@ -1,0 +1,267 @@
+//! What the x86 back end's code looks like.
+
+use crate::harness::{interpreted, program, run_x86};
+use raddle_base::{DType, ScalarOp, UnaryOp};
+use raddle_codegen::x86;
+use raddle_kernel::*;
+
+const FLOATS: Type = Type { lane: Lane::F32, lanes: 8 };
+
+/// The instructions of a function, each with its offset.
+struct Listing {
+    lines: Vec<(usize, String)>,
+    spills: usize,
+}
+
+fn number(text: &str) -> Option<usize> {
+    usize::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
+
+impl Listing {
+    fn new(function: &Function) -> Listing {
+        let object = x86::compile(function).unwrap();
+        let spills = object.spills_in_innermost_loops;
+        let text = x86::link(vec![object]).disassemble();
+        let lines = text.lines().filter_map(|line| line.trim().split_once("  "));
+        Listing {
+            lines: lines.map(|(at, rest)| (number(at).unwrap(), rest.into())).collect(),
+            spills,
+        }
+    }
+
+    fn of(build: impl FnOnce(&mut Builder, Value, Value)) -> Listing {
+        Listing::new(&function(build))
+    }
+
+    /// The first loop to end.
+    fn first_loop(&self) -> Listing {
+        let backward = self.lines.iter().find_map(|(at, line)| {
+            let target = number(line.strip_prefix('j')?.split_once(' ')?.1)?;
+            (target <= *at).then_some(target..=*at)
+        });
+        let range = backward.expect("a loop");
+        assert_eq!(range.start() % 32, 0, "the loop is aligned");
+        let lines = self.lines.iter().filter(|(at, _)| range.contains(at)).cloned().collect();
+        Listing { lines, spills: self.spills }
+    }
+
+    /// The mnemonics, with spaces between.
+    fn mnemonics(&self) -> String {
+        let first_words = self.lines.iter().map(|(_, line)| line.split(' ').next().unwrap());
+        first_words.collect::<Vec<_>>().join(" ")
+    }
+
+    fn count(&self, text: &str) -> usize {
+        self.lines.iter().filter(|(_, line)| line.contains(text)).count()
+    }
+}
+
+impl std::fmt::Display for Listing {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.lines.iter().try_for_each(|(at, line)| writeln!(formatter, "{at:5x}  {line}"))
+    }
+}
+
+/// A function of an input and an output.
+fn function(build: impl FnOnce(&mut Builder, Value, Value)) -> Function {
+    let mut builder = Builder::default();
+    let (input, output) = (builder.argument(0), builder.argument(1));
+    build(&mut builder, input, output);
+    builder.finish()
+}
+
+fn indexed(base: Value, index: Value, offset: i32) -> Address {
+    Address { base, index: Some((index, 4)), offset }
+}
+
+fn apply(b: &mut Builder, op: UnaryOp, x: Value) -> Value {
+    arithmetic::apply(b, ScalarOp::Unary(op), &[DType::F32], &[x])
+}
+
+/// Tiles of 6 by 16 of a product of packed panels, each passed through `epilogue`.
+fn matmul(unroll: i32, epilogue: Option<UnaryOp>) -> Function {
+    function(|b, left, output| {
+        let [right, depth, tiles, stride] = [2, 3, 4, 5].map(|position| b.argument(position));
+        let zero = b.index(0);
+        b.for_loop((zero, tiles, 16), &[], |b, tile, _| {
+            let initial = [vec![b.float(FLOATS, 0.0); 12], vec![left, right]].concat();
+            let sums = b.for_loop((zero, depth, unroll), &initial, |b, _, carried| {
+                let mut next = Values::from(carried);
+                for _ in 0..unroll {
+                    let columns = [0, 32].map(|at| b.load(FLOATS, Address::new(next[13], at)));
+                    for row in 0..6 {
+                        let x =
+                            b.load(Type::scalar(Lane::F32), Address::new(next[12], 4 * row as i32));
+                        let x = b.splat(x, 8);
+                        for (sum, y) in next[2 * row..].iter_mut().zip(columns) {
+                            *sum = b.multiply_add(x, y, *sum);
+                        }
+                    }
+                    next[12] = b.binary_with(Binary::Add, next[12], 24);
+                    next[13] = b.binary_with(Binary::Add, next[13], 64);
+                }
+                next
+            });
+            let mut row = output;
+            for pair in sums[..12].chunks(2) {
+                for (&sum, offset) in pair.iter().zip([0, 32]) {
+                    let value = epilogue.map_or(sum, |op| apply(b, op, sum));
+                    b.store(indexed(row, tile, offset), value);
+                }
+                row = b.add(row, stride);
+            }
+            Values::new()
+        });
+    })
+}
+
+#[test]
+fn a_matmul_kernel_has_no_spills_and_no_moves() {
+    for epilogue in [None, Some(UnaryOp::Tanh), Some(UnaryOp::Sin)] {
+        for unroll in 1..=4 {
+            let all = Listing::new(&matmul(unroll, epilogue));
+            let step =
+                format!("vmovups vmovups {}", "vbroadcastss vfmadd231ps vfmadd231ps ".repeat(6));
+            let expected = step.repeat(unroll as usize) + "add add add cmp jl";
+            assert_eq!((all.first_loop().mnemonics(), all.spills), (expected, 0), "\n{all}");
+        }
+    }
+}
+
+/// A loop over `count` floats, 8 at a time.
+fn map(count: Option<i64>, body: impl Fn(&mut Builder, Value, Value) -> Value) -> Listing {
+    Listing::of(|b, input, output| {
+        let (zero, end) = (b.index(0), count.map(|count| b.index(count)));
+        let end = end.unwrap_or_else(|| b.argument(2));
+        b.for_loop((zero, end, 8), &[], |b, index, _| {
+            let [x, y] = [input, output].map(|base| b.load(FLOATS, indexed(base, index, 0)));
+            let value = body(b, x, y);
+            b.store(indexed(output, index, 0), value);
+            Values::new()
+        });
+    })
+}
+
+#[test]
+fn loads_constants_and_negations_fold() {
+    let all = map(Some(64), |b, x, y| {
+        let (half, x) = (b.float(FLOATS, 0.5), b.unary(Unary::Negate, x));
+        let sum = b.multiply_add(x, half, y);
+        b.multiply(half, sum)
+    });
+    let expected = "vmovups vmovups vfnmadd231ps vmulps vmovups add cmp jl";
+    assert_eq!(all.first_loop().mnemonics(), expected, "\n{all}");
+    assert_eq!((all.count("j"), all.count("push"), all.count("vzeroupper")), (1, 0, 1), "\n{all}");
+}
+
+#[test]
+fn elementary_functions_do_not_spill() {
+    use UnaryOp::*;
+    for op in [Exp, Log, Tanh, Sin, Tan] {
+        let all = map(None, |b, x, _| apply(b, op, x));
+        assert_eq!(all.spills, 0, "{op:?}\n{all}");
+    }
+}
+
+#[test]
+fn a_crowded_rare_branch_costs_the_loop_nothing() {
+    let all = Listing::of(|b, input, output| {
+        let (zero, end, initial) = (b.index(0), b.argument(2), [b.float(FLOATS, 0.0); 12]);
+        let sums = b.for_loop((zero, end, 8), &initial, |b, index, sums| {
+            let x = b.load(FLOATS, indexed(input, index, 0));
+            let is_nan = b.compare(Predicate::Unordered, x, x);
+            let is_nan = b.any(is_nan);
+            let x = b.rarely(is_nan, &[x], |b| {
+                let many: Vec<_> =
+                    (0..12).map(|i| b.load(FLOATS, Address::new(input, 32 * i))).collect();
+                let twice = many.iter().chain(&many);
+                [twice.fold(x, |x, &y| b.multiply(x, y))].into_iter().collect()
+            });
+            sums.iter().map(|&sum| b.multiply_add(x[0], x[0], sum)).collect()
+        });
+        (0..).zip(sums).for_each(|(i, sum)| b.store(Address::new(output, 32 * i), sum));
+    });
+    let expected =
+        format!("vmovups vcmpunordps vmovmskps test jne {}add cmp jl", "vfmadd231ps ".repeat(12));
+    assert_eq!((all.first_loop().mnemonics(), all.spills), (expected, 0), "\n{all}");
+}
+
+#[test]
+fn a_loop_with_too_many_values_reports_its_spills() {
+    let all = Listing::of(|b, input, output| {
+        let (zero, end, initial) = (b.index(0), b.argument(2), [b.float(FLOATS, 0.0); 18]);
+        let sums = b.for_loop((zero, end, 8), &initial, |b, index, sums| {
+            let x = b.load(FLOATS, indexed(input, index, 0));
+            sums.iter().map(|&sum| b.add(sum, x)).collect()
+        });
+        (0..).zip(sums).for_each(|(i, sum)| b.store(Address::new(output, 32 * i), sum));
+    });
+    assert!((1..=12).contains(&all.spills), "\n{all}");
+    assert_eq!(all.first_loop().count("rsp"), all.spills, "\n{all}");
+}
+
+#[test]
+fn comparisons_fuse_with_their_users() {
+    let all = Listing::of(|b, x, output| {
+        let [y, z] = [2, 3].map(|position| b.argument(position));
+        let is_outside = b.compare(Predicate::LessUnsigned, y, x);
+        b.effect(Op::ReturnIf(is_outside));
+        let is_less = b.compare(Predicate::Less, x, z);
+        let chosen = b.select(is_less, y, x);
+        b.store(Address::new(output, 0), chosen);
+    });
+    let mnemonics = all.mnemonics().replace("mov ", "").replace("cge", "cl");
+    assert!(mnemonics.starts_with("cmp j") && mnemonics.matches(' ').count() <= 4, "\n{all}");
+}
+
+#[test]
+fn common_shuffles_take_one_instruction() {
+    let cases: [(Lane, &[u8], &str); 15] = [
+        (Lane::F32, &[0, 8, 1, 9, 4, 12, 5, 13], "vunpcklps"),
+        (Lane::F32, &[10, 2, 11, 3, 14, 6, 15, 7], "vunpckhps"),
+        (Lane::F32, &[0, 1, 8, 9, 4, 5, 12, 13], "vshufps"),
+        (Lane::F32, &[1, 0, 3, 2, 5, 4, 7, 6], "vpermilps"),
+        (Lane::F32, &[0, 1, 2, 3, 8, 9, 10, 11], "vinsertf128"),
+        (Lane::F32, &[4, 5, 6, 7, 12, 13, 14, 15], "vperm2f128"),
+        (Lane::F32, &[4, 5, 6, 7, 0, 1, 2, 3], "vperm2f128"),
+        (Lane::F32, &[0, 9, 2, 11, 12, 5, 6, 7], "vblendps"),
+        (Lane::F32, &[3, 8, 9, 10, 7, 12, 13, 14], "vpalignr"),
+        (Lane::F32, &[7, 6, 5, 4, 3, 2, 1, 0], "vpermps"),
+        (Lane::F32, &[0; 8], "vbroadcastss"),
+        (Lane::I32, &[2, 6, 3, 7], "vunpckhps"),
+        (Lane::F64, &[1, 5, 3, 7], "vshufps"),
+        (Lane::F64, &[1, 4, 2, 7], "vshufpd"),
+        (Lane::I64, &[3, 0, 1, 2], "vpermpd"),
+    ];
+    for (lane, picks, expected) in cases {
+        let all = Listing::of(|b, input, output| {
+            let kind = Type { lane, lanes: picks.len() as u8 };
+            let [x, y] = [0, 32].map(|offset| b.load(kind, Address::new(input, offset)));
+            let shuffled = b.shuffle(x, y, |lane| picks[usize::from(lane)]);
+            b.store(Address::new(output, 0), shuffled);
+        });
+        let mnemonics = all.mnemonics();
+        let is_work = |word: &&str| !word.contains("mov") && !["vzeroupper", "ret"].contains(word);
+        assert_eq!(
+            mnemonics.split(' ').filter(is_work).collect::<Vec<_>>(),
+            [expected],
+            "{picks:?}"
+        );
+    }
+}
+
+#[test]
+fn a_large_frame_is_probed() {
+    const VECTORS: i32 = 400;
+    let function = function(|b, input, output| {
+        let all: Vec<_> =
+            (0..VECTORS).map(|i| b.load(FLOATS, Address::new(input, 32 * i))).collect();
+        (0..).zip(all.iter().rev()).for_each(|(i, &x)| b.store(Address::new(output, 32 * i), x));
+    });
+    assert_eq!(Listing::new(&function).count("test [rsp]"), 3);
+    if x86::is_supported() {
+        let input: Vec<u8> = (0..32 * VECTORS).map(|i| (i / 50) as u8).collect();
+        let program = program(vec![function], input.len(), input.len());
+        assert!(interpreted(&program, &input) == run_x86(&program, &input));
+    }
+}
