@@ -25,7 +25,7 @@ pub fn print(program: &Program) -> String {
     for (id, body) in (0..).map(FunctionId).zip(bodies) {
         let name = match id == program.entry() {
             true => format!("EXPORT void {ENTRY_SYMBOL}"),
-            false => format!("KERNEL void f{}", id.0),
+            false => format!("KERNEL void function{}", id.0),
         };
         text += &format!("\n{name}(const u64 *arguments, void *context) {{\n{body}}}\n");
     }
@@ -141,8 +141,10 @@ impl Dialect for Gnu {
         tasks: Option<&str>,
     ) -> String {
         let arguments = format!("(const u64[]){}", initializer(arguments.iter().cloned()));
-        let Some(count) = tasks else { return format!("f{id}({arguments}, context)") };
+        let Some(count) = tasks else { return format!("function{id}({arguments}, context)") };
         let offset = std::mem::offset_of!(Context, parallel);
-        format!("AT(Parallel, (u64)context + {offset})(context, f{id}, {arguments}, {count})")
+        format!(
+            "AT(Parallel, (u64)context + {offset})(context, function{id}, {arguments}, {count})"
+        )
     }
 }
