@@ -4,7 +4,11 @@
 extern crate self as raddle;
 
 mod array;
+mod display;
 mod engine;
+#[cfg(feature = "ndarray")]
+mod interop;
+pub mod io;
 mod transforms;
 mod tree;
 

@@ -1,0 +1,84 @@
+//! NumPy's `.npz` format: a zip archive of `.npy` files.
+
+use super::input::{Access, Input, read_buffer, read_claimed, truncated};
+use super::npy::{self, Header};
+use super::output::{entries, replace};
+use super::{Archive, bad_file, on_file, within};
+use crate::engine::record::Problem;
+use crate::{Array, Result, Tree};
+use raddle_runtime::Buffer;
+use std::io::{self, BufReader, Read};
+use std::path::Path;
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
+
+/// Reads the arrays of an `.npz` file, compressed or not, and verifies their checksums.
+#[track_caller]
+pub fn load_npz(path: impl AsRef<Path>) -> Result<Archive> {
+    on_file("load_npz", path.as_ref(), || read(path.as_ref()))
+}
+
+/// Writes the arrays of `tree` to an `.npz` file under their [names](Tree::named).
+#[track_caller]
+pub fn save_npz(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
+    on_file("save_npz", path.as_ref(), || write(path.as_ref(), tree, CompressionMethod::Stored))
+}
+
+/// As [`save_npz`], with the compression of `numpy.savez_compressed`.
+#[track_caller]
+pub fn save_npz_compressed(path: impl AsRef<Path>, tree: &impl Tree) -> Result<()> {
+    let path = path.as_ref();
+    on_file("save_npz_compressed", path, || write(path, tree, CompressionMethod::Deflated))
+}
+
+fn read(path: &Path) -> Result<Archive, Problem> {
+    let input = Input::open_with_header(path, Access::COPY)?;
+    let mut zip = ZipArchive::new(BufReader::new(&input.file))
+        .map_err(|cause| bad_file(format!("it is truncated, or not an .npz file ({cause})")))?;
+    let mut archive = Archive::empty(path);
+    for position in 0..zip.len() {
+        let member = zip.by_index(position).map_err(bad_file)?;
+        let file_name = member.name().map_err(bad_file)?.into_owned();
+        // The macOS archiver adds a namesake of each file to a folder of its own.
+        if let Some(name) = file_name.strip_suffix(".npy")
+            && !name.starts_with("__MACOSX/")
+        {
+            let size = member.size() as usize;
+            let array = read_member(member, size, input.length).map_err(within(&file_name))?;
+            archive.arrays.insert(name.to_owned(), array);
+        }
+    }
+    if archive.arrays.is_empty() && !zip.is_empty() {
+        return Err(bad_file("it is a zip archive with no .npy file in it"));
+    }
+    Ok(archive)
+}
+
+fn read_member(mut member: impl Read, size: usize, file_length: usize) -> Result<Array, Problem> {
+    let header = Header::read(&mut member)?;
+    let buffer = match header.length {
+        length if length > size => return Err(truncated("the elements", length, size)),
+        length if length <= file_length => read_buffer(&mut member, length)?,
+        // Only inflating it can show that a member really is larger than the whole archive.
+        length => Buffer::copy_of(&read_claimed(&mut member, "the elements", length)?)
+            .map_err(Problem::of)?,
+    };
+    let array = header.finish(buffer, &mut member)?;
+    // The checksum is verified at the member's end.
+    io::copy(&mut member, &mut io::sink())?;
+    Ok(array)
+}
+
+fn write(path: &Path, tree: &impl Tree, method: CompressionMethod) -> Result<(), Problem> {
+    let entries = entries(tree)?;
+    // With 64-bit sizes throughout, as NumPy writes them.
+    let options = SimpleFileOptions::default().compression_method(method).large_file(true);
+    replace(path, |writer| {
+        let mut zip = ZipWriter::new(writer);
+        for entry in &entries {
+            zip.start_file(format!("{}.npy", entry.name), options).map_err(bad_file)?;
+            npy::write(&mut zip, entry).map_err(within(&entry.name))?;
+        }
+        zip.finish().map(drop).map_err(bad_file)
+    })
+}
