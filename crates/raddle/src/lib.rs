@@ -9,12 +9,24 @@ mod engine;
 #[cfg(feature = "ndarray")]
 mod interop;
 pub mod io;
+mod ops;
 mod transforms;
 mod tree;
 
 pub use array::{Array, IntoShape, evaluate};
 pub use engine::settings::{Backend, Settings};
 pub use half::{bf16, f16};
+pub use ops::axes::{Axis, AxisList, IntoAxes, Keep};
+pub use ops::creation::{
+    arange, eye, eye_offset, full, linspace, linspace_open, ones, range, zeros,
+};
+pub use ops::elementwise::select;
+pub use ops::index::Index::{Ellipsis, NewAxis};
+pub use ops::index::{Index, IntoIndex, Position, Slice};
+pub use ops::indexing::At;
+pub use ops::join::{Padding, concatenate, stack};
+pub use ops::promote::result_type;
+pub use ops::shapes::broadcast_shapes;
 pub use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
 pub use raddle_macros::Tree;
 pub use raddle_runtime::{Device, Owner};

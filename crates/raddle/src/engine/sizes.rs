@@ -109,16 +109,17 @@ pub fn floor_divide(size: &Size, divisor: i64) -> Result<Size, Problem> {
 
 /// Makes sure that `holds`, a bool scalar, is true before anything with a run-time size is built on
 /// it: at once if it is not traced, and otherwise by a check in the program. `{0}` and `{1}` in
-/// `template` stand for the `i64` scalars in `values`.
+/// `template` stand for the scalars in `values`: any integer, and an `i64`.
 pub fn require(
     holds: &Array,
     kind: ErrorKind,
     template: String,
     values: [&Array; 2],
 ) -> Result<(), Problem> {
-    let message = check_message(kind, template, false);
+    let message = check_message(kind, template, values[0].dtype() == DType::U64);
     if holds.is_traced() {
-        let check = primitive(Op::Require(message), &[holds, values[0], values[1]]);
+        let first = crate::ops::promote::cast(values[0], DType::I64)?;
+        let check = primitive(Op::Require(message), &[holds, &first, values[1]]);
         return check.error().map_or(Ok(()), |error| Err(error.into()));
     }
     match holds.item()? {
