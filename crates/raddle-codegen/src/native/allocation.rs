@@ -4,13 +4,15 @@
 //!
 //! The allocator splits a value's life twice at most. After that it leaves the value in memory and
 //! reloads it at every use, so a crowded epilogue, a call or a rare branch can put reloads into a
-//! loop that has registers to spare. When an innermost loop spills, the function is lowered again
-//! with such loops isolated: each works on copies of what it reads, which live no longer than it
-//! does, and each rare branch in it starts with a barrier, which makes the allocator save and
-//! restore registers inside the branch. Copies cost a little, so the first attempt has none.
+//! loop that has registers to spare. The cure is to isolate innermost loops: each works on copies
+//! of what it reads, which live no longer than it does, and each rare branch in it starts with a
+//! barrier, which makes the allocator save and restore registers inside the branch. Copies cost a
+//! little, so at first loops are isolated only in a function that looks crowded. If one of them
+//! spills, a second attempt keeps no constants in registers or makes the other choice, and the
+//! better of the two is taken.
 
 use super::graph::{Graph, Heat, Node};
-use super::lowering::{Loops, lower};
+use super::lowering::{MARGIN, Plan, lower};
 use super::object::Pool;
 use super::{Machine, usage};
 use raddle_base::{Error, ErrorKind, Result};
@@ -27,8 +29,8 @@ struct Attempt<M: Machine> {
 /// Lowers functions and allocates their registers.
 #[derive(Default)]
 pub struct Allocator<M: Machine> {
-    joined: Attempt<M>,
-    isolated: Attempt<M>,
+    first: Attempt<M>,
+    second: Attempt<M>,
 }
 
 /// A function whose registers have been allocated.
@@ -52,23 +54,22 @@ impl<M: Machine> Allocator<M> {
     /// Selects instructions for `function` and allocates their registers.
     pub fn run(&mut self, function: &Function) -> Result<Allocated<'_, M>> {
         let usage = usage::analyse::<M>(function);
-        let joined = self.joined.run(function, &usage, Loops::Joined)?;
-        if joined.spills == 0 {
-            return Ok(joined);
+        let pressure = usage::pressure::<M>(function, &usage);
+        let isolates = pressure.iter().any(|&taken| taken + MARGIN > M::VECTOR_REGISTERS);
+        let plan = Plan { usage: &usage, isolates, pressure: Some(&pressure) };
+        let first = self.first.run(function, plan)?;
+        if first.spills == 0 {
+            return Ok(first);
         }
-        let isolated = self.isolated.run(function, &usage, Loops::Isolated)?;
-        Ok(if isolated.spills < joined.spills { isolated } else { joined })
+        let isolates = !isolates || first.graph.keeps_constants;
+        let second = self.second.run(function, Plan { isolates, pressure: None, ..plan })?;
+        Ok(if second.spills < first.spills { second } else { first })
     }
 }
 
 impl<M: Machine> Attempt<M> {
-    fn run(
-        &mut self,
-        function: &Function,
-        usage: &[usage::Usage],
-        loops: Loops,
-    ) -> Result<Allocated<'_, M>> {
-        let pool = lower(function, usage, loops, &mut self.graph);
+    fn run(&mut self, function: &Function, plan: Plan) -> Result<Allocated<'_, M>> {
+        let pool = lower(function, plan, &mut self.graph);
         let (graph, validate_ssa) = (&self.graph, cfg!(debug_assertions));
         let options =
             RegallocOptions { verbose_log: false, validate_ssa, algorithm: Algorithm::Ion };

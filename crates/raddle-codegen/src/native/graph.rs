@@ -48,6 +48,8 @@ pub struct BasicBlock {
 #[derive(Default)]
 pub struct Graph<M: Machine> {
     pub machine: M,
+    /// Whether some loop keeps a constant in a register.
+    pub keeps_constants: bool,
     pub blocks: Vec<BasicBlock>,
     pub nodes: Vec<Node<M>>,
     /// The operands of all nodes, and where each node's end.
@@ -61,6 +63,7 @@ impl<M: Machine> Graph<M> {
     /// Empties the graph and keeps its memory.
     pub fn clear(&mut self) {
         self.machine = M::default();
+        self.keeps_constants = false;
         self.blocks.clear();
         self.nodes.clear();
         self.operands.clear();

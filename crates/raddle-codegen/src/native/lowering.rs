@@ -12,12 +12,19 @@ use regalloc2::{Operand, RegClass, VReg};
 use smallvec::SmallVec;
 
 type Registers = SmallVec<[VReg; 16]>;
+type Originals = Vec<(Value, Option<VReg>)>;
 
-/// Whether innermost loops are cut off from the code around them; see Note [Isolation].
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Loops {
-    Joined,
-    Isolated,
+/// Vector registers that the estimate of pressure may miss, being temporaries of selection.
+pub const MARGIN: i32 = 2;
+
+/// How innermost loops are treated.
+#[derive(Clone, Copy)]
+pub struct Plan<'a> {
+    pub usage: &'a [Usage],
+    /// Whether they are cut off from the code around them; see Note [Isolation].
+    pub isolates: bool,
+    /// The result of [`usage::pressure`], if they may keep constants in registers to spare.
+    pub pressure: Option<&'a [i32]>,
 }
 
 /// What selection knows of a virtual register, for choosing which operand to overwrite.
@@ -34,34 +41,27 @@ pub struct Lowering<'a, M: Machine> {
     pub function: &'a Function,
     pub graph: &'a mut Graph<M>,
     pub pool: Pool,
-    usage: &'a [Usage],
+    plan: Plan<'a>,
     /// Indexed by [`Value`].
     registers: Vec<Option<VReg>>,
     /// Indexed by virtual register.
     lifetimes: Vec<Lifetime>,
     position: u32,
     heat: Heat,
-    loops: Loops,
 }
 
 /// Fills `graph` with the code of `function`, and gives the constants that it refers to.
-pub fn lower<M: Machine>(
-    function: &Function,
-    usage: &[Usage],
-    loops: Loops,
-    graph: &mut Graph<M>,
-) -> Pool {
+pub fn lower<M: Machine>(function: &Function, plan: Plan, graph: &mut Graph<M>) -> Pool {
     graph.clear();
     let mut lowering = Lowering {
         function,
         graph,
         pool: Pool::default(),
-        usage,
-        registers: vec![None; usage.len()],
-        lifetimes: Vec::with_capacity(2 * usage.len()),
+        plan,
+        registers: vec![None; plan.usage.len()],
+        lifetimes: Vec::with_capacity(2 * plan.usage.len()),
         position: 0,
         heat: Heat::Ordinary,
-        loops,
     };
     lowering.graph.begin(&[], &[], Heat::Ordinary);
     M::enter(&mut lowering);
@@ -90,7 +90,7 @@ impl<'a, M: Machine> Lowering<'a, M> {
 
     /// The operation of `value`, if it was left for its users to compute.
     pub fn deferred(&self, value: Value) -> Option<&'a Op> {
-        self.usage[value.0 as usize].deferred.then(|| &self.function[value].op)
+        self.plan.usage[value.0 as usize].deferred.then(|| &self.function[value].op)
     }
 
     /// The register of a value that has been computed.
@@ -125,7 +125,7 @@ impl<'a, M: Machine> Lowering<'a, M> {
     fn bind(&mut self, value: Value, register: VReg) {
         self.registers[value.0 as usize] = Some(register);
         let last_use = &mut self.lifetimes[register.vreg()].last_use;
-        *last_use = self.usage[value.0 as usize].last_use.max(*last_use);
+        *last_use = self.plan.usage[value.0 as usize].last_use.max(*last_use);
     }
 
     /// New registers for the parameters of a basic block.
@@ -152,14 +152,14 @@ impl<'a, M: Machine> Lowering<'a, M> {
 
     fn block(&mut self, block: &Block) {
         for &value in &block.instructions {
-            let (op, usage) = (&self.function[value].op, &self.usage[value.0 as usize]);
+            let (op, usage) = (&self.function[value].op, &self.plan.usage[value.0 as usize]);
             if usage.deferred || !(usage.is_used() || op.has_effect()) {
                 continue;
             }
             self.position = usage.position();
             match op {
-                Op::For(each) => self.for_loop(each),
-                Op::Repeat(repeat) => self.repeat(repeat),
+                Op::For(each) => self.for_loop(each, usage),
+                Op::Repeat(repeat) => self.repeat(repeat, usage),
                 Op::If(branch) => self.branch(branch),
                 Op::ReturnIf(mask) => self.return_if(*mask),
                 _ => {
@@ -187,7 +187,7 @@ impl<'a, M: Machine> Lowering<'a, M> {
         let ends = [(&branch.then, first), (&branch.otherwise, outer)].map(|(block, heat)| {
             self.heat = heat;
             self.graph.begin(&[test], &[], heat);
-            if self.loops == Loops::Isolated && (outer, heat) == (Heat::Innermost, Heat::Rare) {
+            if self.plan.isolates && (outer, heat) == (Heat::Innermost, Heat::Rare) {
                 self.graph.push(Node::Barrier);
             }
             self.block(block);
@@ -198,17 +198,17 @@ impl<'a, M: Machine> Lowering<'a, M> {
         self.graph.begin(&ends, &outputs, outer);
     }
 
-    fn repeat(&mut self, repeat: &Repeat) {
+    fn repeat(&mut self, repeat: &Repeat, extent: &Usage) {
         let initial = self.in_registers(&repeat.initial);
         let (&again, results) = repeat.body.results.split_last().expect("a condition");
-        let last = self.cycle(&repeat.body, initial, None, |this, _| {
+        let last = self.cycle(&repeat.body, extent, initial, None, |this, _| {
             (this.in_registers(results), M::test(this, again))
         });
         repeat.outputs.iter().zip(last).for_each(|(&output, register)| self.bind(output, register));
     }
 
     /// The test is at the bottom, with a guard before the loop unless it is known to run.
-    fn for_loop(&mut self, each: &For) {
+    fn for_loop(&mut self, each: &For, extent: &Usage) {
         let mut initial = self.in_registers(&each.initial);
         initial.insert(0, M::in_register(self, each.start));
         let [start, end] = [each.start, each.end].map(|bound| usage::known(self.function, bound));
@@ -218,12 +218,13 @@ impl<'a, M: Machine> Lowering<'a, M> {
             self.graph.begin(&[guard], &[], self.heat);
             guard
         });
-        let last = self.cycle(&each.body, initial.clone(), Some(each.end), |this, parameters| {
-            let mut next = this.in_registers(&each.body.results);
-            next.insert(0, M::advance(this, parameters[0], each.step));
-            let condition = M::test_below(this, next[0], each.end);
-            (next, condition)
-        });
+        let last =
+            self.cycle(&each.body, extent, initial.clone(), Some(each.end), |this, parameters| {
+                let mut next = this.in_registers(&each.body.results);
+                next.insert(0, M::advance(this, parameters[0], each.step));
+                let condition = M::test_below(this, next[0], each.end);
+                (next, condition)
+            });
         let Some(guard) = guard else {
             return each.outputs.iter().zip(&last[1..]).for_each(|(&x, &y)| self.bind(x, y));
         };
@@ -239,6 +240,7 @@ impl<'a, M: Machine> Lowering<'a, M> {
     fn cycle(
         &mut self,
         body: &Block,
+        extent: &Usage,
         mut initial: Registers,
         end: Option<Value>,
         bottom: impl FnOnce(&mut Self, &[VReg]) -> (Registers, M::Condition),
@@ -247,20 +249,15 @@ impl<'a, M: Machine> Lowering<'a, M> {
         if outer != Heat::Rare && !has_common_loop(self.function, body) {
             self.heat = Heat::Innermost;
         }
-        let is_isolated = self.loops == Loops::Isolated && self.heat == Heat::Innermost;
+        let is_isolated = self.plan.isolates && self.heat == Heat::Innermost;
+        // The values that have a register for this loop only, and those that they had before.
         let mut originals = Vec::new();
         if is_isolated {
             initial.iter_mut().for_each(|register| *register = self.copy(*register));
-            let first_copy = self.lifetimes.len();
-            let mut isolate = |this: &mut Self, value: Value| {
-                if let Some(register) = this.computed(value).filter(|x| x.vreg() < first_copy) {
-                    let copy = this.copy(register);
-                    this.bind(value, copy);
-                    originals.push((value, register));
-                }
-            };
-            end.into_iter().for_each(|end| isolate(self, end));
-            self.for_each_common_use(body, &mut isolate);
+            self.copy_operands(body, end, &mut originals);
+        }
+        if self.heat == Heat::Innermost {
+            self.keep_constants(body, extent, &mut originals);
         }
         let entry = self.graph.end(Node::Jump, &initial);
         let parameters = self.parameters(&body.parameters);
@@ -275,7 +272,7 @@ impl<'a, M: Machine> Lowering<'a, M> {
         self.graph.connect(back, head);
         self.heat = outer;
         self.graph.begin(&[test], &[], outer);
-        originals.into_iter().for_each(|(value, register)| self.bind(value, register));
+        originals.into_iter().for_each(|(value, old)| self.registers[value.0 as usize] = old);
         if is_isolated {
             let carried = next.iter_mut().skip(usize::from(end.is_some()));
             carried.for_each(|register| *register = self.copy(*register));
@@ -283,21 +280,64 @@ impl<'a, M: Machine> Lowering<'a, M> {
         next
     }
 
-    /// Visits what `block` reads outside its rare branches.
-    fn for_each_common_use(&mut self, block: &Block, visit: &mut impl FnMut(&mut Self, Value)) {
-        let function = self.function;
-        for &value in &block.instructions {
-            let op = &function[value].op;
-            if self.usage[value.0 as usize].is_used() || op.has_effect() {
-                usage::for_each_operand(function, op, |operand| visit(self, operand));
+    /// Gives `body` copies of the values that it reads from outside.
+    fn copy_operands(&mut self, body: &Block, end: Option<Value>, originals: &mut Originals) {
+        let (function, usage, first_copy) = (self.function, self.plan.usage, self.lifetimes.len());
+        let mut isolate = |value: Value| {
+            if let Some(register) = self.computed(value).filter(|x| x.vreg() < first_copy) {
+                let copy = self.copy(register);
+                self.bind(value, copy);
+                originals.push((value, Some(register)));
             }
-            if let Op::If(branch) = op {
-                self.for_each_common_use(&branch.otherwise, visit);
-                if !branch.rare {
-                    self.for_each_common_use(&branch.then, visit);
-                }
+        };
+        end.into_iter().for_each(&mut isolate);
+        for_each_common_use(function, usage, body, &mut |value, _| isolate(value));
+    }
+
+    /// Puts the constants that `body` uses most in the registers that it has to spare. A processor
+    /// loads fewer vectors in a cycle than it computes, so a polynomial runs up to a third faster.
+    fn keep_constants(&mut self, body: &Block, extent: &Usage, originals: &mut Originals) {
+        let Some(pressure) = self.plan.pressure else { return };
+        let within = &pressure[extent.position() as usize..=extent.last_use as usize];
+        let spare = M::VECTOR_REGISTERS - MARGIN - within.iter().max().unwrap_or(&0);
+        let (function, mut uses) = (self.function, Vec::new());
+        for_each_common_use(function, self.plan.usage, body, &mut |value, user| {
+            let is_constant = matches!(function[value].op, Op::Constant(_));
+            if is_constant && user.is_some_and(|user| M::loads_constant(function, value, user)) {
+                uses.push(value);
+            }
+        });
+        uses.sort_unstable();
+        let mut constants: Vec<_> = uses.chunk_by(Value::eq).collect();
+        constants.sort_by_key(|uses| std::cmp::Reverse(uses.len()));
+        for uses in constants.into_iter().take(spare.max(0) as usize) {
+            let register = M::in_register(self, uses[0]);
+            self.bind(uses[0], register);
+            self.lifetimes[register.vreg()].last_use = u32::MAX;
+            self.graph.keeps_constants = true;
+            originals.push((uses[0], None));
+        }
+    }
+}
+
+/// Visits what `block` reads outside its rare branches, with the user unless it is a result.
+fn for_each_common_use(
+    function: &Function,
+    usage: &[Usage],
+    block: &Block,
+    visit: &mut impl FnMut(Value, Option<&Op>),
+) {
+    for &value in &block.instructions {
+        let op = &function[value].op;
+        if usage[value.0 as usize].is_used() || op.has_effect() {
+            usage::for_each_operand(function, op, |operand| visit(operand, Some(op)));
+        }
+        if let Op::If(branch) = op {
+            for_each_common_use(function, usage, &branch.otherwise, visit);
+            if !branch.rare {
+                for_each_common_use(function, usage, &branch.then, visit);
             }
         }
-        block.results.iter().for_each(|&result| visit(self, result));
     }
+    block.results.iter().for_each(|&result| visit(result, None));
 }

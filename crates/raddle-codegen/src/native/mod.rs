@@ -32,6 +32,8 @@ pub trait Machine: Default {
     /// What a branch tests, once the comparison has been made.
     type Condition: Copy;
 
+    const VECTOR_REGISTERS: i32;
+
     /// The registers that may be allocated.
     fn registers() -> &'static MachineEnv;
 
@@ -47,6 +49,9 @@ pub trait Machine: Default {
     /// Whether `value`, which is not a load, folds into `user`. A block's results are used by the
     /// instruction that owns it.
     fn fold(function: &Function, value: Value, user: &Op) -> Fold;
+
+    /// Whether `user` would read a constant that belongs in a vector register from memory.
+    fn loads_constant(function: &Function, constant: Value, user: &Op) -> bool;
 
     /// Receives the function's arguments.
     fn enter(lowering: &mut Lowering<Self>);

@@ -2,6 +2,7 @@
 
 use super::{Fold, Machine};
 use raddle_kernel::{Address, Binary, Block, Function, Op, Value};
+use regalloc2::RegClass;
 
 /// Bounds the recursion of selection through chains of deferred instructions.
 const DEEPEST_FOLD: u8 = 6;
@@ -32,7 +33,8 @@ pub struct Usage {
     pinned: bool,
     /// Its users can compute it, however many there are.
     repeatable: bool,
-    /// The position of its last use, or `u32::MAX` if a loop keeps it alive.
+    /// The position of its last use, or of the end of a loop that keeps it alive. For a loop
+    /// itself, the position of its end.
     pub last_use: u32,
     /// It is left for its users to compute.
     pub deferred: bool,
@@ -53,10 +55,28 @@ impl Usage {
 /// The usage of every value, indexed by [`Value`].
 pub fn analyse<M: Machine>(function: &Function) -> Vec<Usage> {
     let values = vec![Usage::default(); function.instructions.len()];
-    let mut analysis = Analysis { function, values, ends: Vec::new(), fold: M::fold };
+    let mut analysis =
+        Analysis { function, values, ends: Vec::new(), loop_ends: Vec::new(), fold: M::fold };
     analysis.number(&function.body, &mut Point::default());
     analysis.count(&function.body, None);
     analysis.values
+}
+
+/// About how many vector registers are taken after each position. A call takes them all.
+pub fn pressure<M: Machine>(function: &Function, usage: &[Usage]) -> Vec<i32> {
+    let last = usage.iter().map(|usage| usage.last_use.max(usage.position())).max().unwrap_or(0);
+    let mut changes = vec![0; last as usize + 2];
+    for (instruction, usage) in function.instructions.iter().zip(usage) {
+        let (count, end) = match instruction.op {
+            Op::Call(_) => (M::VECTOR_REGISTERS, usage.position() + 1),
+            _ if usage.deferred || !usage.is_used() => continue,
+            _ => (i32::from(M::class(instruction.kind) != RegClass::Int), usage.last_use),
+        };
+        changes[usage.position() as usize] += count;
+        changes[end as usize] -= count;
+    }
+    (1..changes.len()).for_each(|position| changes[position] += changes[position - 1]);
+    changes
 }
 
 /// The value of a scalar `I64` constant.
@@ -113,6 +133,8 @@ struct Analysis<'a> {
     values: Vec<Usage>,
     /// The ends of the blocks, in program order.
     ends: Vec<Point>,
+    /// The positions of the ends of the enclosing loops, outermost first.
+    loop_ends: Vec<u32>,
     fold: fn(&Function, Value, &Op) -> Fold,
 }
 
@@ -136,12 +158,13 @@ impl Analysis<'_> {
                 Op::If(branch) => (&branch.outputs, 0),
                 _ => (&[], 0),
             };
-            outputs.iter().for_each(|output| self.values[output.0 as usize].point = *point);
             point.loops += loops;
             op.blocks().iter().for_each(|inner| self.number(inner, point));
             point.loops -= loops;
             point.block = identity;
             point.writes += 1;
+            self.values[value.0 as usize].last_use = point.position;
+            outputs.iter().for_each(|output| self.values[output.0 as usize].point = *point);
         }
         point.position += 1;
         self.ends.push(*point);
@@ -151,14 +174,18 @@ impl Analysis<'_> {
     fn count(&mut self, block: &Block, owner: Option<&Op>) {
         let function = self.function;
         let end = self.ends.pop().expect("every block was numbered");
+        let enclosing = self.loop_ends.len();
+        if let Some(Op::For(_) | Op::Repeat(_)) = owner {
+            self.loop_ends.push(end.position);
+        }
         if let Some(owner) = owner {
             block.results.iter().for_each(|&result| self.record(result, owner, end, 1));
         }
         if let Some(Op::For(each)) = owner {
             // The test at the bottom reads these.
             for value in [each.end, block.parameters[0]] {
-                let usage = &mut self.values[value.0 as usize];
-                (usage.pinned, usage.last_use) = (true, u32::MAX);
+                self.record(value, &Op::Parameter, end, 1);
+                self.values[value.0 as usize].pinned = true;
             }
         }
         for &value in block.instructions.iter().rev() {
@@ -183,12 +210,15 @@ impl Analysis<'_> {
             };
             for_each_operand(function, op, |operand| self.record(operand, op, point, times));
         }
+        self.loop_ends.truncate(enclosing);
     }
 
     /// Notes that `user` reads `value` so many times, the last of them at `point`.
     fn record(&mut self, value: Value, user: &Op, point: Point, times: u32) {
         let fold = match self.function[value].op {
             Op::Constant(_) => return,
+            // Reading it again is cheaper than keeping it across calls.
+            Op::Argument(_) if matches!(user, Op::Call(_)) => Fold::Always,
             Op::Load { .. } | Op::Argument(_) => Fold::Once,
             _ => (self.fold)(self.function, value, user),
         };
@@ -201,7 +231,8 @@ impl Analysis<'_> {
             usage.user = point;
         }
         usage.user.folds = folds;
-        let last_use = if point.loops > usage.point.loops { u32::MAX } else { point.position };
+        let outermost = self.loop_ends.get(usize::from(usage.point.loops));
+        let last_use = outermost.map_or(point.position, |&end| end + 1);
         usage.last_use = usage.last_use.max(last_use);
     }
 }

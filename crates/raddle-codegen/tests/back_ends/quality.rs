@@ -143,15 +143,28 @@ fn map(count: Option<i64>, body: impl Fn(&mut Builder, Value, Value) -> Value) -
 }
 
 #[test]
-fn loads_constants_and_negations_fold() {
+fn loads_and_negations_fold() {
     let all = map(Some(64), |b, x, y| {
         let (half, x) = (b.float(FLOATS, 0.5), b.unary(Unary::Negate, x));
         let sum = b.multiply_add(x, half, y);
         b.multiply(half, sum)
     });
-    let expected = "vmovups vmovups vfnmadd231ps vmulps vmovups add cmp jl";
+    let expected = "vmovups vfnmadd231ps vmulps vmovups add cmp jl";
     assert_eq!(all.first_loop().mnemonics(), expected, "\n{all}");
     assert_eq!((all.count("j"), all.count("push"), all.count("vzeroupper")), (1, 0, 1), "\n{all}");
+}
+
+#[test]
+fn a_loop_keeps_constants_only_in_spare_registers() {
+    for (degree, loaded) in [(8, 0..=0), (30, 17..=20)] {
+        let all = map(None, |b, x, _| {
+            (2..degree + 2).fold(x, |sum, coefficient| {
+                let coefficient = b.float(FLOATS, coefficient.into());
+                b.multiply_add(sum, x, coefficient)
+            })
+        });
+        assert!(all.spills == 0 && loaded.contains(&all.first_loop().count("[0x")), "\n{all}");
+    }
 }
 
 #[test]
@@ -210,8 +223,7 @@ fn comparisons_fuse_with_their_users() {
         let chosen = b.select(is_less, y, x);
         b.store(Address::new(output, 0), chosen);
     });
-    let mnemonics = all.mnemonics().replace("mov ", "").replace("cge", "cl");
-    assert!(mnemonics.starts_with("cmp j") && mnemonics.matches(' ').count() <= 4, "\n{all}");
+    assert_eq!(all.mnemonics().replace("mov ", ""), "cmp jb cmp cmovl ret", "\n{all}");
 }
 
 #[test]

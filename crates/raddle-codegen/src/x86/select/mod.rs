@@ -2,7 +2,7 @@
 //!
 //! Scalar integers live in general registers, and floats and vectors in vector registers. A scalar
 //! mask lives wherever it was made, and crosses over when a user needs it to. Constants are made at
-//! each use, so that they never hold a register that a loop could have had.
+//! each use, unless an innermost loop has a register to spare for them.
 
 mod condition;
 mod convert;
@@ -22,7 +22,9 @@ use crate::native::usage::known;
 use crate::native::{Fold, Machine};
 use iced_x86::Code;
 pub use memory::store_code;
-use raddle_kernel::{Binary, Call, Conversion, Function, Op, Predicate, Type, Unary, Value};
+use raddle_kernel::{
+    Binary, Call, Conversion, Function, Op, Predicate, Target, Type, Unary, Value,
+};
 use regalloc2::{MachineEnv, Operand, PRegSet, RegClass, VReg};
 
 /// The instruction set, and what selection has learnt of the function.
@@ -48,6 +50,8 @@ type Selector<'a> = Lowering<'a, Avx2>;
 impl Machine for Avx2 {
     type Instruction = Instruction;
     type Condition = Condition;
+
+    const VECTOR_REGISTERS: i32 = Target::AVX2.vector_registers as i32;
 
     fn registers() -> &'static MachineEnv {
         &REGISTERS
@@ -110,6 +114,17 @@ impl Machine for Avx2 {
             }
             _ => Fold::Never,
         }
+    }
+
+    fn loads_constant(function: &Function, constant: Value, user: &Op) -> bool {
+        use Binary::{ShiftLeft, ShiftRight, ShiftRightUnsigned};
+        let is_immediate = match *user {
+            Op::Binary(ShiftLeft | ShiftRight | ShiftRightUnsigned, _, count) => count == constant,
+            Op::Store { .. } => function[constant].kind.lanes == 1,
+            _ => false,
+        };
+        let is_zero = known(function, constant) == Some(0);
+        Width::of(function[constant].kind).is_vector() && !is_immediate && !is_zero
     }
 
     fn enter(selector: &mut Selector) {

@@ -146,8 +146,8 @@ impl Selector<'_> {
 
     /// Whether `value` can be a memory operand.
     pub(super) fn is_in_memory(&self, value: Value) -> bool {
-        matches!(self.function[value].op, Op::Constant(_) | Op::LaneNumbers)
-            || self.is_plain_load(value)
+        let is_constant = matches!(self.function[value].op, Op::Constant(_) | Op::LaneNumbers);
+        is_constant && self.computed(value).is_none() || self.is_plain_load(value)
     }
 
     /// `value` in the register that its type belongs in.
@@ -197,6 +197,7 @@ impl Selector<'_> {
         let lane = self.kind(value).lane;
         self.graph.machine.uses_ymm |= width == Width::Ymm;
         match self.function[value].op {
+            _ if self.computed(value).is_some() => self.register_at(value, width).either(),
             Op::Constant(0) if width.is_vector() => self.constant(lane, 0, width).read(),
             Op::Constant(bits) => self.pooled(lane, bits),
             Op::LaneNumbers if lane.bytes() == 4 => self.pooled_lanes(|i| i as u32),
