@@ -1,6 +1,6 @@
 //! Affine expressions: how an index or an address follows from a list of variables.
 
-use crate::Size;
+use crate::{Bounds, Size};
 use smallvec::SmallVec;
 use std::fmt;
 
@@ -74,13 +74,26 @@ impl Affine {
 
     /// Replaces each variable by the expression at its position.
     pub fn compose(&self, variables: &[Affine]) -> Affine {
+        self.substitute(|variable| variables[variable].clone())
+    }
+
+    /// Replaces each variable.
+    pub fn substitute(&self, mut replace: impl FnMut(usize) -> Affine) -> Affine {
         if let Some(variable) = self.as_variable() {
-            return variables[variable].clone();
+            return replace(variable);
         }
         let start = Affine::constant(&self.offset);
-        self.terms
-            .iter()
-            .fold(start, |sum, (variable, x)| sum.plus_scaled(&variables[*variable], x))
+        self.terms.iter().fold(start, |sum, (variable, x)| sum.plus_scaled(&replace(*variable), x))
+    }
+
+    /// The least and the greatest value over `shape`, if the variables are its axes and it is not
+    /// empty.
+    pub fn range(&self, shape: &[Size], bounds: &impl Bounds) -> Option<(i64, i64)> {
+        let start = (self.offset.least(bounds), self.offset.greatest(bounds));
+        self.terms.iter().try_fold(start, |(least, greatest), (axis, coefficient)| {
+            let reach = coefficient.known()?.checked_mul(shape.get(*axis)?.greatest(bounds) - 1)?;
+            Some((least.checked_add(reach.min(0))?, greatest.checked_add(reach.max(0))?))
+        })
     }
 
     /// The offset and the coefficients.

@@ -1,1 +1,14 @@
-//! Graph to program: optimise, schedule and plan memory.
+//! Graph to program: optimise, lower to nests, schedule in bands, plan memory and emit kernel IR.
+//! [`compile`] lists the passes in order.
+
+mod emit;
+mod lower;
+mod nest;
+mod optimise;
+mod pipeline;
+mod plan;
+mod report;
+mod schedule;
+
+pub use pipeline::{Driver, compile};
+pub use report::Report;

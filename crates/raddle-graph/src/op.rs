@@ -10,6 +10,17 @@ use std::sync::Arc;
 pub struct Axes(u64);
 
 impl Axes {
+    /// The set of one axis.
+    pub fn single(axis: usize) -> Axes {
+        Axes(1 << axis)
+    }
+
+    /// The axes that are in either set.
+    #[must_use]
+    pub fn union(self, other: Axes) -> Axes {
+        Axes(self.0 | other.0)
+    }
+
     /// Whether `axis` is in the set.
     pub fn contains(self, axis: usize) -> bool {
         self.0 >> axis & 1 == 1

@@ -1,16 +1,15 @@
-//! Buffers, threads and executable memory.
+//! Buffers, threads and executable memory: everything that a compiled program needs to run.
 
 mod buffer;
 mod c_library;
+mod code;
+mod executable;
 mod memory;
 mod pool;
 
 pub use buffer::{Buffer, Device, Owner};
 pub use c_library::CLibrary;
+pub use code::{Code, has_native_code};
+pub use executable::{Buffers, Executable, Input};
 pub use memory::bytes_ever_allocated;
 pub use pool::MAX_THREADS;
-
-/// Whether this processor can run the native back end's code.
-pub fn has_native_code() -> bool {
-    true
-}

@@ -166,7 +166,7 @@ unsafe extern "C" fn parallel(
 ) {
     // SAFETY: generated code does not touch its context during this call.
     let context = unsafe { &mut *context };
-    let width = THREADS.get().min(count.max(0) as usize);
+    let width = THREADS.get().min(MAX_THREADS).min(count.max(0) as usize);
     // If another call has the pool, the cores are busy already.
     let mut crew = (width > 1).then(|| CREW.try_lock().ok()).flatten();
     let ready = crew.as_mut().and_then(|crew| crew.ready(width, context.scratch_bytes));
@@ -204,6 +204,20 @@ unsafe extern "C" fn parallel(
     if let Some((_, failure)) = *job.failure.lock().unwrap_or_else(PoisonError::into_inner) {
         context.failure = failure;
     }
+}
+
+/// Runs `body` on each number below `count`, on up to `threads` threads. A panic ends only its own run.
+pub(crate) fn for_each(count: usize, threads: usize, body: &(dyn Fn(usize) + Sync)) {
+    unsafe extern "C" fn task(body: *const i64, context: *mut Context) {
+        // SAFETY: `for_each` passes the address of its `body`, and the pool a valid context.
+        let (body, number) = unsafe { (*body.cast::<&(dyn Fn(usize) + Sync)>(), (*context).task) };
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| body(number as usize))).ok();
+    }
+    THREADS.set(threads);
+    let (mut context, count) =
+        (context(std::ptr::null_mut(), 0), u32::try_from(count).expect("a count of functions"));
+    // SAFETY: `body` may be shared between threads, and uses no scratch.
+    unsafe { parallel(&mut context, task, std::ptr::from_ref(&body).cast(), count.into()) };
 }
 
 #[cfg(test)]

@@ -40,7 +40,7 @@ impl Builder<'_> {
                     .apply(Op::Scan { axis, combiner: Combiner::Multiply, reverse }, &[shifted]);
                 others = self.multiply(others, side);
             }
-            let along = Axes::from_iter([axis]);
+            let along = Axes::single(axis);
             let whole =
                 self.apply(Op::Reduce { axes: along, combiner: Combiner::Multiply }, &[partial]);
             partial = self.spread(whole, along, &shape);

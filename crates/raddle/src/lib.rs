@@ -28,6 +28,7 @@ pub use ops::join::{Padding, concatenate, stack};
 pub use ops::promote::result_type;
 pub use ops::shapes::broadcast_shapes;
 pub use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
+pub use raddle_compiler::Report;
 pub use raddle_macros::Tree;
 pub use raddle_runtime::{Device, Owner};
 pub use transforms::derivatives::{Pullback, grad, jvp, value_and_grad, value_and_grad_with, vjp};

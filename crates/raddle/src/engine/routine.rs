@@ -7,11 +7,14 @@ use super::trace::{Trace, Traced};
 use crate::Array;
 use crate::array::State;
 use lru::LruCache;
-use raddle_base::{Result, Scalar, Size};
+use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size};
+use raddle_compiler::{Driver, Report};
 use raddle_graph::{Graph, Tensor, Type, Value};
-use raddle_runtime::Buffer;
+use raddle_kernel::Target;
+use raddle_runtime::{Buffer, Buffers, Code, Executable, Input};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
+use std::borrow::Cow;
 use std::hash::Hash;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -42,12 +45,6 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     }
 }
 
-/// One input of a call.
-pub enum Input {
-    Buffer(Arc<Buffer>),
-    Scalar([u8; 8]),
-}
-
 /// The inputs of a call.
 pub type Inputs = SmallVec<[Input; 8]>;
 
@@ -62,65 +59,135 @@ pub fn push_inputs(inputs: &mut Inputs, arrays: &[&Array], site: Site) -> Result
     Ok(())
 }
 
+enum Engine {
+    Compiled(Executable),
+    Reference(Arc<Graph>),
+}
+
 pub struct Routine {
-    graph: Arc<Graph>,
-    outputs: usize,
+    engine: Engine,
+    /// The type of each output. The atoms in their shapes are the results after the outputs.
+    outputs: Vec<Type>,
+    atoms: Vec<Value>,
+    pub report: Report,
 }
 
 impl Routine {
+    /// Compiles a graph whose first `outputs` results are wanted; see [`Traced::graph`].
     pub fn new(
-        graph: Arc<Graph>,
+        graph: &Arc<Graph>,
         outputs: usize,
-        _donated: &[bool],
-        _backend: Backend,
+        donated: &[bool],
+        settings: Settings,
     ) -> Result<Routine> {
-        raddle_graph::verify(&graph)?;
-        Ok(Routine { graph, outputs })
+        let (wanted, atoms) = graph.body.results.split_at(outputs);
+        let outputs = wanted.iter().map(|&result| graph[result].kind.clone()).collect();
+        let (engine, report) = match settings.backend() {
+            Backend::Reference => (Engine::Reference(graph.clone()), Report::default()),
+            _ => compile(graph, donated, settings)?,
+        };
+        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), report })
     }
 
-    /// Gives the type and the elements of each output.
-    pub fn run(
-        &self,
-        inputs: Inputs,
-        _threads: usize,
-    ) -> Result<SmallVec<[(Type, Arc<Buffer>); 2]>> {
-        let graph = &self.graph;
-        let tensor = |(input, &parameter): (&Input, &Value)| {
-            let kind = &graph[parameter].kind;
-            let bytes = match input {
-                Input::Buffer(x) => x.bytes(),
-                Input::Scalar(x) => &x[..kind.dtype.bytes()],
-            };
-            Tensor {
-                shape: kind.shape.iter().map(|x| x.known().unwrap() as usize).collect(),
-                cells: bytes
-                    .chunks(kind.dtype.bytes())
-                    .map(|x| Scalar::read(kind.dtype, x))
-                    .collect(),
+    /// Runs the program, and gives the type and the elements of each output.
+    #[inline]
+    pub fn run(&self, inputs: &mut [Input], threads: usize, site: Site) -> Result<Outputs<'_>> {
+        let buffers = match &self.engine {
+            Engine::Compiled(executable) => executable.call(inputs, threads),
+            Engine::Reference(graph) => interpret(graph, inputs),
+        };
+        // A failed check knows its own line. Anything else happened at the call.
+        let is_check =
+            |error: &Error| !matches!(error.kind(), ErrorKind::Limit | ErrorKind::Internal);
+        let mut buffers = buffers
+            .map_err(|error| if is_check(&error) { error } else { error.at(site.source) })?;
+        let kinds = match self.atoms.is_empty() {
+            true => Cow::Borrowed(&self.outputs[..]),
+            false => {
+                Cow::Owned(self.fit_to_sizes(&mut buffers).map_err(|error| error.at(site.source))?)
             }
         };
-        let results = raddle_graph::interpret(
-            graph,
-            inputs.iter().zip(&graph.body.parameters).map(tensor).collect(),
-        )?;
-        results
-            .iter()
-            .zip(&graph.body.results)
-            .take(self.outputs)
-            .map(|(tensor, &value)| {
-                let dtype = graph[value].kind.dtype;
-                let bytes: Vec<u8> = tensor
-                    .cells
-                    .iter()
-                    .flat_map(|x| x.bits().to_le_bytes().into_iter().take(dtype.bytes()))
-                    .collect();
-                Ok((
-                    Type { dtype, shape: tensor.shape.iter().map(|&x| Size::from(x)).collect() },
-                    Arc::new(Buffer::copy_of(&bytes)?),
-                ))
-            })
-            .collect()
+        Ok(Outputs { kinds, buffers: buffers.into_iter(), taken: 0 })
     }
+
+    /// Works out the run-time shapes, and cuts the buffers that had room for larger ones.
+    #[cold]
+    fn fit_to_sizes(&self, buffers: &mut Buffers) -> Result<Vec<Type>> {
+        let (buffers, values) = buffers.split_at_mut(self.outputs.len());
+        let mut value = |atom: Atom| {
+            let position =
+                self.atoms.iter().position(|x| x.0 == atom.id).expect("the trace gives every atom");
+            Size::from(Scalar::read(DType::I64, values[position].bytes()).bits() as i64)
+        };
+        let fit = |(kind, buffer): (&Type, &mut Arc<Buffer>)| {
+            let shape = kind.shape.iter().map(|extent| extent.substitute(&mut value)).collect();
+            let kind = Type { dtype: kind.dtype, shape };
+            let bytes = kind.count().known().unwrap_or(0) as usize * kind.dtype.bytes();
+            if bytes < buffer.bytes().len() {
+                *buffer = Arc::new(Buffer::copy_of(&buffer.bytes()[..bytes])?);
+            }
+            Ok(kind)
+        };
+        self.outputs.iter().zip(buffers).map(fit).collect()
+    }
+}
+
+/// The outputs of one call, to be taken in order.
+pub struct Outputs<'a> {
+    kinds: Cow<'a, [Type]>,
+    buffers: <Buffers as IntoIterator>::IntoIter,
+    taken: usize,
+}
+
+impl Outputs<'_> {
+    /// The next output, which `traced` stood for.
+    #[inline]
+    pub fn take(&mut self, traced: &Array) -> Array {
+        self.taken += 1;
+        match self.kinds.get(self.taken - 1).zip(self.buffers.next()) {
+            Some((kind, buffer)) => {
+                Array::new(kind.clone(), traced.is_weak(), State::Stored(buffer))
+            }
+            None => traced.clone(),
+        }
+    }
+}
+
+fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engine, Report)> {
+    let dump = std::env::var_os("RADDLE_DUMP").filter(|folder| !folder.is_empty());
+    let mut driver = Driver::new(Target::AVX2, dump.map(Into::into));
+    let (program, mut report) = raddle_compiler::compile(graph, donated, &mut driver)?;
+    let code = driver.time("back-end", || match settings.backend() {
+        Backend::Avx2 => Code::native(&program, settings.threads()).map(Some),
+        Backend::C => Code::through_c(&program).map(Some),
+        Backend::Interpreter | Backend::Reference => Ok(None),
+    })?;
+    if let Some(code) = &code {
+        driver.dump("code", || code.text())?;
+    }
+    report.timings = driver.into_timings();
+    // SAFETY: the code was just made from the program. The compiler keeps every access inside the
+    // array that the graph's node reads or writes, and the API checks every index that a node takes.
+    Ok((Engine::Compiled(unsafe { Executable::new(program, code) }), report))
+}
+
+fn interpret(graph: &Graph, inputs: &[Input]) -> Result<Buffers> {
+    let tensor = |(input, &parameter): (&Input, &Value)| {
+        let Type { dtype, shape } = &graph[parameter].kind;
+        let cells =
+            input.bytes(dtype.bytes()).chunks(dtype.bytes()).map(|cell| Scalar::read(*dtype, cell));
+        Tensor {
+            shape: shape.iter().map(|extent| extent.greatest(graph) as usize).collect(),
+            cells: cells.collect(),
+        }
+    };
+    let buffer = |tensor: Tensor| {
+        let bytes =
+            |cell: &Scalar| cell.bits().to_le_bytes().into_iter().take(cell.dtype().bytes());
+        Buffer::copy_of(&tensor.cells.iter().flat_map(bytes).collect::<Vec<_>>()).map(Arc::new)
+    };
+    let inputs = inputs.iter().zip(&graph.body.parameters).map(tensor).collect();
+    raddle_graph::interpret(graph, inputs)?.into_iter().map(buffer).collect()
 }
 
 /// Finishes a trace that has only captured inputs and runs it, with a program cached by structure.
@@ -135,14 +202,12 @@ pub fn run_once(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Arra
         Some(routine) => routine,
         None => {
             let routine =
-                Routine::new(key.0.clone(), count, &[], key.2).map_err(|x| x.at(site.source))?;
+                Routine::new(&key.0, count, &[], settings).map_err(|x| x.at(site.source))?;
             PROGRAMS.insert(key, routine)
         }
     };
     let mut inputs = Inputs::new();
     push_inputs(&mut inputs, &captured.iter().collect::<Vec<_>>(), site)?;
-    let results = routine.run(inputs, settings.threads())?.into_iter().zip(outputs);
-    Ok(results
-        .map(|((kind, buffer), x)| Array::new(kind, x.is_weak(), State::Stored(buffer)))
-        .collect())
+    let mut results = routine.run(&mut inputs, settings.threads(), site)?;
+    Ok(outputs.iter().map(|traced| results.take(traced)).collect())
 }

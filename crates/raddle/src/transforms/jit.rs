@@ -1,12 +1,11 @@
 //! `jit`: a function traced once for each kind of arguments, and compiled.
 
 use super::function::{Argument, Function};
-use crate::array::State;
 use crate::engine::record::{Site, at_site, first_error};
 use crate::engine::routine::{Cache, Inputs, Routine, push_inputs};
 use crate::engine::trace::{self, Literals, Trace, Traced};
 use crate::tree::{Record, with_arrays};
-use crate::{Array, Settings, Tree, Visitor};
+use crate::{Array, Report, Settings, Tree, Visitor};
 use raddle_base::{Error, ErrorKind, Result, Source};
 use smallvec::SmallVec;
 use std::borrow::Borrow;
@@ -107,26 +106,24 @@ impl<'a> Call<'a> {
 
     /// Takes hold of the buffers, so that the arguments can be dropped and leave them unique.
     #[inline]
-    fn inputs<Output>(
-        self,
+    fn fill<Output>(
+        &self,
+        inputs: &mut Inputs,
         specialisation: &Specialisation<Output>,
-    ) -> Result<(Inputs, Settings, Site)> {
-        let mut inputs = Inputs::new();
-        push_inputs(&mut inputs, &self.arrays, self.site)?;
-        let captured: SmallVec<[_; 8]> = specialisation.captured.iter().collect();
-        push_inputs(&mut inputs, &captured, self.site)?;
-        Ok((inputs, self.settings, self.site))
+    ) -> Result<(Settings, Site)> {
+        push_inputs(inputs, &self.arrays, self.site)?;
+        if !specialisation.captured.is_empty() {
+            push_inputs(inputs, &specialisation.captured.iter().collect::<Vec<_>>(), self.site)?;
+        }
+        Ok((self.settings, self.site))
     }
 }
 
 impl<Output: Tree> Specialisation<Output> {
     #[inline]
-    fn run(&self, (inputs, settings, _site): (Inputs, Settings, Site)) -> Result<Output> {
-        let mut results = self.routine.run(inputs, settings.threads())?.into_iter();
-        Ok(self.template.rebuild(&mut |traced| match results.next() {
-            Some((kind, buffer)) => Array::new(kind, traced.is_weak(), State::Stored(buffer)),
-            None => traced.clone(),
-        }))
+    fn run(&self, inputs: &mut Inputs, (settings, site): (Settings, Site)) -> Result<Output> {
+        let mut results = self.routine.run(inputs, settings.threads(), site)?;
+        Ok(self.template.rebuild(&mut |traced| results.take(traced)))
     }
 }
 
@@ -153,8 +150,7 @@ impl<Input: Tree, Output: Tree> Jit<'_, Input, Output> {
         let (template, trace) = trace.run(|| (self.function)(input));
         let Traced { graph, captured, outputs } =
             trace.finish(&template.arrays(), source).map_err(|problem| problem.error(call.site))?;
-        let routine =
-            Routine::new(Arc::new(graph), outputs, &call.donated, call.settings.backend());
+        let routine = Routine::new(&Arc::new(graph), outputs, &call.donated, call.settings);
         Ok(Specialisation {
             routine: routine.map_err(|error| error.at(source))?,
             captured,
@@ -186,9 +182,11 @@ macro_rules! calls {
                 let mut call = Call::new()?;
                 $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let specialisation = self.specialise(&call, input)?;
-                let inputs = call.inputs(&specialisation)?;
+                let mut inputs = Inputs::new();
+                let how = call.fill(&mut inputs, &specialisation)?;
+                drop(call);
                 $(drop($name);)*
-                specialisation.run(inputs)
+                specialisation.run(&mut inputs, how)
             }
 
             /// Compiles the function for arguments like these, passed the same way, without running it.
@@ -213,9 +211,11 @@ macro_rules! calls {
                 let mut call = Call::new()?;
                 $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 self.check(&call)?;
-                let inputs = call.inputs(&self.specialisation)?;
+                let mut inputs = Inputs::new();
+                let how = call.fill(&mut inputs, &self.specialisation)?;
+                drop(call);
                 $(drop($name);)*
-                self.specialisation.run(inputs)
+                self.specialisation.run(&mut inputs, how)
             }
         }
     )*};
@@ -232,6 +232,11 @@ calls! {
 }
 
 impl<Input, Output> Compiled<Input, Output> {
+    /// What was compiled, and what one call costs.
+    pub fn report(&self) -> &Report {
+        &self.specialisation.routine.report
+    }
+
     fn check(&self, call: &Call) -> Result<()> {
         call.arrays.iter().try_for_each(|array| array.check_readable(call.site.source))?;
         if call.key == self.key {

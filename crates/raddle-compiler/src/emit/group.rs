@@ -1,0 +1,198 @@
+//! One group: its bands, and its nests turned from arrays and indices into pointers and addresses.
+
+use super::grid::{Grid, Piece, Side};
+use super::scope::{Memory, Range, Scope};
+use super::{Module, stage};
+use crate::nest::{Access, Translation};
+use crate::plan::{Home, Plan, band_shape};
+use crate::schedule::{Arrays, Group, Schedule, StorageId};
+use raddle_base::{Affine, Atom, Lmad, Size};
+use raddle_kernel::{Address, Binary, Builder, Context, Failure, Op, Predicate, Type, Value};
+use rustc_hash::FxHashMap;
+use std::mem::offset_of;
+
+/// Writing a buffer this large would push out whatever else the caches hold, and itself before it is read.
+const STREAMED_BYTES: usize = 12 << 20;
+
+/// Adds the group at `position` to the entry, and gives the scratch that it needs.
+pub fn emit(
+    entry: &mut Builder,
+    module: &Module,
+    schedule: &Schedule,
+    plan: &Plan,
+    position: usize,
+) -> usize {
+    let (group, arrays) = (&schedule.groups[position], &schedule.arrays);
+    let address = |entry: &mut Builder, storage: StorageId| match plan.homes[storage.0] {
+        Home::Argument(argument) => Some(entry.argument(argument)),
+        Home::Arena(offset) => {
+            let arena = entry.argument(plan.arena_argument);
+            Some(entry.binary_with(Binary::Add, arena, offset as i64))
+        }
+        Home::Scratch(_) | Home::Nowhere => None,
+    };
+    let mut shared = Shared::default();
+    for work in &group.works {
+        for storage in work.nest.accesses().map(|(access, _)| arrays.storage(access.array)) {
+            if !shared.buffers.iter().any(|buffer| buffer.0 == storage) {
+                shared.buffers.extend(address(entry, storage).map(|address| (storage, address)));
+            }
+        }
+        for atom in arrays.atoms_of(&work.nest) {
+            if !shared.atoms.iter().any(|known| known.0 == atom) {
+                let home = address(entry, arrays.storage(arrays.atoms[&atom].2))
+                    .expect("an atom outlives its group");
+                shared.atoms.push((atom, entry.load(Type::INDEX, Address::new(home, 0))));
+            }
+        }
+    }
+
+    let band = Band { group, arrays, plan, private_bytes: plan.scratch_bytes[position] };
+    let scratch_bytes = if group.axes.is_empty() {
+        band.emit(entry, module, &shared)
+    } else {
+        let mut task = Builder::default();
+        let values = shared
+            .buffers
+            .iter_mut()
+            .map(|x| &mut x.1)
+            .chain(shared.atoms.iter_mut().map(|x| &mut x.1));
+        let arguments = values
+            .enumerate()
+            .map(|(at, value)| std::mem::replace(value, task.argument(at)))
+            .collect();
+        let scratch_bytes = band.emit(&mut task, module, &shared);
+        let bands = entry.index(group.axes.iter().map(|axis| axis.bands(arrays)).product());
+        entry.call(module.add(task.finish()), arguments, Some(bands));
+        scratch_bytes
+    };
+    if group.works.iter().any(|work| work.nest.has_checks()) {
+        let status = entry.context_field(offset_of!(Context, failure) + offset_of!(Failure, check));
+        let (status, zero) = (entry.load(Type::INDEX, status), entry.index(0));
+        let failed = entry.compare(Predicate::NotEqual, status, zero);
+        entry.effect(Op::ReturnIf(failed));
+    }
+    scratch_bytes
+}
+
+/// What all bands of a group are given.
+#[derive(Default)]
+struct Shared {
+    buffers: Vec<(StorageId, Value)>,
+    atoms: Vec<(Atom, Value)>,
+}
+
+struct Band<'a> {
+    group: &'a Group,
+    arrays: &'a Arrays,
+    plan: &'a Plan,
+    /// The scratch that the group's buffers take. The stages' workspace follows it.
+    private_bytes: usize,
+}
+
+impl Band<'_> {
+    /// Emits one band, and gives the scratch that it needs.
+    fn emit(&self, builder: &mut Builder, module: &Module, shared: &Shared) -> usize {
+        let (group, arrays, scope) = (self.group, self.arrays, Scope::new(module));
+        for &(atom, value) in &shared.atoms {
+            let size = Size::from(atom);
+            scope.define(
+                atom,
+                value,
+                Range { least: size.least(arrays), greatest: size.greatest(arrays), choices: None },
+            );
+        }
+        let [task, scratch] =
+            [offset_of!(Context, task), offset_of!(Context, scratch)].map(|offset| {
+                let field = builder.context_field(offset);
+                builder.load(Type::INDEX, field)
+            });
+        let side = |axis: &crate::schedule::BandAxis| Side {
+            fixed_count: Some(axis.bands(arrays)),
+            ..Side::new(0, &axis.extent, axis.rows)
+        };
+        let pieces = Grid(group.axes.iter().map(side).collect()).cell(builder, &scope, task);
+
+        let mut pointers = FxHashMap::default();
+        let effects = || group.works.iter().flat_map(|work| arrays.effects(work));
+        for (access, _) in group.works.iter().flat_map(|work| work.nest.accesses()) {
+            let (storage, dtype) = (arrays.storage(access.array), arrays[access.array].dtype);
+            pointers.entry(access.array).or_insert_with(|| {
+                let (value, is_shared) = match self.plan.homes[storage.0] {
+                    Home::Scratch(offset) => {
+                        (builder.binary_with(Binary::Add, scratch, offset as i64), false)
+                    }
+                    _ => (
+                        shared.buffers.iter().find(|x| x.0 == storage).expect("it is passed in").1,
+                        true,
+                    ),
+                };
+                let is_large = is_shared && arrays.storages[storage.0].bytes >= STREAMED_BYTES;
+                let streams =
+                    is_large && effects().all(|(other, writes)| other != storage || writes);
+                scope.add_pointer(value, Memory { dtype, buffer: storage.0, streams })
+            });
+        }
+
+        let workspace = builder.binary_with(Binary::Add, scratch, self.private_bytes as i64);
+        let call = |(position, work): (usize, &crate::schedule::Work)| {
+            let mut nest = work.nest.translated(&mut Placement {
+                band: self,
+                position,
+                pieces: &pieces,
+                pointers: &pointers,
+            });
+            for (axis, piece) in group.axes.iter().zip(&pieces) {
+                nest.extents[axis.iterators[position]] = piece.extent.clone();
+            }
+            stage::call(builder, &scope, &nest, workspace)
+        };
+        self.private_bytes + group.works.iter().enumerate().map(call).max().unwrap_or(0)
+    }
+}
+
+/// Moves the nest at `position` to its band, and applies its arrays' layouts.
+struct Placement<'a> {
+    band: &'a Band<'a>,
+    position: usize,
+    pieces: &'a [Piece],
+    pointers: &'a FxHashMap<crate::nest::ArrayId, crate::nest::ArrayId>,
+}
+
+impl Translation for Placement<'_> {
+    fn iterator(&mut self, iterator: usize) -> Affine {
+        Affine::variable(iterator)
+    }
+
+    fn index(&mut self, mut value: Affine) -> Affine {
+        for (axis, piece) in self.band.group.axes.iter().zip(self.pieces) {
+            value.offset =
+                &value.offset + value.coefficient(axis.iterators[self.position]) * &piece.origin;
+        }
+        value
+    }
+
+    fn access(&mut self, access: Access) -> Access {
+        let Band { group, arrays, plan, .. } = *self.band;
+        let mut index: Vec<_> = access.index.iter().map(|x| self.index(x.clone())).collect();
+        let mut shape = arrays[access.array].shape.clone();
+        if let Home::Scratch(_) = plan.homes[arrays.storage(access.array).0] {
+            // Along the axes that are cut down to one band, indices count from the band's first row.
+            let whole =
+                std::mem::replace(&mut shape, band_shape(group, self.position, &access, arrays));
+            (0..shape.len())
+                .filter(|&x| shape[x] != whole[x])
+                .for_each(|x| index[x] = access.index[x].clone());
+        }
+        if let Some((_, axes)) = group.partials.iter().find(|partial| partial.0 == access.array) {
+            index
+                .iter_mut()
+                .zip(axes)
+                .for_each(|(x, &axis)| *x = Affine::constant(&self.pieces[axis].number));
+        }
+        Access {
+            array: self.pointers[&access.array],
+            index: vec![Lmad::dense(&shape).address(&index)],
+        }
+    }
+}

@@ -1,0 +1,336 @@
+//! How a stage is laid on the machine: which iterator fills the vector lanes, and in what order the
+//! others loop.
+
+use super::scope::{Scope, round_down};
+use crate::nest::{
+    Access, Body, Expression, Form, Nest, Operator, Term, iterators_of, loaded_terms,
+};
+use raddle_base::Size;
+use raddle_graph::Axes;
+use raddle_kernel::arithmetic::{lane, lanes_bytes, stored};
+use raddle_kernel::{Binary, Builder, Memory, Predicate, Value, Values};
+use smallvec::SmallVec;
+
+pub struct Kernel<'a> {
+    pub scope: &'a Scope<'a>,
+    pub nest: &'a Nest,
+    /// The iterators that each term varies with.
+    pub dependencies: Vec<Axes>,
+    /// The iterator whose consecutive points fill a vector.
+    pub vector: Option<usize>,
+    pub lanes: u8,
+}
+
+/// The point in the first lane.
+#[derive(Clone, Default)]
+pub struct Point {
+    /// For each iterator, a value and a constant to add to it.
+    pub positions: SmallVec<[(Option<Value>, i64); 8]>,
+    /// How many lanes are in use, if not all.
+    pub count: Option<Value>,
+}
+
+impl Point {
+    pub fn at(&self, iterator: usize, position: Value) -> Point {
+        let mut point = self.clone();
+        point.positions[iterator] = (Some(position), 0);
+        point
+    }
+
+    pub fn moved(&self, iterator: usize, by: i64) -> Point {
+        let mut point = self.clone();
+        point.positions[iterator].1 += by;
+        point
+    }
+}
+
+/// A range of one iterator.
+#[derive(Clone)]
+pub struct Span {
+    pub iterator: usize,
+    pub start: Size,
+    pub extent: Size,
+}
+
+/// Emits the body of a loop at some points, from the carried values to the next ones.
+pub type Step<'s, At> = &'s mut dyn FnMut(&mut Builder, &At, &[Value]) -> Values;
+
+fn widest_lane(body: &Body, is_vector: impl Fn(usize) -> bool) -> usize {
+    let width = |(expression, dtype): &(Expression, _)| match expression {
+        Expression::Apply(op, operands) => lanes_bytes(*op, &body.dtypes(operands)),
+        _ => lane(*dtype).bytes(),
+    };
+    (0..body.0.len())
+        .filter(|&term| is_vector(term))
+        .map(|term| width(&body.0[term]))
+        .max()
+        .unwrap_or(4)
+}
+
+impl<'a> Kernel<'a> {
+    pub fn new(scope: &'a Scope<'a>, nest: &'a Nest, vector: Option<usize>) -> Kernel<'a> {
+        let dependencies = nest.body.dependencies();
+        let lanes = vector.map_or(1, |vector| {
+            let outputs = nest.outputs().map(|output| lane(nest.body.dtype(output.value)).bytes());
+            let operators = nest.reductions.iter().map(|reduction| match &reduction.operator {
+                Operator::Custom { body, .. } => widest_lane(body, |_| true),
+                _ => 4,
+            });
+            let body = widest_lane(&nest.body, |term| dependencies[term].contains(vector));
+            scope.target().vector_bytes / outputs.chain(operators).fold(body, usize::max)
+        });
+        Kernel { scope, nest, dependencies, vector, lanes: lanes as u8 }
+    }
+
+    /// The kernel with the cheapest choice of vector iterator, or of none.
+    pub fn vectorised(scope: &'a Scope<'a>, nest: &'a Nest) -> Kernel<'a> {
+        let choices = (0..nest.extents.len()).rev().map(Some).chain([None]);
+        let kernels =
+            choices.map(|vector| Kernel::new(scope, nest, vector)).filter(Kernel::is_legal);
+        let priced = kernels.map(|kernel| (kernel.cost(), kernel));
+        priced.min_by(|first, second| first.0.total_cmp(&second.0)).expect("scalar code is legal").1
+    }
+
+    /// Whether the lanes of a vector never write the same cell or need each other's results.
+    fn is_legal(&self) -> bool {
+        let Some(vector) = self.vector.filter(|&vector| self.nest.serial.contains(vector)) else {
+            return true;
+        };
+        let is_spread = |target: &Access| {
+            !self.is_gathered(target)
+                && target.index[0].coefficient(vector).known().is_some_and(|x| x != 0)
+        };
+        self.nest.form == Form::Plain
+            && self.nest.stores.iter().all(|store| is_spread(&store.target))
+    }
+
+    pub fn greatest(&self, iterator: usize) -> i64 {
+        self.nest.extents[iterator].greatest(self.scope).max(0)
+    }
+
+    pub fn is_vector(&self, term: Term) -> bool {
+        self.vector.is_some_and(|vector| self.dependencies[term.0].contains(vector))
+    }
+
+    /// Whether `access` has a loaded index that differs from lane to lane.
+    pub fn is_gathered(&self, access: &Access) -> bool {
+        loaded_terms(&access.index).any(|term| self.is_vector(term))
+    }
+
+    /// The distance in elements from lane to lane, if it is fixed and known.
+    pub fn stride(&self, access: &Access) -> Option<i64> {
+        let stride =
+            self.vector.map_or(Some(0), |vector| access.index[0].coefficient(vector).known());
+        stride.filter(|_| !self.is_gathered(access))
+    }
+
+    /// Whether some output shares a buffer with `access`.
+    pub fn is_written(&self, access: &Access) -> bool {
+        let buffer = |access: &Access| self.scope.pointer(access.array).1.buffer;
+        self.nest.outputs().any(|output| buffer(&output.target) == buffer(access))
+    }
+
+    /// Whether whole vectors stored to `target` are aligned and should bypass the caches.
+    pub fn streams(&self, target: &Access) -> bool {
+        let (memory, lanes) =
+            (self.scope.pointer(target.array).1, Size::from(i64::from(self.lanes)));
+        let address = &target.index[0];
+        let others =
+            address.terms().iter().filter(|term| Some(term.0) != self.vector).map(|term| &term.1);
+        memory.streams
+            && memory.dtype.bytes() * usize::from(self.lanes) == self.scope.target().vector_bytes
+            && self.stride(target) == Some(1)
+            && others.chain([&address.offset]).all(|size| size.divide_exactly(&lanes).is_some())
+    }
+
+    /// Whether `iterator` can be covered by whole vectors alone. The last may overlap the one before
+    /// if doing a point twice does no harm.
+    pub fn has_whole_vectors(&self, iterator: usize) -> bool {
+        let (extent, lanes) = (&self.nest.extents[iterator], i64::from(self.lanes));
+        self.scope.remainders(extent, lanes)[..] == [0]
+            || extent.least(self.scope) >= lanes
+                && !self.nest.loads().any(|load| self.is_written(load))
+    }
+
+    /// An iterator along which loads that are scattered across the lanes are contiguous, so that a
+    /// square of them can be loaded as rows and transposed.
+    pub fn transposed(&self) -> Option<usize> {
+        let vector = self
+            .vector
+            .filter(|_| self.nest.reductions.is_empty() && self.nest.serial.is_empty())?;
+        let is_useful = |&iterator: &usize| {
+            self.nest.loads().any(|load| self.transposes(load, iterator))
+                && self.has_whole_vectors(iterator)
+        };
+        (0..self.nest.extents.len()).find(is_useful).filter(|_| self.has_whole_vectors(vector))
+    }
+
+    pub fn transposes(&self, load: &Access, along: usize) -> bool {
+        !matches!(self.stride(load), Some(-1..=1))
+            && load.index[0].coefficient(along) == 1
+            && loaded_terms(&load.index).next().is_none()
+    }
+
+    /// The instructions of the arithmetic on one vector.
+    pub fn arithmetic(&self) -> u32 {
+        let terms = (0..self.nest.body.0.len()).map(Term);
+        terms
+            .filter(|&term| self.vector.is_none() || self.is_vector(term))
+            .map(|x| self.nest.body.cost(x))
+            .sum()
+    }
+
+    /// Roughly the instructions that the whole stage runs.
+    fn cost(&self) -> f64 {
+        let (nest, lanes, transposed) = (self.nest, f64::from(self.lanes), self.transposed());
+        let access = |access: &Access, writes: bool| {
+            let is_narrow = stored(self.scope.pointer(access.array).1.dtype).1 != Memory::Lane;
+            match self.stride(access) {
+                Some(0 | 1) => 1.0 + f64::from(u8::from(is_narrow && writes)),
+                Some(-1) => 2.0,
+                Some(2) if !writes => 4.0,
+                _ if !writes && transposed.is_some_and(|along| self.transposes(access, along)) => {
+                    5.0
+                }
+                _ => lanes * if writes { 3.0 } else { 2.0 },
+            }
+        };
+        // Sizes that are unknown are taken to be moderate, so that none outweighs the rest.
+        let extent = |x: usize| {
+            self.greatest(x)
+                .clamp(1, if nest.extents[x].known().is_some() { i64::MAX } else { 4096 })
+                as f64
+        };
+        let steps =
+            |x: usize| if Some(x) == self.vector { (extent(x) / lanes).ceil() } else { extent(x) };
+        let loads: f64 = nest.loads().map(|load| access(load, false)).sum();
+        let stores: f64 = nest.stores.iter().map(|store| access(&store.target, true)).sum();
+        let outputs = nest.outputs().skip(nest.stores.len());
+        let is_horizontal = self.vector.is_some_and(|vector| nest.reduced.contains(vector));
+        let finish: f64 = outputs
+            .clone()
+            .map(|x| if is_horizontal { 8.0 } else { access(&x.target, true) })
+            .sum();
+        let each = 1.0 + f64::from(self.arithmetic()) + loads + stores + outputs.count() as f64;
+        let (points, results) = (
+            (0..nest.extents.len()).map(steps),
+            nest.reduced.others(nest.extents.len()).map(steps),
+        );
+        let points: f64 = points.product();
+        let tails =
+            self.vector.filter(|&x| extent(x) % lanes != 0.0).map_or(0.0, |x| points / steps(x));
+        let finishes = if nest.form == Form::Scan { points } else { results.product() };
+        points * each + tails * (loads + stores) + finishes * finish
+    }
+
+    /// `iterators` from the outermost loop to the innermost: those with the longest strides first.
+    pub fn loop_order(&self, iterators: impl Iterator<Item = usize>) -> Vec<usize> {
+        let weight = |iterator: usize| -> f64 {
+            let weight = |(access, writes): (&Access, bool)| {
+                let stride =
+                    access.index[0].coefficient(iterator).greatest(self.scope).unsigned_abs();
+                let is_loaded = stride == 0
+                    && iterators_of(&access.index, &self.dependencies).contains(iterator);
+                (if is_loaded { 1e6 } else { stride as f64 }).ln_1p()
+                    * if writes { 1.5 } else { 1.0 }
+            };
+            self.nest.accesses().map(weight).sum()
+        };
+        let given: Vec<_> = iterators.collect();
+        let mut weighed: Vec<_> =
+            given.iter().map(|&iterator| (weight(iterator), iterator)).collect();
+        weighed.sort_by(|first, second| second.0.total_cmp(&first.0));
+        let mut serial = given.into_iter().filter(|&iterator| self.nest.serial.contains(iterator));
+        let keep_serial_order =
+            |(_, x)| if self.nest.serial.contains(x) { serial.next().unwrap_or(x) } else { x };
+        weighed.into_iter().map(keep_serial_order).collect()
+    }
+
+    pub fn origin(&self) -> Point {
+        Point { positions: SmallVec::from_elem((None, 0), self.nest.extents.len()), count: None }
+    }
+
+    pub fn whole(&self, iterator: usize) -> Span {
+        Span { iterator, start: Size::ZERO, extent: self.nest.extents[iterator].clone() }
+    }
+
+    /// Runs `step` at each point of `spans`, the first of which is the outermost loop.
+    pub fn loops(
+        &self,
+        builder: &mut Builder,
+        spans: &[Span],
+        point: &Point,
+        carried: &[Value],
+        step: Step<Point>,
+    ) -> Values {
+        let Some((span, inner)) = spans.split_first() else { return step(builder, point, carried) };
+        let (start, end) = (
+            self.scope.value(builder, &span.start),
+            self.scope.value(builder, &(&span.start + &span.extent)),
+        );
+        builder.for_loop((start, end, 1), carried, |builder, position, carried| {
+            self.loops(builder, inner, &point.at(span.iterator, position), carried, step)
+        })
+    }
+
+    /// Runs `step` along a span of the vector iterator: on `width` vectors at a time while they last,
+    /// then on the whole vectors that are left, then on the lanes that are left.
+    pub fn sweep(
+        &self,
+        builder: &mut Builder,
+        span: &Span,
+        width: i64,
+        point: &Point,
+        carried: &[Value],
+        step: Step<[Point]>,
+    ) -> Values {
+        let (scope, lanes) = (self.scope, i64::from(self.lanes));
+        let vectors = |position: Value, count: i64| -> SmallVec<[Point; 1]> {
+            (0..count)
+                .map(|vector| {
+                    point.at(span.iterator, position).moved(span.iterator, vector * lanes)
+                })
+                .collect()
+        };
+        let (start, extent) =
+            (scope.value(builder, &span.start), scope.value(builder, &span.extent));
+        let [wide_end, whole_end, end] = [width * lanes, lanes, 1].map(|unit| {
+            let covered = round_down(builder, extent, unit);
+            builder.add(start, covered)
+        });
+        let mut carried: Values = carried.into();
+        if span.extent.greatest(scope) >= width * lanes {
+            carried = builder.for_loop(
+                (start, wide_end, (width * lanes) as i32),
+                &carried,
+                |builder, position, carried| step(builder, &vectors(position, width), carried),
+            );
+        }
+        let left = scope.remainders(&span.extent, width * lanes);
+        match left[..] {
+            [left] if left >= lanes => {
+                carried = step(builder, &vectors(wide_end, left / lanes), &carried)
+            }
+            [.., most] if most >= lanes => {
+                carried = builder.for_loop(
+                    (wide_end, whole_end, lanes as i32),
+                    &carried,
+                    |builder, position, carried| step(builder, &vectors(position, 1), carried),
+                );
+            }
+            _ => {}
+        }
+        let left = scope.remainders(&span.extent, lanes);
+        let count = match left[..] {
+            [] | [0] => return carried,
+            [count] | [0, count] => builder.index(count),
+            _ => builder.binary(Binary::Subtract, end, whole_end),
+        };
+        let last = [Point { count: Some(count), ..point.at(span.iterator, whole_end) }];
+        if left[0] != 0 {
+            return step(builder, &last, &carried);
+        }
+        let has_tail = builder.compare(Predicate::Less, whole_end, end);
+        builder.when(has_tail, &carried, |builder| step(builder, &last, &carried))
+    }
+}

@@ -1,0 +1,69 @@
+//! A planned schedule to kernel IR.
+//!
+//! The entry runs the groups in order. A group with bands is a parallel call of a function that works
+//! out its band and calls a [`stage`] for each nest; a group without calls its stages directly.
+
+mod access;
+mod accumulate;
+mod evaluate;
+mod grid;
+mod group;
+mod kernel;
+mod map;
+mod microkernel;
+mod reduce;
+mod scope;
+mod sort;
+mod stage;
+mod tile;
+
+use crate::plan::Plan;
+use crate::schedule::Schedule;
+use raddle_kernel::{ALIGNMENT, Builder, Function, FunctionId, Program, Target};
+use rustc_hash::FxHashMap;
+use std::cell::RefCell;
+
+/// The functions emitted so far.
+pub struct Module {
+    target: Target,
+    functions: RefCell<FxHashMap<Function, FunctionId>>,
+    stages: RefCell<FxHashMap<stage::Stage, (FunctionId, usize)>>,
+}
+
+impl Module {
+    /// Adds a function, unless there is an equal one.
+    fn add(&self, function: Function) -> FunctionId {
+        let mut functions = self.functions.borrow_mut();
+        let next = FunctionId(functions.len() as u32);
+        *functions.entry(function).or_insert(next)
+    }
+}
+
+pub fn emit(schedule: &Schedule, plan: &Plan, target: &Target) -> Program {
+    let module =
+        Module { target: *target, functions: RefCell::default(), stages: RefCell::default() };
+    let mut entry = Builder::default();
+    let scratch =
+        (0..schedule.groups.len()).map(|x| group::emit(&mut entry, &module, schedule, plan, x));
+    let scratch_bytes = scratch.max().unwrap_or(0).next_multiple_of(ALIGNMENT);
+    let mut functions: Vec<_> = module.functions.into_inner().into_iter().collect();
+    functions.sort_unstable_by_key(|(_, id)| id.0);
+    let arrays = &schedule.arrays;
+    Program {
+        functions: functions
+            .into_iter()
+            .map(|(function, _)| function)
+            .chain([entry.finish()])
+            .collect(),
+        inputs: plan.inputs.clone(),
+        results: plan.results.clone(),
+        arena_bytes: plan.arena_bytes,
+        scratch_bytes,
+        checks: schedule.checks.clone(),
+        padded_results: arrays
+            .results
+            .iter()
+            .flat_map(|&x| &arrays[x].shape)
+            .any(|x| x.known().is_none()),
+    }
+}

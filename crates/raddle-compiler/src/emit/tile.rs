@@ -1,0 +1,429 @@
+//! Tiled contractions: the loops around the [`microkernel`], and the packing of its operands.
+//!
+//! A block of the right operand stays in L2 while a few rows of the left one, in L1, sweep across it.
+//! An operand is packed if it is computed, or if it lies badly for that; packing is an ordinary stage,
+//! so it reads through whatever was inlined and transposes as any other does.
+
+use super::grid::{Grid, Piece, Side};
+use super::kernel::Kernel;
+use super::microkernel::{self, Arguments, Lanes, Matrix, TileShape};
+use super::scope::{Memory, Range, Scope, round_down};
+use super::stage::{self, Workspace};
+use crate::nest::{Access, Expression, Nest, Operator, Store, Term, loaded_terms};
+use crate::schedule::Tiling;
+use raddle_base::{Affine, Size};
+use raddle_kernel::{Binary, Builder, Predicate, Value, Values};
+
+/// The steps of the reduction in one block: a few rows of that length fit in L1.
+const BLOCK_STEPS: i64 = 256;
+const LONGEST_WHOLE: i64 = 384;
+/// The bytes of the right operand in one block.
+const BLOCK_BYTES: i64 = 256 << 10;
+/// The tiles' worth of rows of the left operand that are packed at once.
+const PACKED_TILES: i64 = 8;
+const CACHE_LINE: i64 = 64;
+
+struct Tiler<'a> {
+    scope: &'a Scope<'a>,
+    nest: &'a Nest,
+    tiling: Tiling,
+    shape: TileShape,
+    element_bytes: i64,
+    /// The blocks of the reduced iterators, and the most steps in one.
+    blocks: Grid,
+    steps: i64,
+}
+
+/// The range of each iterator in the block at hand.
+type Block = Vec<(Size, Size)>;
+
+fn narrowed(block: &Block, pieces: &[Piece]) -> Block {
+    let mut block = block.clone();
+    pieces.iter().for_each(|x| block[x.iterator] = (x.origin.clone(), x.extent.clone()));
+    block
+}
+
+pub fn emit(
+    builder: &mut Builder,
+    scope: &Scope,
+    nest: &Nest,
+    tiling: Tiling,
+    workspace: &Workspace,
+) {
+    let tiler = Tiler::new(scope, nest, tiling);
+    let Tiling { row, column, left, right, varying } = tiling;
+    let (bytes, width, height) = (tiler.element_bytes, tiler.width(), tiler.shape.rows);
+    let greatest = |iterator: usize| nest.extents[iterator].greatest(scope);
+    let block_tiles = (BLOCK_BYTES / (tiler.steps * width * bytes)).max(1);
+    let columns =
+        Grid::chunks(scope, &[(column, &nest.extents[column], width)], block_tiles, block_tiles).0;
+    let tiles = columns[0].step / width;
+
+    // The iterators that the right operand varies with go outside its packing, and the rest inside.
+    let others = nest.reduced.others(nest.extents.len()).filter(|&x| x != row && x != column);
+    let (outer, inner): (Vec<_>, Vec<_>) = others
+        .map(|x| Side::new(x, &nest.extents[x], 1))
+        .partition(|x| varying[1].contains(x.iterator));
+    let rows =
+        inner.iter().map(|side| greatest(side.iterator)).fold(greatest(row), i64::saturating_mul);
+    let spans_pages = |stride: &Size| {
+        stride.known().is_none_or(|stride| stride.abs() * bytes * tiler.steps > BLOCK_BYTES / 2)
+    };
+    let direct_right = tiler.direct(right).filter(|(load, along)| {
+        load.index[0].coefficient(column) == 1 && (rows <= 4 * height || !spans_pages(along))
+    });
+    let direct_left = tiler.direct(left).filter(|(_, along)| {
+        tiles < 3 || along.known().is_some_and(|stride| stride.abs() * bytes < 4 * CACHE_LINE)
+    });
+    let mut reserve = |elements: i64| {
+        let memory = Memory { dtype: nest.body.dtype(left), buffer: usize::MAX, streams: false };
+        scope.add_pointer(workspace.reserve(builder, (elements * bytes) as usize), memory)
+    };
+    // A line of padding keeps the rows and the tiles of a packed block in different cache sets.
+    let padded = |elements: i64| elements + CACHE_LINE / bytes;
+    let packed_right = direct_right.is_none().then(|| reserve(tiles * padded(tiler.steps * width)));
+    let packed_rows = greatest(row).min(PACKED_TILES * height);
+    let packed_left = direct_left.is_none().then(|| reserve(packed_rows * padded(tiler.steps)));
+    let row_blocks = Side::new(
+        row,
+        &nest.extents[row],
+        if packed_left.is_some() { packed_rows } else { greatest(row) },
+    );
+
+    let whole: Block = nest.extents.iter().map(|extent| (Size::ZERO, extent.clone())).collect();
+    Grid([outer, columns].concat()).for_each(builder, scope, |builder, _, pieces| {
+        let block = narrowed(&whole, pieces);
+        tiler.blocks.for_each(builder, scope, |builder, continues, pieces| {
+            let block = narrowed(&block, pieces);
+            let right = match (packed_right, &direct_right) {
+                (Some(array), _) => {
+                    tiler.pack_right(builder, &block, array, padded(tiler.steps * width))
+                }
+                (None, direct) => tiler.in_place(builder, &block, direct, Size::from(width)),
+            };
+            Grid([inner, vec![row_blocks]].concat()).for_each(
+                builder,
+                scope,
+                |builder, _, pieces| {
+                    let block = narrowed(&block, pieces);
+                    let left = match (packed_left, &direct_left) {
+                        (Some(array), _) => tiler.pack_left(
+                            builder,
+                            &block,
+                            array,
+                            packed_rows,
+                            padded(tiler.steps),
+                        ),
+                        (None, direct) => {
+                            let across = direct
+                                .as_ref()
+                                .map_or(Size::ZERO, |x| x.0.index[0].coefficient(row));
+                            tiler.in_place(builder, &block, direct, across)
+                        }
+                    };
+                    let target = &nest.reductions[0].outputs[0].target;
+                    let output = tiler.in_place(
+                        builder,
+                        &block,
+                        &Some((target, Size::ZERO)),
+                        target.index[0].coefficient(row),
+                    );
+                    let steps = scope
+                        .value(builder, &Size::product(nest.reduced.iter().map(|x| &block[x].1)));
+                    let (tiles, lanes) = (builder.index(1), builder.index(0));
+                    tiler.rows(
+                        builder,
+                        &block,
+                        Arguments { left, right, output, steps, tiles, continues, lanes },
+                    );
+                },
+            );
+        });
+    });
+}
+
+impl<'a> Tiler<'a> {
+    fn new(scope: &'a Scope<'a>, nest: &'a Nest, tiling: Tiling) -> Tiler<'a> {
+        let (reduction, target) = (&nest.reductions[0], scope.target());
+        let greatest = |iterator: usize| nest.extents[iterator].greatest(scope);
+        let lanes = i64::from(Kernel::new(scope, nest, Some(tiling.column)).lanes);
+        let is_plain_product = reduction.operator == Operator::SumOfProducts
+            && matches!(nest.body.expression(reduction.outputs[0].value), Expression::Apply(_, x) if x.contains(&tiling.left) && x.contains(&tiling.right));
+        // The registers hold the tile, a row of the right operand and one element of the left, and any
+        // other operation needs a few to work in.
+        let registers = target.vector_registers as i64 - if is_plain_product { 1 } else { 4 };
+        let most_vectors = (greatest(tiling.column) + lanes - 1) / lanes;
+        let shape = |vectors: i64| TileShape {
+            rows: (registers / vectors - 1).min(greatest(tiling.row)).min(9),
+            vectors,
+            lanes: lanes as u8,
+            last_vector: Lanes::All,
+        };
+        // Two vectors are the fewest that keep the loads below the arithmetic; few rows leave room for more.
+        let widest =
+            (2..=4).rfind(|&vectors| shape(vectors).rows == greatest(tiling.row)).unwrap_or(2);
+
+        let stride = |term: Term, iterator| match nest.body.expression(term) {
+            Expression::Load(load) => {
+                load.index[0].coefficient(iterator).greatest(scope).unsigned_abs()
+            }
+            _ => 0,
+        };
+        let mut sides: Vec<_> = nest.reduced.iter().map(|x| (x, &nest.extents[x], 1)).collect();
+        sides.sort_by_key(|side| {
+            std::cmp::Reverse((stride(tiling.left, side.0), stride(tiling.right, side.0)))
+        });
+        let blocks = Grid::chunks(scope, &sides, LONGEST_WHOLE, BLOCK_STEPS);
+        let steps = blocks.0.iter().map(|side| side.step).product();
+        let element_bytes = nest.body.dtype(tiling.left).bytes() as i64;
+        Tiler {
+            scope,
+            nest,
+            tiling,
+            shape: shape(widest.min(most_vectors)),
+            element_bytes,
+            blocks,
+            steps,
+        }
+    }
+
+    /// The columns of a tile.
+    fn width(&self) -> i64 {
+        self.shape.vectors * i64::from(self.shape.lanes)
+    }
+
+    /// The load that `operand` is and its stride from step to step, if the steps of a block are evenly spaced.
+    fn direct(&self, operand: Term) -> Option<(&'a Access, Size)> {
+        let Expression::Load(load) = self.nest.body.expression(operand) else { return None };
+        let moving: Vec<_> = self.blocks.0.iter().filter(|side| side.step > 1).collect();
+        let stride = |side: &Side| load.index[0].coefficient(side.iterator);
+        let is_even =
+            moving.windows(2).all(|pair| stride(pair[0]) == stride(pair[1]) * &pair[1].extent);
+        (is_even && loaded_terms(&load.index).next().is_none())
+            .then(|| (load, moving.last().map_or(Size::ZERO, |side| stride(side))))
+    }
+
+    fn matrix(&self, builder: &mut Builder, start: Value, across: Size, along: Size) -> Matrix {
+        let [across, along] =
+            [across, along].map(|stride| self.scope.value(builder, &(stride * self.element_bytes)));
+        Matrix { start, across, along }
+    }
+
+    fn in_place(
+        &self,
+        builder: &mut Builder,
+        block: &Block,
+        direct: &Option<(&Access, Size)>,
+        across: Size,
+    ) -> Matrix {
+        let (access, along) = direct.as_ref().expect("an operand is packed or direct");
+        let first = access.index[0].substitute(|iterator| Affine::constant(&block[iterator].0));
+        let start = self.scope.advance(builder, access.array, &first.offset);
+        self.matrix(builder, start, across, along.clone())
+    }
+
+    /// Computes `operand` over the block's steps, `along` apart in `array`, and over `extents`, which
+    /// have the given strides there and stand for `position` of the iterator `own`.
+    fn pack(
+        &self,
+        builder: &mut Builder,
+        block: &Block,
+        (operand, own, position): (Term, usize, Affine),
+        extents: &[(Size, i64)],
+        (mut target, mut along): (Access, Size),
+    ) {
+        let mut iterators: Vec<_> =
+            block.iter().map(|(origin, _)| Affine::constant(origin)).collect();
+        iterators[own] = position.plus_scaled(&iterators[own], &Size::ONE);
+        let mut nest = Nest::default();
+        let mut add = |extent: &Size, stride: Size| {
+            target.index[0] = target.index[0].clone().plus_term(nest.extents.len(), stride);
+            nest.extents.push(extent.clone());
+            nest.extents.len() - 1
+        };
+        for (extent, stride) in extents {
+            add(extent, Size::from(*stride));
+        }
+        for side in self.blocks.0.iter().rev() {
+            let (origin, extent) = &block[side.iterator];
+            iterators[side.iterator] =
+                Affine::constant(origin).plus_term(add(extent, along.clone()), 1);
+            along = along * extent;
+        }
+        let unplaced =
+            Store { target: Access { array: target.array, index: Vec::new() }, value: operand };
+        nest.append(
+            &Nest { body: self.nest.body.clone(), stores: vec![unplaced], ..Nest::default() },
+            &mut &iterators[..],
+        );
+        nest.stores[0].target = target;
+        let no_workspace = builder.index(0);
+        stage::call(builder, self.scope, &nest, no_workspace);
+    }
+
+    /// Packs the block of the right operand tile by tile, `across` elements apart.
+    fn pack_right(
+        &self,
+        builder: &mut Builder,
+        block: &Block,
+        array: crate::nest::ArrayId,
+        across: i64,
+    ) -> Matrix {
+        let (scope, width, column) = (self.scope, self.width(), self.tiling.column);
+        let extent = &block[column].1;
+        let value = scope.value(builder, extent);
+        let whole = builder.binary_with(Binary::DivideUnsigned, value, width);
+        let whole = scope.variable(
+            builder,
+            whole,
+            Range {
+                least: extent.least(scope) / width,
+                greatest: extent.greatest(scope) / width,
+                choices: None,
+            },
+        );
+        let left = scope.value(builder, &(extent - &whole * width));
+        let choices = scope.remainders(extent, width);
+        let range = Range {
+            least: choices[0],
+            greatest: choices[choices.len() - 1],
+            choices: Some(choices),
+        };
+        let left = scope.variable(builder, left, range);
+        let at = |offset: Size| {
+            (Access { array, index: vec![Affine::constant(offset)] }, Size::from(width))
+        };
+        if whole != 0 {
+            let position = Affine::variable(1).plus_term(0, width);
+            self.pack(
+                builder,
+                block,
+                (self.tiling.right, column, position),
+                &[(whole.clone(), across), (width.into(), 1)],
+                at(Size::ZERO),
+            );
+        }
+        if left != 0 {
+            let position = Affine::constant(&whole * width).plus_term(0, 1);
+            self.pack(
+                builder,
+                block,
+                (self.tiling.right, column, position),
+                &[(left, 1)],
+                at(whole * across),
+            );
+        }
+        self.matrix(builder, scope.pointer(array).0, across.into(), width.into())
+    }
+
+    /// Packs rows of the left operand, in whichever order needs no transposing.
+    fn pack_left(
+        &self,
+        builder: &mut Builder,
+        block: &Block,
+        array: crate::nest::ArrayId,
+        rows: i64,
+        length: i64,
+    ) -> Matrix {
+        let Tiling { row, left, .. } = self.tiling;
+        let needed = self.nest.body.needed([left]);
+        let is_columnar = self.nest.body.0.iter().zip(needed).any(|((expression, _), needed)| {
+            needed && matches!(expression, Expression::Load(load) if load.index[0].coefficient(row) == 1)
+        });
+        let (across, along) = if is_columnar { (1, rows) } else { (length, 1) };
+        let target = (Access { array, index: vec![Affine::default()] }, Size::from(along));
+        self.pack(
+            builder,
+            block,
+            (left, row, Affine::variable(0)),
+            &[(block[row].1.clone(), across)],
+            target,
+        );
+        self.matrix(builder, self.scope.pointer(array).0, across.into(), along.into())
+    }
+
+    /// Runs the block's rows: whole tiles of them, then those that are left.
+    fn rows(&self, builder: &mut Builder, block: &Block, arguments: Arguments) {
+        let (extent, height) = (&block[self.tiling.row].1, self.shape.rows);
+        let (zero, end) = (builder.index(0), self.scope.value(builder, extent));
+        let whole_end = round_down(builder, end, height);
+        let from = |builder: &mut Builder, row: Value, rows: i64| {
+            let mut arguments = arguments;
+            for matrix in [&mut arguments.left, &mut arguments.output] {
+                let offset = builder.multiply(row, matrix.across);
+                matrix.start = builder.add(matrix.start, offset);
+            }
+            self.columns(
+                builder,
+                &block[self.tiling.column].1,
+                TileShape { rows, ..self.shape },
+                arguments,
+            );
+            Values::new()
+        };
+        builder.for_loop((zero, whole_end, height as i32), &[], |builder, row, _| {
+            from(builder, row, height)
+        });
+        let left = builder.subtract(end, whole_end);
+        for rows in self.scope.remainders(extent, height).into_iter().filter(|&rows| rows > 0) {
+            let number = builder.index(rows);
+            let applies = builder.compare(Predicate::Equal, left, number);
+            builder.when(applies, &[], |builder| from(builder, whole_end, rows));
+        }
+    }
+
+    /// Runs one row of tiles: the whole ones, then a narrower one.
+    fn columns(
+        &self,
+        builder: &mut Builder,
+        extent: &Size,
+        shape: TileShape,
+        arguments: Arguments,
+    ) {
+        let (scope, width, lanes) = (self.scope, self.width(), i64::from(shape.lanes));
+        let call = |builder: &mut Builder, shape, arguments: Arguments| {
+            builder.call(
+                microkernel::function(scope.module, self.nest, self.tiling, shape),
+                arguments.list(),
+                None,
+            );
+            Values::new()
+        };
+        let columns = scope.value(builder, extent);
+        let tiles = builder.binary_with(Binary::DivideUnsigned, columns, width);
+        if extent.greatest(scope) >= width {
+            call(builder, shape, Arguments { tiles, ..arguments });
+        }
+        let mut last = arguments;
+        let done = builder.binary_with(Binary::Multiply, tiles, width);
+        let offsets = [
+            builder.multiply(tiles, last.right.across),
+            builder.binary_with(Binary::Multiply, done, self.element_bytes),
+        ];
+        (last.right.start, last.output.start) =
+            (builder.add(last.right.start, offsets[0]), builder.add(last.output.start, offsets[1]));
+        let (left, remainders) = (builder.subtract(columns, done), scope.remainders(extent, width));
+        for vectors in 1..=shape.vectors {
+            let before = (vectors - 1) * lanes;
+            let counts: Vec<_> =
+                remainders.iter().map(|x| x - before).filter(|x| (1..=lanes).contains(x)).collect();
+            let last_vector = match counts[..] {
+                [] => continue,
+                [count] if count == lanes => Lanes::All,
+                [count] => Lanes::Fixed(count),
+                _ => Lanes::Given,
+            };
+            let count = builder.binary_with(Binary::Subtract, left, before);
+            let (beyond_first, limit) =
+                (builder.binary_with(Binary::Subtract, count, 1), builder.index(lanes));
+            let applies = builder.compare(Predicate::LessUnsigned, beyond_first, limit);
+            builder.when(applies, &[], |builder| {
+                call(
+                    builder,
+                    TileShape { vectors, last_vector, ..shape },
+                    Arguments { lanes: count, ..last },
+                )
+            });
+        }
+    }
+}

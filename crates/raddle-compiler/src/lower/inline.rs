@@ -1,0 +1,137 @@
+//! Decides which values are computed where they are used, and which are stored.
+//!
+//! Storing is not the last word: a stored value that only nests over the same space read is merged
+//! away again, and one that stays inside a band shrinks to scratch.
+
+use raddle_base::Size;
+use raddle_graph::{Graph, Node, Op, Value};
+use raddle_kernel::arithmetic;
+use smallvec::SmallVec;
+
+/// The most expressions in one inlined tree, which also bounds the depth of recursion over it.
+const LARGEST_TREE: u32 = 120;
+/// A reduction over this many cells or fewer is written out as scalar operations.
+const LONGEST_UNROLLED: i64 = 4;
+
+/// How a value's cells are read, looking through views.
+#[derive(Clone, Copy, Default)]
+struct Demand {
+    sites: u32,
+    /// Whether a site reads some cell more than once.
+    repeated: bool,
+    /// Whether a user needs it to lie in memory.
+    in_memory: bool,
+}
+
+/// What computing one cell takes, given the decisions about the operands.
+#[derive(Clone, Copy, Default)]
+struct Effort {
+    instructions: u32,
+    /// The arrays as large as the value itself that are read.
+    streams: u32,
+    expressions: u32,
+}
+
+const LOAD: Effort = Effort { instructions: 0, streams: 1, expressions: 1 };
+
+/// The number of cells that a small reduction combines, if `node` is one.
+pub fn unrolled_length(graph: &Graph, node: &Node) -> Option<i64> {
+    let Op::Reduce { axes, .. } = node.op else { return None };
+    let shape = &graph[node.operands[0]].kind.shape;
+    Size::product(axes.iter().map(|axis| &shape[axis])).known().filter(|&x| x <= LONGEST_UNROLLED)
+}
+
+fn count(graph: &Graph, value: Value) -> i64 {
+    graph[value].kind.count().greatest(graph)
+}
+
+fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
+    let mut demands = vec![Demand::default(); live.len()];
+    graph.body.results.iter().for_each(|result| demands[result.index()].in_memory = true);
+    for &value in graph.body.nodes.iter().rev().filter(|value| live[value.index()]) {
+        let (node, own) = (&graph[value], demands[value.index()]);
+        for (position, &operand) in node.operands.iter().enumerate() {
+            let demand = &mut demands[operand.index()];
+            let grows = count(graph, value) > count(graph, operand);
+            match &node.op {
+                Op::View { .. } => {
+                    demand.sites =
+                        demand.sites.saturating_add(own.sites + u32::from(own.in_memory));
+                    demand.repeated |= own.repeated || grows;
+                    continue;
+                }
+                Op::Scalar(_) if node.operands[..position].contains(&operand) => continue,
+                Op::Reshape(_) => demand.in_memory = true,
+                Op::Gather => demand.repeated |= position == 0 || grows,
+                Op::Scatter(_) if position > 1 => {
+                    demand.repeated |= count(graph, node.operands[1]) > count(graph, operand);
+                }
+                Op::Contract(labels) => {
+                    let (own, other) =
+                        [(&labels.left, &labels.right), (&labels.right, &labels.left)][position];
+                    let extents = other.iter().zip(&graph[node.operands[1 - position]].kind.shape);
+                    demand.repeated |=
+                        extents.into_iter().any(|(label, x)| *x != 1 && !own.contains(label));
+                }
+                _ => {}
+            }
+            demand.sites = demand.sites.saturating_add(1);
+        }
+    }
+    demands
+}
+
+/// For each value, whether it is stored. Parameters are.
+pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
+    let demands = demands(graph, live);
+    let (mut stored, mut efforts) = (vec![false; live.len()], vec![LOAD; live.len()]);
+    graph.body.parameters.iter().for_each(|parameter| stored[parameter.index()] = true);
+    for &value in graph.body.nodes.iter().filter(|value| live[value.index()]) {
+        let (node, demand) = (&graph[value], demands[value.index()]);
+        let inlined = effort(graph, value, &efforts).filter(|effort| {
+            let is_cheap = match (demand.repeated, effort.streams) {
+                // One cell is computed once, outside every loop.
+                _ if count(graph, value) == 1 => effort.instructions <= 12,
+                (true, streams) => streams <= 1 && effort.instructions <= 1,
+                (false, 0) => effort.instructions <= 12,
+                (false, streams) => streams == 1 && effort.instructions <= 4,
+            };
+            // A view is as cheap as its operand, whose own demand counted the view's.
+            let is_free = matches!(node.op, Op::View { .. } | Op::Fill { .. } | Op::Iota { .. });
+            let is_read_once = demand.sites <= 1 && !demand.repeated;
+            !demand.in_memory
+                && (is_free || effort.expressions <= LARGEST_TREE && (is_read_once || is_cheap))
+        });
+        stored[value.index()] = inlined.is_none();
+        efforts[value.index()] = inlined.unwrap_or(LOAD);
+    }
+    stored
+}
+
+/// The effort of computing a cell of `value` in place, if that can be done.
+fn effort(graph: &Graph, value: Value, efforts: &[Effort]) -> Option<Effort> {
+    let node = &graph[value];
+    let (instructions, copies) = match node.op {
+        Op::Fill { .. } | Op::View { .. } => (0, 1),
+        Op::Iota { .. } | Op::Gather => (2, 1),
+        Op::Check(_) => (3, 1),
+        Op::Scalar(op) => {
+            let dtypes: SmallVec<[_; 3]> =
+                node.operands.iter().map(|&x| graph[x].kind.dtype).collect();
+            (arithmetic::cost(op, &dtypes), 1)
+        }
+        _ => (2, unrolled_length(graph, node)?.max(1) as u32),
+    };
+    let mut total = Effort { instructions, streams: 0, expressions: 1 };
+    for (position, &operand) in node.operands.iter().enumerate() {
+        if !node.operands[..position].contains(&operand) {
+            let part = efforts[operand.index()];
+            total.instructions += part.instructions;
+            total.expressions += part.expressions;
+            total.streams += part.streams * u32::from(count(graph, operand) >= count(graph, value));
+        }
+    }
+    let [instructions, streams, expressions] =
+        [total.instructions, total.streams, total.expressions].map(|x| x * copies);
+    Some(Effort { instructions, streams, expressions })
+}

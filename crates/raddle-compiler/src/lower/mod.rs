@@ -1,0 +1,293 @@
+//! Graph to nests: each stored value gets one nest or a few, with the rest inlined into them.
+
+mod body;
+mod inline;
+mod updates;
+
+use crate::nest::{Access, ArrayId, Expression, Form, Operator, Reduction, Store, Term};
+use crate::schedule::{Arrays, Group, Schedule, Work};
+use body::NestWriter;
+use raddle_base::{Affine, Atom, BinaryOp, CheckMessage, Combiner, Comparison, DType, Scalar};
+use raddle_base::{ScalarOp, Shape, Size, UnaryOp};
+use raddle_graph::{Axes, Contraction, Graph, Op, Region, Value};
+use rustc_hash::FxHashMap;
+
+/// Lowers a simplified graph. `donated` says which of its first parameters may be overwritten.
+pub fn lower(graph: &Graph, donated: &[bool]) -> Schedule {
+    let live = graph.live();
+    let stored = inline::stored_values(graph, &live);
+    let mut lowering = Lowering {
+        graph,
+        uses: graph.use_counts(),
+        arrays: Arrays { inputs: graph.body.parameters.len(), ..Arrays::default() },
+        homes: vec![None; live.len()],
+        groups: Vec::new(),
+        checks: FxHashMap::default(),
+        requirement: None,
+        current: Value(0),
+    };
+    for (position, &parameter) in graph.body.parameters.iter().enumerate() {
+        lowering.homes[parameter.index()] = Some(lowering.allocate(parameter));
+        lowering.arrays.storages[position].writable = donated.get(position) == Some(&true);
+    }
+    for &value in graph.body.nodes.iter().filter(|x| live[x.index()] && stored[x.index()]) {
+        lowering.current = value;
+        lowering.homes[value.index()] = Some(lowering.node(value));
+    }
+    lowering.arrays.results = graph.body.results.iter().map(|&x| lowering.home(x)).collect();
+    let mut checks: Vec<_> = lowering.checks.into_iter().collect();
+    checks.sort_by_key(|(_, position)| *position);
+    let checks = checks.into_iter().map(|(message, _)| message).collect();
+    Schedule { arrays: lowering.arrays, groups: lowering.groups, checks }
+}
+
+struct Lowering<'g> {
+    graph: &'g Graph,
+    uses: Vec<u32>,
+    arrays: Arrays,
+    /// The array of each stored value that has been lowered. A fold's results follow its own.
+    homes: Vec<Option<ArrayId>>,
+    groups: Vec<Group>,
+    checks: FxHashMap<CheckMessage, usize>,
+    /// The result of the latest [`Op::Require`].
+    requirement: Option<ArrayId>,
+    /// The stored value being lowered.
+    current: Value,
+}
+
+impl Lowering<'_> {
+    fn allocate(&mut self, value: Value) -> ArrayId {
+        let kind = &self.graph[value].kind;
+        self.arrays.allocate(kind.dtype, &kind.shape)
+    }
+
+    fn home(&self, value: Value) -> ArrayId {
+        self.homes[value.index()].expect("the value is stored")
+    }
+
+    fn check(&mut self, message: &CheckMessage) -> usize {
+        let next = self.checks.len();
+        *self.checks.entry(message.clone()).or_insert(next)
+    }
+
+    fn push(&mut self, mut work: Work) {
+        if !work.guards.is_empty() {
+            work.guards.extend(self.requirement);
+        }
+        self.groups.push(Group::of(work));
+    }
+
+    /// Whether combining `x` is a sum of products that nothing else uses, so that they may fuse.
+    fn sums_products(&self, x: Value, combiner: Combiner) -> bool {
+        combiner == Combiner::Add
+            && self.graph[x].op == Op::Scalar(Combiner::Multiply.operation())
+            && self.graph[x].kind.dtype.is_float()
+            && self.uses[x.index()] == 1
+            && self.homes[x.index()].is_none()
+    }
+
+    /// Adds the nests that compute `value`, and gives its array.
+    fn node(&mut self, value: Value) -> ArrayId {
+        let node = &self.graph[value];
+        let array = match &node.op {
+            Op::Reshape(shape) => {
+                let storage = self.arrays.storage(self.home(node.operands[0]));
+                return self.arrays.alias(storage, node.kind.dtype, shape);
+            }
+            Op::Result { position, .. } => {
+                return ArrayId(self.home(node.operands[0]).0 + position);
+            }
+            _ => self.allocate(value),
+        };
+        match &node.op {
+            &Op::Concatenate { axis } => self.concatenate(value, array, axis),
+            Op::Update { index, add } => self.update(value, array, index, *add),
+            &Op::Scatter(combiner) => self.scatter(value, array, combiner),
+            &Op::Reduce { axes, combiner }
+                if inline::unrolled_length(self.graph, node).is_none() =>
+            {
+                let operator = match self.sums_products(node.operands[0], combiner) {
+                    true => Operator::SumOfProducts,
+                    false => Operator::Builtin(combiner),
+                };
+                self.reduce(value, array, axes, operator);
+            }
+            Op::Fold { axes, neutral, operator } => {
+                for other in &neutral[1..] {
+                    self.arrays.allocate(other.dtype(), &node.kind.shape);
+                }
+                let operator = self.operator(neutral, operator);
+                self.reduce(value, array, *axes, operator);
+            }
+            &Op::Scan { axis, combiner, reverse } => {
+                self.scan(value, array, (axis, reverse), combiner)
+            }
+            Op::Contract(labels) => self.contract(value, array, labels),
+            Op::ArgSort => self.sort(value, array),
+            _ => self.cell_by_cell(value, array),
+        }
+        array
+    }
+
+    fn cell_by_cell(&mut self, value: Value, array: ArrayId) {
+        let node = &self.graph[value];
+        let mut writer = NestWriter::new(self, &node.kind.shape);
+        let point = writer.point.clone();
+        let cell = writer.compute(value, &point);
+        writer.store(array, point, cell);
+        writer.finish(None);
+        let storage = self.arrays.storage(array);
+        self.arrays.storages[storage.0].pinned =
+            matches!(node.op, Op::Materialize | Op::Require(_));
+        match &node.op {
+            Op::Atom { lower, upper } => {
+                let atom = Atom { id: value.0, scope: self.graph.scope() };
+                self.arrays.atoms.insert(atom, (lower.clone(), upper.clone(), array));
+            }
+            Op::Require(_) => {
+                let work = &mut self.groups.last_mut().expect("a scalar has a nest").works[0];
+                work.guards.extend(self.requirement.replace(array));
+            }
+            _ => {}
+        }
+    }
+
+    fn operator(&mut self, neutral: &[Scalar], region: &Region) -> Operator {
+        let mut writer = NestWriter::new(self, &[]);
+        for (position, &parameter) in region.parameters.iter().enumerate() {
+            let dtype = neutral[position % neutral.len()].dtype();
+            let term = writer.nest.body.add(Expression::Operand(position), dtype);
+            writer.bind(parameter, term);
+        }
+        // A constant that the operator shares with the graph around it may be stored there.
+        let homes = vec![None; writer.lowering.homes.len()];
+        let homes = std::mem::replace(&mut writer.lowering.homes, homes);
+        let results = region.results.iter().map(|&result| writer.read(result, &[])).collect();
+        writer.lowering.homes = homes;
+        Operator::Custom { neutral: neutral.to_vec(), body: writer.nest.body, results }
+    }
+
+    /// Reduces each operand of `value` into the arrays from `first` on.
+    fn reduce(&mut self, value: Value, first: ArrayId, axes: Axes, operator: Operator) {
+        let operands = &self.graph[value].operands;
+        let space = &self.graph[operands[0]].kind.shape;
+        let mut writer = NestWriter::new(self, space);
+        let point = writer.point.clone();
+        let index: Vec<_> = axes.others(point.len()).map(|axis| point[axis].clone()).collect();
+        let output = |(array, &operand)| Store {
+            target: Access { array: ArrayId(array), index: index.clone() },
+            value: writer.read(operand, &point),
+        };
+        let outputs = (first.0..).zip(operands).map(output).collect();
+        writer.nest.reduced = writer.iterators(axes.iter());
+        writer.nest.reductions.push(Reduction { outputs, operator });
+        writer.credit(value);
+        writer.finish(None);
+    }
+
+    fn scan(
+        &mut self,
+        value: Value,
+        array: ArrayId,
+        (axis, reverse): (usize, bool),
+        combiner: Combiner,
+    ) {
+        let node = &self.graph[value];
+        let mut writer = NestWriter::new(self, &node.kind.shape);
+        let mut index = writer.point.clone();
+        if reverse {
+            index[axis] = Affine::constant(&node.kind.shape[axis] - 1)
+                .plus_scaled(&index[axis], &(-1).into());
+        }
+        let output =
+            Store { value: writer.read(node.operands[0], &index), target: Access { array, index } };
+        writer
+            .nest
+            .reductions
+            .push(Reduction { outputs: [output].into(), operator: Operator::Builtin(combiner) });
+        writer.nest.reduced = writer.iterators([axis]);
+        (writer.nest.serial, writer.nest.form) = (writer.nest.reduced, Form::Scan);
+        writer.credit(value);
+        writer.finish(None);
+    }
+
+    fn contract(&mut self, value: Value, array: ArrayId, labels: &Contraction) {
+        let node = &self.graph[value];
+        let (mut order, mut space) = (labels.result.to_vec(), node.kind.shape.clone());
+        for (label, extent) in labels.left.iter().zip(&self.graph[node.operands[0]].kind.shape) {
+            if !order.contains(label) {
+                order.push(*label);
+                space.push(extent.clone());
+            }
+        }
+        let mut writer = NestWriter::new(self, &space);
+        let point = writer.point.clone();
+        let project = |list: &[u8]| -> Vec<Affine> {
+            let axis = |label| {
+                order
+                    .iter()
+                    .position(|other| other == label)
+                    .expect("a label is in the result or the left")
+            };
+            list.iter().map(|label| point[axis(label)].clone()).collect()
+        };
+        let left = writer.read(node.operands[0], &project(&labels.left));
+        let right = writer.read(node.operands[1], &project(&labels.right));
+        let product = writer.nest.body.apply(Combiner::Multiply.operation(), &[left, right]);
+        let output =
+            Store { target: Access { array, index: project(&labels.result) }, value: product };
+        let operator = match node.kind.dtype.is_float() {
+            true => Operator::SumOfProducts,
+            false => Operator::Builtin(Combiner::Add),
+        };
+        writer.nest.reductions.push(Reduction { outputs: [output].into(), operator });
+        writer.nest.reduced = writer.iterators(labels.result.len()..space.len());
+        writer.credit(value);
+        writer.finish(None);
+    }
+
+    fn sort(&mut self, value: Value, array: ArrayId) {
+        let node = &self.graph[value];
+        let last = node.kind.rank() - 1;
+        let roomy: Shape = node.kind.shape.iter().cloned().chain([Size::from(4)]).collect();
+        let room = self.arrays.allocate(DType::I64, &roomy);
+        let storage = self.arrays.storage(room);
+        self.arrays.storages[storage.0].pinned = true;
+        let mut writer = NestWriter::new(self, &node.kind.shape);
+        let point = writer.point.clone();
+        if node.kind.shape[last] == 1 {
+            let zero = writer.constant(0i64.into());
+            writer.store(array, point, zero);
+            return writer.finish(None);
+        }
+        let cell = writer.read(node.operands[0], &point);
+        let key = sort_key(&mut writer, cell);
+        writer.store(array, point.clone(), key);
+        writer.store(room, [&point[..], &[Affine::default()]].concat(), key);
+        (writer.nest.serial, writer.nest.form) = (writer.iterators([last]), Form::Sort);
+        writer.credit(value);
+        writer.finish(None);
+    }
+}
+
+/// An `i64` that orders as `cell` does, with both zeros equal and NaN last.
+fn sort_key(writer: &mut NestWriter, cell: Term) -> Term {
+    let dtype = writer.nest.body.dtype(cell);
+    let [zero, least, greatest] = [0, i64::MIN, i64::MAX].map(|x| writer.constant(x.into()));
+    let body = &mut writer.nest.body;
+    if !dtype.is_float() {
+        let wide = body.apply(ScalarOp::Cast(DType::I64), &[cell]);
+        return body.apply(
+            ScalarOp::Binary(BinaryOp::Xor),
+            &[wide, if dtype == DType::U64 { least } else { zero }],
+        );
+    }
+    let wide = body.apply(ScalarOp::Cast(DType::F64), &[cell]);
+    let bits = body.apply(ScalarOp::Bitcast(DType::I64), &[wide]);
+    let magnitude = body.apply(ScalarOp::Binary(BinaryOp::And), &[bits, greatest]);
+    let negated = body.apply(ScalarOp::Unary(UnaryOp::Negate), &[magnitude]);
+    let is_negative = body.apply(ScalarOp::Compare(Comparison::Less), &[bits, zero]);
+    let signed = body.apply(ScalarOp::Select, &[is_negative, negated, magnitude]);
+    let is_nan = body.apply(ScalarOp::Compare(Comparison::NotEqual), &[wide, wide]);
+    body.apply(ScalarOp::Select, &[is_nan, greatest, signed])
+}

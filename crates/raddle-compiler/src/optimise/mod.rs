@@ -1,0 +1,9 @@
+//! Graph to graph passes that leave every value's bits as they are, but for the one liberty that
+//! [`fuse_products`] takes.
+
+mod fuse_products;
+mod simplify;
+mod views;
+
+pub use fuse_products::fuse_products;
+pub use simplify::simplify;

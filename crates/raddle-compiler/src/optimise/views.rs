@@ -1,0 +1,115 @@
+//! The rewrites of views and reshapes.
+
+use super::simplify::Simplifier;
+use raddle_base::{Affine, Lmad, ScalarOp, Shape, Size};
+use raddle_graph::{Axes, Node, Op, Value};
+
+/// The axes of `shape` as variables, with 0 for those of extent 1.
+fn plain_index(shape: &[Size]) -> Vec<Affine> {
+    let axis = |(axis, extent): (usize, &Size)| match *extent == 1 {
+        true => Affine::default(),
+        false => Affine::variable(axis),
+    };
+    shape.iter().enumerate().map(axis).collect()
+}
+
+/// The index of a reshape that only splits axes, and adds or drops those of extent 1.
+fn splitting_index(from: &[Size], to: &[Size]) -> Option<Vec<Affine>> {
+    let mut parts = (0..to.len()).filter(|&axis| to[axis] != 1);
+    let index = from.iter().map(|extent| {
+        let (mut position, mut covered) = (Affine::default(), Size::ONE);
+        while covered != *extent {
+            let axis = parts.next()?;
+            position = Affine::variable(axis).plus_scaled(&position, &to[axis]);
+            covered = covered * &to[axis];
+        }
+        Some(position)
+    });
+    let index = index.collect::<Option<_>>()?;
+    parts.next().is_none().then_some(index)
+}
+
+impl Simplifier<'_> {
+    pub fn view(&mut self, x: Value, index: Vec<Affine>, shape: &[Size]) -> Value {
+        let plain = plain_index(shape);
+        let index: Vec<_> = index.iter().map(|expression| expression.compose(&plain)).collect();
+        let Node { op, operands, kind, .. } = &self.graph[x];
+        match op {
+            _ if kind.shape[..] == *shape && index == plain => x,
+            &Op::Fill { value, .. } => self.add(Op::Fill { value, shape: shape.into() }, &[]),
+            Op::Iota { value, .. } => {
+                self.add(Op::Iota { value: value.compose(&index), shape: shape.into() }, &[])
+            }
+            Op::View { index: inner, .. } => {
+                self.view(operands[0], inner.iter().map(|x| x.compose(&index)).collect(), shape)
+            }
+            _ => self.add(Op::View { index, shape: shape.into() }, &[x]),
+        }
+    }
+
+    pub fn reshape(&mut self, x: Value, shape: Shape) -> Value {
+        let Node { op, operands, kind, .. } = &self.graph[x];
+        let in_row_major_order = |index: &[Affine]| {
+            let whole = &self.graph[operands[0]].kind;
+            whole.count() == kind.count()
+                && Lmad::dense(&whole.shape).address(index)
+                    == Lmad::dense(&kind.shape).address(&plain_index(&kind.shape))
+        };
+        match (op, splitting_index(&kind.shape, &shape)) {
+            (&Op::Fill { value, .. }, _) => self.add(Op::Fill { value, shape }, &[]),
+            (Op::Reshape(_), _) => self.reshape(operands[0], shape),
+            (_, Some(index)) => self.view(x, index, &shape),
+            (Op::View { index, .. }, _) if in_row_major_order(index) => {
+                self.reshape(operands[0], shape)
+            }
+            _ => self.add(Op::Reshape(shape), &[x]),
+        }
+    }
+
+    /// Applies `op` before the broadcast, along any axes that every operand is broadcast along.
+    pub fn before_broadcast(&mut self, op: ScalarOp, operands: &[Value]) -> Option<Value> {
+        let shape = self.graph[operands[0]].kind.shape.clone();
+        let is_broadcast = |x: Value, axis| match &self.graph[x].op {
+            Op::Fill { .. } => true,
+            Op::Iota { value, .. } => !value.uses(axis),
+            Op::View { index, .. } => !index.iter().any(|expression| expression.uses(axis)),
+            _ => false,
+        };
+        let is_shared = |&axis: &usize| {
+            shape[axis].least(self.graph) > 0 && operands.iter().all(|&x| is_broadcast(x, axis))
+        };
+        let shared: Axes = (0..shape.len()).filter(is_shared).collect();
+        if shared.is_empty() {
+            return None;
+        }
+        let (mut index, mut narrow) = (vec![Affine::default(); shape.len()], Shape::new());
+        for axis in shared.others(shape.len()) {
+            index[axis] = Affine::variable(narrow.len());
+            narrow.push(shape[axis].clone());
+        }
+        let operands: Vec<_> =
+            operands.iter().map(|&x| self.view(x, index.clone(), &narrow)).collect();
+        let result = self.scalar(op, &operands);
+        Some(self.view(result, shared.others(shape.len()).map(Affine::variable).collect(), &shape))
+    }
+
+    /// Makes a contraction write the order of axes that its only user, `node`, permutes it to.
+    pub fn permuted_contraction(&mut self, node: &Node) -> Option<Value> {
+        let (Op::View { index, shape }, product) = (&node.op, &self.graph[node.operands[0]]) else {
+            return None;
+        };
+        let Op::Contract(labels) = &product.op else { return None };
+        let mut labels = labels.clone();
+        let label = |axis| {
+            let from = index.iter().position(|x| x.as_variable() == Some(axis))?;
+            (product.kind.shape[from] == shape[axis]).then_some(labels.result[from])
+        };
+        labels.result = (0..shape.len()).map(label).collect::<Option<_>>()?;
+        // Tiles are stored along the last axis, which therefore cannot be one of the batch.
+        let last = labels.result.last()?;
+        let is_tileable = !(labels.left.contains(last) && labels.right.contains(last));
+        let operands = product.operands.clone();
+        (shape.len() == index.len() && is_tileable)
+            .then(|| self.add(Op::Contract(labels), &operands))
+    }
+}

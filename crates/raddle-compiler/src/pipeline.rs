@@ -1,0 +1,132 @@
+//! The passes in order, and the driver that times, verifies and dumps each.
+
+use crate::plan::{Plan, plan, reuse_donations};
+use crate::schedule::{Schedule, band, merge, update_in_place};
+use crate::{Report, emit::emit, lower::lower, optimise};
+use raddle_base::{Error, ErrorKind, Result};
+use raddle_graph::Graph;
+use raddle_kernel::{Program, Target};
+use std::fmt::Display;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+/// Compiles `graph`. `donated` says which of its first parameters the program may overwrite.
+pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Program, Report)> {
+    let target = driver.target;
+    driver.finish("trace", graph)?;
+    let graph = driver.run("simplify", || optimise::simplify(graph))?;
+    // Before anything is inlined twice, so that a product rounds the same way everywhere.
+    let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
+    let mut schedule = driver.run("lower", || lower(&graph, donated))?;
+    // Before nests are reordered, while "read afterwards" still means what the user wrote.
+    driver.change("update-in-place", &mut schedule, update_in_place)?;
+    driver.change("merge", &mut schedule, merge)?;
+    driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
+    // After banding, because which cells are dead depends on which nests run together.
+    driver.change("reuse-donations", &mut schedule, reuse_donations)?;
+    let plan = driver.run("plan", || plan(&schedule))?;
+    let program = driver.run("emit", || emit(&schedule, &plan, &target))?;
+    let report = Report::new(&schedule, &program);
+    Ok((program, report))
+}
+
+/// What a pass gives.
+pub trait Stage: Display {
+    /// Checks the rules of this form.
+    fn verify(&self, _target: &Target) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Stage for Graph {
+    fn verify(&self, _: &Target) -> Result<()> {
+        raddle_graph::verify(self)
+    }
+}
+
+impl Stage for Schedule {
+    fn verify(&self, _: &Target) -> Result<()> {
+        crate::schedule::verify(self)
+    }
+}
+
+impl Stage for Plan {}
+
+impl Stage for Program {
+    fn verify(&self, target: &Target) -> Result<()> {
+        raddle_kernel::verify(self, target)
+    }
+}
+
+/// Runs the passes of one compilation. Builds with debug assertions verify what each gives.
+pub struct Driver {
+    target: Target,
+    /// This compilation's folder under `RADDLE_DUMP`.
+    folder: Option<PathBuf>,
+    dumped: usize,
+    timings: Vec<(&'static str, Duration)>,
+}
+
+impl Driver {
+    /// A driver that dumps to a new folder within `dump`, if that is given.
+    pub fn new(target: Target, dump: Option<PathBuf>) -> Driver {
+        static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
+        let name = || {
+            format!("{}-{:03}", std::process::id(), COMPILATIONS.fetch_add(1, Ordering::Relaxed))
+        };
+        Driver {
+            target,
+            folder: dump.map(|dump| dump.join(name())),
+            dumped: 0,
+            timings: Vec::new(),
+        }
+    }
+
+    /// Times a step that gives nothing to verify.
+    pub fn time<T>(&mut self, name: &'static str, step: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = step();
+        self.timings.push((name, start.elapsed()));
+        result
+    }
+
+    /// Writes the text of a stage, if dumps are wanted.
+    pub fn dump(&mut self, name: &str, text: impl FnOnce() -> String) -> Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        let path = folder.join(format!("{:02}-{name}.txt", self.dumped));
+        self.dumped += 1;
+        let written = std::fs::create_dir_all(folder).and_then(|()| std::fs::write(&path, text()));
+        written.map_err(|cause| {
+            Error::new(ErrorKind::File, "RADDLE_DUMP", format!("{}: {cause}", path.display()))
+        })
+    }
+
+    /// How long each step took.
+    pub fn into_timings(self) -> Vec<(&'static str, Duration)> {
+        self.timings
+    }
+
+    fn run<T: Stage>(&mut self, name: &'static str, pass: impl FnOnce() -> T) -> Result<T> {
+        let stage = self.time(name, pass);
+        self.finish(name, &stage).map(|()| stage)
+    }
+
+    fn change<T: Stage>(
+        &mut self,
+        name: &'static str,
+        stage: &mut T,
+        pass: impl FnOnce(&mut T),
+    ) -> Result<()> {
+        self.time(name, || pass(stage));
+        self.finish(name, stage)
+    }
+
+    fn finish(&mut self, name: &'static str, stage: &impl Stage) -> Result<()> {
+        self.dump(name, || stage.to_string())?;
+        let verdict = if cfg!(debug_assertions) { stage.verify(&self.target) } else { Ok(()) };
+        verdict.map_err(|error| {
+            Error::new(ErrorKind::Internal, name, format!("the pass broke the program: {error}"))
+        })
+    }
+}

@@ -1,0 +1,101 @@
+//! Builds results in the buffers of donated inputs.
+
+use super::{banded_buffers, lifetimes};
+use crate::nest::Form;
+use crate::schedule::{Arrays, Group, Schedule, StorageId, band_key};
+use rustc_hash::FxHashMap;
+
+/// Moves each result into a donated input of its size that is dead by the time it is written.
+pub fn reuse_donations(schedule: &mut Schedule) {
+    let (arrays, lifetimes) = (&schedule.arrays, lifetimes(schedule));
+    let holds_result = arrays.holds_result();
+    // Spare inputs by size, those that die last at the end.
+    let mut spare: FxHashMap<usize, Vec<StorageId>> = FxHashMap::default();
+    let mut inputs: Vec<_> =
+        (0..arrays.inputs).filter(|&x| arrays.storages[x].writable && !holds_result[x]).collect();
+    inputs.sort_by_key(|&input| lifetimes[input].map(|lifetime| lifetime.last));
+    inputs
+        .into_iter()
+        .for_each(|x| spare.entry(arrays.storages[x].bytes).or_default().push(StorageId(x)));
+
+    let mut homes: Vec<_> = (0..holds_result.len()).map(StorageId).collect();
+    let results = (arrays.inputs..homes.len()).filter(|&storage| holds_result[storage]);
+    let mut results: Vec<_> =
+        results.filter_map(|storage| Some((lifetimes[storage]?, storage))).collect();
+    results.sort_by_key(|(lifetime, _)| lifetime.first);
+    for (born, result) in results {
+        let Some(candidates) = spare.get_mut(&born.bytes) else { continue };
+        let dies = |input: &StorageId| lifetimes[input.0].map(|lifetime| lifetime.last);
+        let in_time = candidates.partition_point(|input| dies(input) <= Some(born.first));
+        let fits = |input: &StorageId| {
+            dies(input) < Some(born.first)
+                || is_overwritten_behind_its_reads(
+                    &schedule.groups[born.first],
+                    *input,
+                    StorageId(result),
+                    arrays,
+                )
+        };
+        if let Some(position) = candidates[..in_time].iter().rposition(fits) {
+            homes[result] = candidates.remove(position);
+        }
+    }
+    schedule.arrays.relocate(|storage| homes[storage.0]);
+}
+
+/// Whether `group` has read each cell of `input` by the time it writes the same bytes of `result`.
+fn is_overwritten_behind_its_reads(
+    group: &Group,
+    input: StorageId,
+    result: StorageId,
+    arrays: &Arrays,
+) -> bool {
+    let touching = |storage| {
+        let touches = move |work| arrays.effects(work).any(|effect| effect.0 == storage);
+        group
+            .works
+            .iter()
+            .enumerate()
+            .filter(move |(_, work)| touches(work))
+            .map(|(position, _)| position)
+    };
+    let (Some(last_read), Some(first_write)) =
+        (touching(input).next_back(), touching(result).next())
+    else {
+        return false;
+    };
+    let accesses = |position: usize, storage| {
+        group.works[position]
+            .nest
+            .accesses()
+            .filter(move |(x, _)| arrays.storage(x.array) == storage)
+    };
+    let (Some((read, _)), Some((write, _))) =
+        (accesses(last_read, input).next(), accesses(first_write, result).next())
+    else {
+        return false;
+    };
+    // Each band must overwrite only the part of the input that it alone reads.
+    let banded = banded_buffers(group, arrays);
+    let shares_bands = banded.contains_key(&input)
+        && banded.contains_key(&result)
+        && arrays[read.array].dtype.bytes() == arrays[write.array].dtype.bytes()
+        && group.axes.iter().all(|axis| {
+            band_key(read, axis.iterators[last_read], &axis.extent, arrays)
+                == band_key(write, axis.iterators[first_write], &axis.extent, arrays)
+        });
+    let nest = &group.works[first_write].nest;
+    let is_cell_for_cell = || {
+        let cell = arrays.address(write);
+        nest.form == Form::Plain
+            && nest.serial.is_empty()
+            && nest.stores.iter().any(|store| store.target == *write)
+            && accesses(first_write, result).count() == 1
+            && accesses(last_read, input).all(|(x, writes)| !writes && arrays.address(x) == cell)
+    };
+    let is_guard =
+        group.works.iter().flat_map(|work| &work.guards).any(|&x| arrays.storage(x) == input);
+    shares_bands
+        && !is_guard
+        && (last_read < first_write || last_read == first_write && is_cell_for_cell())
+}

@@ -1,0 +1,293 @@
+//! Gathers nests into chains that run band by band, and sizes the bands.
+//!
+//! A chain has axes, each of which is one iterator in every nest. A nest *keeps* an axis if, in each
+//! buffer that it shares with the chain and that either writes, both index the same array axis by
+//! exactly that iterator: band `b` of the nest then touches only what band `b` of the chain did. A
+//! nest that joins takes away the axes that it does not keep, and joins only if the chain is still
+//! cheaper than the two apart.
+
+use super::cost::{Extents, Profile, chain_cost, is_short};
+use super::order::{Cluster, cluster};
+use super::partials::split_reductions;
+use super::{Arrays, BandAxis, Group, Schedule, StorageId, Work};
+use crate::nest::Access;
+use raddle_base::Size;
+use raddle_kernel::Target;
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::rc::Rc;
+
+/// Pricing a chain takes time in proportion to its length.
+const LONGEST_CHAIN: usize = 40;
+const MOST_BANDS: f64 = (1 << 20) as f64;
+
+pub fn band(schedule: &mut Schedule, target: &Target) {
+    let works = schedule.take_works();
+    let arrays = &mut schedule.arrays;
+    let holds_result = arrays.holds_result();
+    let is_shared = |storage: usize| storage < arrays.inputs || holds_result[storage];
+    let mut uses: Vec<_> = (0..holds_result.len()).map(|x| usize::from(is_shared(x))).collect();
+    works
+        .iter()
+        .flat_map(|work| arrays.effects(work))
+        .for_each(|(storage, _)| uses[storage.0] += 1);
+    let uses: Rc<[usize]> = uses.into();
+    let chains: Vec<Chain> =
+        cluster(works.into_iter().map(|x| Chain::new(x, arrays, target, &uses)), arrays);
+    // A stack, onto which the nests that combine a group's partial results are pushed.
+    let mut waiting: Vec<_> = chains.into_iter().rev().collect();
+    while let Some(chain) = waiting.pop() {
+        let mut group = chain.into_group();
+        let combines = split_reductions(&mut group, arrays);
+        waiting.extend(combines.into_iter().map(|work| Chain::new(work, arrays, target, &uses)));
+        schedule.groups.push(group);
+    }
+}
+
+/// Names an axis of a buffer, whatever shape an array gives it, by its stride and extent.
+pub type Key = (Size, Size);
+
+/// The axis that `access` indexes by exactly `iterator`, which must run over all of it.
+pub fn band_key(access: &Access, iterator: usize, extent: &Size, arrays: &Arrays) -> Option<Key> {
+    let shape = &arrays[access.array].shape;
+    let axis = access.index.iter().position(|index| index.as_variable() == Some(iterator))?;
+    (shape[axis] == *extent).then(|| (Size::product(&shape[axis + 1..]), extent.clone()))
+}
+
+#[derive(Clone)]
+struct Axis {
+    band: BandAxis,
+    /// The greatest extent.
+    length: i64,
+    /// Bands should be a multiple of this.
+    granule: i64,
+}
+
+/// How a chain touches one buffer.
+#[derive(Clone)]
+struct Contact {
+    accesses: usize,
+    is_written: bool,
+    /// For each axis of the chain, the buffer's axis that every access indexes by it, if there is one.
+    keys: SmallVec<[Option<Key>; 4]>,
+}
+
+struct Chain {
+    works: Vec<Work>,
+    profiles: Vec<Profile>,
+    layout: Layout,
+    cost: f64,
+    /// How many accesses each buffer has in the whole program, and one more if the caller sees it.
+    uses: Rc<[usize]>,
+}
+
+#[derive(Clone, Default)]
+struct Layout {
+    axes: Vec<Axis>,
+    contacts: FxHashMap<StorageId, Contact>,
+}
+
+impl AsRef<Work> for Chain {
+    fn as_ref(&self) -> &Work {
+        &self.works[0]
+    }
+}
+
+impl Layout {
+    /// Adds a nest, given its iterator for each axis. Axes for which it has none are dropped.
+    fn add(
+        &mut self,
+        work: &Work,
+        profile: &Profile,
+        iterators: &[Option<usize>],
+        arrays: &Arrays,
+    ) {
+        let mut kept = iterators.iter();
+        self.axes.retain(|_| kept.next().is_some_and(Option::is_some));
+        for contact in self.contacts.values_mut() {
+            let mut kept = iterators.iter();
+            contact.keys.retain(|_| kept.next().is_some_and(Option::is_some));
+        }
+        let iterators: Vec<usize> = iterators.iter().flatten().copied().collect();
+        for (axis, &iterator) in self.axes.iter_mut().zip(&iterators) {
+            axis.band.iterators.push(iterator);
+            if profile.is_contiguous_along(iterator) && profile.extents.len() == 1
+                || profile
+                    .tiling
+                    .map_or(iterator + 1 == profile.extents.len(), |x| x.column == iterator)
+            {
+                axis.granule = 16;
+            }
+        }
+        for (access, writes) in work.nest.accesses() {
+            let key = |&iterator: &usize| {
+                band_key(access, iterator, &work.nest.extents[iterator], arrays)
+            };
+            let keys: SmallVec<[_; 4]> = iterators.iter().map(key).collect();
+            let fresh = Contact { accesses: 0, is_written: false, keys: keys.clone() };
+            let contact = self.contacts.entry(arrays.storage(access.array)).or_insert(fresh);
+            contact.accesses += 1;
+            contact.is_written |= writes;
+            for (shared, own) in contact.keys.iter_mut().zip(keys) {
+                shared.take_if(|shared| Some(&*shared) != own.as_ref());
+            }
+        }
+    }
+
+    /// The iterator by which `work` keeps the axis at `position`, if any.
+    fn kept_by(&self, work: &Work, position: usize, arrays: &Arrays) -> Option<usize> {
+        let (nest, extent) = (&work.nest, &self.axes[position].band.extent);
+        let writes = |storage| nest.outputs().any(|x| arrays.storage(x.target.array) == storage);
+        (0..nest.extents.len()).find(|&iterator| {
+            let mut is_linked = false;
+            let keeps = |(access, _): (&Access, bool)| {
+                let storage = arrays.storage(access.array);
+                let Some(contact) = self.contacts.get(&storage) else { return true };
+                let key = &contact.keys[position];
+                let agrees = key.is_some() && *key == band_key(access, iterator, extent, arrays);
+                is_linked |= agrees;
+                agrees || !contact.is_written && !writes(storage)
+            };
+            nest.extents[iterator] == *extent
+                && !nest.serial.contains(iterator)
+                && nest.accesses().all(keeps)
+                && is_linked
+        })
+    }
+
+    fn cost(&self, profiles: &[Profile], uses: &[usize]) -> f64 {
+        let counts =
+            self.axes.iter().map(|axis| (axis.length as f64 / axis.band.rows as f64).ceil());
+        let bands: f64 = counts.product();
+        let chain = profiles.iter().enumerate().map(|(position, profile)| {
+            let mut extents: Extents = profile.extents.clone();
+            self.axes
+                .iter()
+                .for_each(|axis| extents[axis.band.iterators[position]] = axis.band.rows as f64);
+            (profile, extents)
+        });
+        let stays_inside =
+            |storage: StorageId| uses.get(storage.0) == Some(&self.contacts[&storage].accesses);
+        if bands > MOST_BANDS { f64::INFINITY } else { chain_cost(chain, bands, stays_inside) }
+    }
+
+    /// Sizes the bands by halving, each time along the axis where that is cheapest, and gives the
+    /// least cost met on the way.
+    fn optimise(&mut self, profiles: &[Profile], uses: &[usize]) -> f64 {
+        self.axes.iter_mut().for_each(|axis| axis.band.rows = axis.length);
+        let rows =
+            |layout: &Layout| layout.axes.iter().map(|axis| axis.band.rows).collect::<Vec<_>>();
+        let mut best = (self.cost(profiles, uses), rows(self));
+        let mut patience = if is_short(best.0) { 0 } else { 3 };
+        while patience > 0 {
+            let mut cheapest: Option<(f64, usize, i64)> = None;
+            for position in 0..self.axes.len() {
+                let Some(halved) = self.axes[position].halved() else { continue };
+                let before = std::mem::replace(&mut self.axes[position].band.rows, halved);
+                let cost = self.cost(profiles, uses);
+                self.axes[position].band.rows = before;
+                if cheapest.is_none_or(|cheapest| cost < cheapest.0) {
+                    cheapest = Some((cost, position, halved));
+                }
+            }
+            let Some((cost, position, halved)) = cheapest else { break };
+            self.axes[position].band.rows = halved;
+            match cost < best.0 {
+                true => (best, patience) = ((cost, rows(self)), 3),
+                false => patience -= 1,
+            }
+        }
+        self.axes.iter_mut().zip(best.1).for_each(|(axis, rows)| axis.band.rows = rows);
+        best.0
+    }
+}
+
+impl Axis {
+    /// The rows that give about twice as many bands. Bands of one size need less code.
+    fn halved(&self) -> Option<i64> {
+        let (length, granule) = (self.length as u64, self.granule as u64);
+        let pieces = 2 * length.div_ceil(self.band.rows as u64);
+        let is_even = |pieces: &u64| length.is_multiple_of(pieces * granule);
+        let even =
+            (pieces..=pieces + (pieces / 2).min(16)).find(is_even).map(|pieces| length / pieces);
+        let rows = even.unwrap_or(length.div_ceil(pieces).next_multiple_of(granule)) as i64;
+        (rows < self.band.rows).then_some(rows)
+    }
+}
+
+impl Chain {
+    fn new(work: Work, arrays: &Arrays, target: &Target, uses: &Rc<[usize]>) -> Chain {
+        let profile = Profile::new(&work, arrays, target);
+        let iterators: Vec<_> =
+            work.nest.serial.others(work.nest.extents.len()).map(Some).collect();
+        let axis = |&iterator: &usize| {
+            let (extent, length) =
+                (work.nest.extents[iterator].clone(), profile.extents[iterator] as i64);
+            Axis {
+                band: BandAxis { extent, rows: length, iterators: Vec::new() },
+                length,
+                granule: 1,
+            }
+        };
+        let mut layout =
+            Layout { axes: iterators.iter().flatten().map(axis).collect(), ..Layout::default() };
+        layout.add(&work, &profile, &iterators, arrays);
+        let profiles = vec![profile];
+        let cost = layout.optimise(&profiles, uses);
+        Chain { works: vec![work], profiles, layout, cost, uses: uses.clone() }
+    }
+
+    fn into_group(mut self) -> Group {
+        if self.works.len() > 1 {
+            let before = self.layout.clone();
+            if self.layout.optimise(&self.profiles, &self.uses) > self.cost {
+                self.layout = before;
+            }
+        }
+        let cut = self.layout.axes.into_iter().filter(|axis| axis.band.rows < axis.length);
+        Group { works: self.works, axes: cut.map(|axis| axis.band).collect(), partials: Vec::new() }
+    }
+}
+
+impl Cluster for Chain {
+    type Member = Chain;
+
+    fn start(member: Chain, _: &Arrays) -> Chain {
+        member
+    }
+
+    fn join(&mut self, mut member: Chain, arrays: &Arrays) -> Option<Chain> {
+        let work = &member.works[0];
+        let is_written = |storage| self.layout.contacts.get(&storage).is_some_and(|x| x.is_written);
+        let waits_for_guard = work.guards.iter().any(|&guard| is_written(arrays.storage(guard)));
+        let mut iterators: Vec<_> =
+            (0..self.layout.axes.len()).map(|x| self.layout.kept_by(work, x, arrays)).collect();
+        for position in 1..iterators.len() {
+            if iterators[..position].contains(&iterators[position]) {
+                iterators[position] = None;
+            }
+        }
+        // A chain without axes is one band, which gains nothing over two in a row.
+        if waits_for_guard
+            || self.works.len() >= LONGEST_CHAIN
+            || iterators.iter().all(Option::is_none)
+        {
+            return Some(member);
+        }
+        let mut layout = self.layout.clone();
+        layout.add(work, &member.profiles[0], &iterators, arrays);
+        self.profiles.append(&mut member.profiles);
+        let apart = self.cost + member.cost;
+        let mut cost = layout.cost(&self.profiles, &self.uses);
+        if cost > apart || layout.axes.len() < iterators.len() {
+            cost = layout.optimise(&self.profiles, &self.uses);
+        }
+        if cost > apart * 1.001 {
+            member.profiles.extend(self.profiles.pop());
+            return Some(member);
+        }
+        self.works.append(&mut member.works);
+        (self.layout, self.cost) = (layout, cost);
+        None
+    }
+}

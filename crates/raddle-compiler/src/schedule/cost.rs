@@ -1,0 +1,196 @@
+//! Prices a chain of nests cut into bands of a given size, in cycles.
+//!
+//! The figures describe a typical server core and are constants, not measurements: where bands cut a
+//! reduction they decide how it rounds, which must be the same on every machine and thread count.
+
+use super::{Arrays, StorageId, Tiling, Work};
+use crate::nest::{Term, iterators_of};
+use raddle_graph::Axes;
+use raddle_kernel::Target;
+use smallvec::SmallVec;
+
+/// The threads that bands are sized for. More bands than this cost little, so it is a floor.
+const THREADS: f64 = 4.0;
+/// Starting the other threads and waiting for them.
+const FORK: f64 = 4000.0;
+/// Calling one nest on one band.
+const CALL: f64 = 50.0;
+/// Each separate run of memory costs as much as this many more bytes, until prefetching catches up.
+const RUN_BYTES: f64 = 192.0;
+/// Cycles a byte, by how many other bytes were touched since it last was: L1, L2, L3 and memory.
+const PRICES: [(f64, f64); 4] = [(16e3, 0.01), (256e3, 0.03), (2e6, 0.08), (32e6, 0.2)];
+
+fn price(distance: f64) -> f64 {
+    match PRICES.iter().position(|level| distance <= level.0) {
+        Some(0) => PRICES[0].1,
+        Some(level) => {
+            let [(near, cheap), (far, dear)] = [PRICES[level - 1], PRICES[level]];
+            cheap + (dear - cheap) * ((distance - near) / (far - near)).sqrt()
+        }
+        None => PRICES[PRICES.len() - 1].1,
+    }
+}
+
+/// The extent of each of a nest's iterators within one band.
+pub type Extents = SmallVec<[f64; 8]>;
+
+/// How one access walks through memory.
+struct Walk {
+    storage: StorageId,
+    element_bytes: f64,
+    total_bytes: f64,
+    /// The iterators that it varies with and their strides in bytes, shortest first.
+    strides: SmallVec<[(usize, f64); 4]>,
+    is_reduced_output: bool,
+}
+
+impl Walk {
+    /// The bytes that one band touches, and the number of separate runs that they lie in.
+    fn touched(&self, extents: &[f64]) -> (f64, f64) {
+        let (mut run, mut runs) = (self.element_bytes, 1.0);
+        for &(iterator, stride) in &self.strides {
+            match stride <= run.max(64.0) {
+                true => run += stride * (extents[iterator] - 1.0),
+                false => runs *= extents[iterator],
+            }
+        }
+        let runs = runs.min((self.total_bytes / run.max(64.0)).ceil());
+        ((run * runs).min(self.total_bytes), runs)
+    }
+}
+
+/// What the cost model needs to know of a nest.
+pub struct Profile {
+    pub extents: Extents,
+    reduced: Axes,
+    cycles_per_point: f64,
+    lanes: f64,
+    walks: Vec<Walk>,
+    pub tiling: Option<Tiling>,
+}
+
+impl Profile {
+    pub fn new(work: &Work, arrays: &Arrays, target: &Target) -> Profile {
+        let nest = &work.nest;
+        let dependencies = nest.body.dependencies();
+        let walk = |(position, (access, _)): (usize, (&crate::nest::Access, bool))| {
+            let element_bytes = arrays[access.array].dtype.bytes() as f64;
+            let (address, storage) = (arrays.address(access), arrays.storage(access.array));
+            let stride = |iterator| match address.coefficient(iterator) {
+                stride if stride == 0 => f64::INFINITY,
+                stride => stride.greatest(arrays).unsigned_abs() as f64 * element_bytes,
+            };
+            let mut strides: SmallVec<[_; 4]> =
+                iterators_of(&access.index, &dependencies).iter().map(|x| (x, stride(x))).collect();
+            strides.sort_by(|first, second| first.1.total_cmp(&second.1));
+            let is_reduced_output = position >= nest.loads().count() + nest.stores.len();
+            Walk {
+                storage,
+                element_bytes,
+                total_bytes: arrays.storages[storage.0].bytes as f64,
+                strides,
+                is_reduced_output,
+            }
+        };
+        let walks: Vec<_> = nest.accesses().enumerate().map(walk).collect();
+        let widest = nest
+            .outputs()
+            .map(|output| nest.body.dtype(output.value).bytes())
+            .max()
+            .unwrap_or(4)
+            .max(4);
+        let lanes = (target.vector_bytes / widest) as f64;
+        let instructions: u32 = (0..nest.body.0.len()).map(|term| nest.body.cost(Term(term))).sum();
+        let tiling = Tiling::find(nest, arrays);
+        let cycles_per_point = match tiling {
+            Some(_) => 0.5 / lanes,
+            None if !nest.serial.is_empty() => 1.0 + f64::from(instructions) * 0.1,
+            None => (0.5 + 0.4 * (f64::from(instructions) + walks.len() as f64)) / lanes,
+        };
+        let extents =
+            nest.extents.iter().map(|extent| extent.greatest(arrays).max(1) as f64).collect();
+        Profile { extents, reduced: nest.reduced, cycles_per_point, lanes, walks, tiling }
+    }
+
+    /// Whether some array is contiguous along `iterator`, so that bands should end on whole vectors.
+    pub fn is_contiguous_along(&self, iterator: usize) -> bool {
+        self.walks.iter().any(|walk| walk.strides.first() == Some(&(iterator, walk.element_bytes)))
+    }
+
+    fn arithmetic(&self, extents: &[f64]) -> f64 {
+        let points: f64 = extents.iter().product();
+        let Some(tiling) = self.tiling else {
+            let outputs: f64 = self.reduced.others(extents.len()).map(|x| extents[x]).product();
+            let rows = points / extents.last().unwrap_or(&1.0);
+            return points * self.cycles_per_point + rows * 2.0 + outputs.min(rows) * 4.0;
+        };
+        // Each operand is packed, or at least brought into L1, once for the band; idle lanes cost as
+        // much as busy ones; and every tile is stored.
+        let [left, right] =
+            tiling.varying.map(|axes| axes.iter().map(|x| extents[x]).product::<f64>());
+        let columns = extents[tiling.column];
+        let waste = (columns / self.lanes).ceil().max(1.5) * self.lanes / columns;
+        let outputs: f64 = self.reduced.others(extents.len()).map(|x| extents[x]).product();
+        points * self.cycles_per_point * waste + (left + 2.0 * right + outputs) / self.lanes
+    }
+}
+
+/// The cycles that `bands` bands of a chain take, given each nest's extents within one band.
+/// `stays_inside` says whether a buffer is touched by this chain alone.
+pub fn chain_cost<'a>(
+    chain: impl Iterator<Item = (&'a Profile, Extents)>,
+    bands: f64,
+    stays_inside: impl Fn(StorageId) -> bool,
+) -> f64 {
+    let (mut band, mut clock, mut afterwards) = (0.0, 0.0, 0.0);
+    // For each buffer met, the clock after its latest use. The clock counts bytes.
+    let mut met: SmallVec<[(StorageId, f64); 32]> = SmallVec::new();
+    let mut first_uses: SmallVec<[(&Walk, f64, f64); 32]> = SmallVec::new();
+    for (profile, extents) in chain {
+        band += CALL + profile.arithmetic(&extents);
+        let touched: SmallVec<[_; 8]> =
+            profile.walks.iter().map(|walk| walk.touched(&extents)).collect();
+        let (start, own) = (clock, touched.iter().map(|(bytes, _)| bytes).sum::<f64>());
+        clock += own;
+        let is_cut = profile.reduced.iter().any(|x| extents[x] < profile.extents[x]);
+        for (walk, (bytes, runs)) in profile.walks.iter().zip(touched) {
+            if is_cut && walk.is_reduced_output {
+                // Partial results go out to memory, and another pass combines them.
+                let partials = bytes * bands;
+                band += bytes * price(partials.max(2e6));
+                afterwards += FORK / 4.0 + partials * price(partials.max(2e6)) / 2.0;
+            }
+            match met.iter_mut().rfind(|(storage, _)| *storage == walk.storage) {
+                Some((_, latest)) if *latest > start => {}
+                Some((_, latest)) => {
+                    band += bytes * price(clock - std::mem::replace(latest, clock))
+                }
+                None => {
+                    met.push((walk.storage, clock));
+                    first_uses.push((walk, bytes, runs));
+                }
+            }
+        }
+    }
+    for (walk, bytes, runs) in first_uses {
+        let outside = price(walk.total_bytes.max(if bands > 1.0 { 1e6 } else { 0.0 }));
+        // What many bands read alike comes from outside once, and then from the band before.
+        let fresh = (THREADS * walk.total_bytes / (bytes * bands)).min(1.0);
+        let again =
+            price(if bytes < walk.total_bytes { clock.max(walk.total_bytes) } else { clock });
+        band += match stays_inside(walk.storage) {
+            true => bytes * price(clock.min(4.0 * bytes)),
+            false => (bytes + runs * RUN_BYTES) * (fresh * outside + (1.0 - fresh) * again),
+        };
+    }
+    match bands > 1.0 {
+        // The last band to finish leaves the other threads idle.
+        true => FORK + band * (bands / THREADS + 1.0 - 1.0 / THREADS) + afterwards,
+        false => band,
+    }
+}
+
+/// Whether a chain of this cost on one thread is too short for a second to pay.
+pub fn is_short(cost: f64) -> bool {
+    cost < 2.0 * FORK
+}

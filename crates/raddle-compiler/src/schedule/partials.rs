@@ -1,0 +1,59 @@
+//! Reductions across bands: each band writes a partial result, and a later nest combines them. The
+//! bands follow from the shapes alone, so the rounding does not depend on the threads.
+
+use super::{Arrays, Group, Work};
+use crate::nest::{Access, Expression, Nest, Operator, Reduction, Store};
+use raddle_base::{Affine, Combiner, Shape, Size};
+
+/// Redirects the reductions that `group`'s bands cut, and gives the nests that finish them.
+pub fn split_reductions(group: &mut Group, arrays: &mut Arrays) -> Vec<Work> {
+    let mut combines = Vec::new();
+    for (position, work) in group.works.iter_mut().enumerate() {
+        let is_cut =
+            |&axis: &usize| work.nest.reduced.contains(group.axes[axis].iterators[position]);
+        let cut: Vec<usize> = (0..group.axes.len()).filter(is_cut).collect();
+        if cut.is_empty() {
+            continue;
+        }
+        let counts: Shape =
+            cut.iter().map(|&axis| Size::from(group.axes[axis].bands(arrays))).collect();
+        let mut combine =
+            Nest { extents: counts.clone(), reduced: (0..cut.len()).collect(), ..Nest::default() };
+        let mut iterators = vec![Affine::default(); work.nest.extents.len()];
+        for iterator in work.nest.reduced.others(iterators.len()) {
+            iterators[iterator] = Affine::variable(combine.extents.len());
+            combine.extents.push(work.nest.extents[iterator].clone());
+        }
+        for reduction in &mut work.nest.reductions {
+            let redirect = |output: &mut Store| {
+                let whole = arrays[output.target.array].clone();
+                let partial = arrays.allocate(whole.dtype, &[&counts[..], &whole.shape].concat());
+                group.partials.push((partial, cut.clone()));
+                let index: Vec<_> =
+                    output.target.index.iter().map(|x| x.compose(&iterators)).collect();
+                let each = Access {
+                    array: partial,
+                    index: [Affine::identity(cut.len()), index.clone()].concat(),
+                };
+                let value = combine.body.add(Expression::Load(each), whole.dtype);
+                let array = std::mem::replace(&mut output.target.array, partial);
+                output.target.index.splice(..0, vec![Affine::default(); cut.len()]);
+                Store { target: Access { array, index }, value }
+            };
+            let outputs = reduction.outputs.iter_mut().map(redirect).collect();
+            let operator = match &reduction.operator {
+                Operator::SumOfProducts => Operator::Builtin(Combiner::Add),
+                other => other.clone(),
+            };
+            combine.reductions.push(Reduction { outputs, operator });
+        }
+        let origins = work
+            .origins
+            .last()
+            .map(|(source, _)| (*source, "combine".into()))
+            .into_iter()
+            .collect();
+        combines.push(Work { nest: combine, guards: work.guards.clone(), carries: None, origins });
+    }
+    combines
+}
