@@ -5,18 +5,24 @@ extern crate self as raddle;
 
 mod array;
 mod display;
+mod einsum;
 mod engine;
 #[cfg(feature = "ndarray")]
 mod interop;
 pub mod io;
+pub mod nn;
 mod ops;
+pub mod optim;
+pub mod random;
 mod transforms;
 mod tree;
 
 pub use array::{Array, IntoShape, evaluate};
+pub use einsum::{Einsum, einsum};
 pub use engine::settings::{Backend, Settings};
 pub use half::{bf16, f16};
 pub use ops::axes::{Axis, AxisList, IntoAxes, Keep};
+pub use ops::conv::ConvOptions;
 pub use ops::creation::{
     arange, eye, eye_offset, full, linspace, linspace_open, ones, range, zeros,
 };
@@ -27,7 +33,7 @@ pub use ops::indexing::At;
 pub use ops::join::{Padding, concatenate, stack};
 pub use ops::promote::result_type;
 pub use ops::shapes::broadcast_shapes;
-pub use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
+pub use raddle_base::{Combiner, DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
 pub use raddle_compiler::Report;
 pub use raddle_macros::Tree;
 pub use raddle_runtime::{Device, Owner};

@@ -7,7 +7,7 @@ use super::{Checked, guard};
 use crate::engine::record::{Problem, build, try_build};
 use crate::engine::sizes::{self, at_most};
 use crate::{Array, select};
-use raddle_base::{DType, ErrorKind, Kind, Result, Size};
+use raddle_base::{Comparison, DType, ErrorKind, Kind, Result, Size};
 use std::ops::RangeInclusive;
 
 /// The value of a size, as a weak integer.
@@ -126,8 +126,7 @@ pub fn checked_window(
 ) -> Checked<Size> {
     let length = user_count(length, 0, "a window's length")?;
     let template = || format!("{{0}} cells do not fit in axis {axis} of extent {{1}}");
-    let comparison = raddle_base::Comparison::LessEqual;
-    sizes::require_sizes(comparison, [&length, extent], ErrorKind::Index, template)?;
+    sizes::require_sizes(Comparison::LessEqual, [&length, extent], ErrorKind::Index, template)?;
     let template =
         format!("a window of {length} cells of axis {axis} starts within 0..={{1}}, not at {{0}}");
     checked_between(start, [Size::ZERO, extent - length], ErrorKind::Index, template)

@@ -2,9 +2,11 @@
 
 use super::{Checked, apply};
 use crate::Array;
-use crate::engine::record::{Problem, try_build};
+use crate::engine::record::{Problem, primitive, try_build};
 use crate::engine::sizes;
-use raddle_base::{Affine, Comparison, DType, ErrorKind, Result, Scalar, Shape, Size};
+use raddle_base::{
+    Affine, Comparison, DType, ErrorKind, MAX_ELEMENTS, Result, Scalar, Shape, Size,
+};
 use raddle_graph::{Op, Type, infer};
 
 /// A size from the user. It belongs to this trace, and a program can compute it without overflow.
@@ -56,6 +58,17 @@ pub fn agree(first: &Size, second: &Size, template: impl FnOnce() -> String) -> 
         sizes::require_sizes(Comparison::Equal, [first, second], ErrorKind::Shape, template)?;
     }
     Ok(if second.known().is_some() { second } else { first }.clone())
+}
+
+/// The size of each of `count` equal `parts` of `total` `things`, which must divide.
+pub fn equal_parts(total: &Size, count: usize, things: &str, parts: &str) -> Checked<Size> {
+    let template = || format!("{{0}} {things} do not split into {count} equal {parts}");
+    let each = match i64::try_from(count) {
+        Ok(count @ 1..=MAX_ELEMENTS) => sizes::floor_divide(total, count)?,
+        _ => return Err(Problem::value(format!("there cannot be {count} {parts}"))),
+    };
+    agree(total, &(&each * count), template)?;
+    Ok(each)
 }
 
 /// `result[i] = x[index(i)]`, where the caller has made sure that `index` is in range.
@@ -145,6 +158,11 @@ pub fn broadcast(x: &Array, shape: &[Size]) -> Checked {
 /// that outside `jit` it is no part of the program.
 pub fn fill(value: Scalar, shape: &[Size]) -> Checked {
     apply(Op::Fill { value, shape: shape.into() }, &[])
+}
+
+/// As [`fill`], in the shape and the type of `x`.
+pub fn constant_like(x: &Array, value: impl Into<Scalar>) -> Array {
+    primitive(Op::Fill { value: value.into().cast(x.dtype()), shape: x.shape().into() }, &[])
 }
 
 /// An `i64` in every cell that is affine in the cell's index.

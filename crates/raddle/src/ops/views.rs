@@ -1,7 +1,9 @@
 //! Views: other arrangements of the same cells, which cost nothing by themselves.
 
 use super::axes::{IntoAxes, resolve};
-use super::shapes::{agree, arrange, broadcast, greatest, part, require_at_most, spread};
+use super::shapes::{
+    agree, arrange, broadcast, equal_parts, greatest, part, require_at_most, spread,
+};
 use super::shapes::{stepped_part, user_count, user_shape, user_size, view, with_extents};
 use super::{Checked, apply};
 use crate::engine::record::{Problem, build, try_build};
@@ -277,12 +279,8 @@ impl Array {
     pub fn split_n(&self, count: usize, axis: isize) -> Result<Vec<Array>> {
         try_build("split_n", [self], || {
             let axis = resolve(axis, self.ndim())?;
-            user_count(count, 1, "the number of parts")?;
             limit_parts(count)?;
-            let extent = &self.shape()[axis];
-            let length = sizes::floor_divide(extent, count as i64)?;
-            let template = || format!("the extent {{0}} does not split into {count} equal parts");
-            agree(extent, &(&length * count), template)?;
+            let length = equal_parts(&self.shape()[axis], count, "cells", "parts")?;
             (0..count)
                 .map(|position| part(self, axis, &length * position, length.clone()))
                 .collect()

@@ -1,0 +1,306 @@
+//! Optimisers, gradient clipping and learning-rate schedules.
+//!
+//! An optimiser holds only settings. All that changes is in its state, a [`Tree`] with the step
+//! count as an array, so one compiled step serves a whole run and a checkpoint can hold it. Arrays
+//! that are not floats are left alone, and 16-bit weights have their state in `f32`.
+//!
+//! ```
+//! use raddle::optim::{Adam, AdamState, Schedule};
+//! use raddle::{Array, grad, jit};
+//!
+//! let optimizer = Adam::adamw(Schedule::cosine(0.1, 0.0, 100).warmup(5), 0.01);
+//! let step = jit(|x: Array, state: AdamState<Array>| {
+//!     let slope = grad(|x: &Array| (x - 3).square())(&x);
+//!     optimizer.step(&x, &slope, &state)
+//! });
+//! let mut x = Array::scalar(0f32);
+//! let mut state = optimizer.init(&x);
+//! for _ in 0..100 {
+//!     (x, state) = step.call(x, state)?;
+//! }
+//! assert!((x.item::<f32>()? - 3.0).abs() < 0.2);
+//! # Ok::<(), raddle::Error>(())
+//! ```
+
+use crate::engine::record::{Problem, build, try_build};
+use crate::ops::Checked;
+use crate::ops::promote::cast;
+use crate::tree::{failed_like, same_structure, with_arrays};
+use crate::{Array, DType, Tree, select, zeros};
+use std::f64::consts::PI;
+use std::sync::Arc;
+
+/// A learning rate, as a function of the number of steps already taken. A number converts to a
+/// constant one.
+#[derive(Clone)]
+pub struct Schedule(Arc<dyn Fn(&Array) -> Array + Send + Sync>);
+
+impl Schedule {
+    /// Any function from the step, an `f32` scalar, to the rate.
+    pub fn new(rate: impl Fn(&Array) -> Array + Send + Sync + 'static) -> Schedule {
+        Schedule(Arc::new(rate))
+    }
+
+    /// The same rate at every step. It may be a traced scalar.
+    pub fn constant(rate: impl Into<Array>) -> Schedule {
+        let rate = rate.into();
+        Schedule::new(move |_| rate.clone())
+    }
+
+    /// Falls from `start` to `end` along half a cosine wave in `steps` steps, and stays there.
+    pub fn cosine(start: f64, end: f64, steps: usize) -> Schedule {
+        Schedule::new(move |step| {
+            let progress = select(step.less(steps), step / steps, 1);
+            ((progress * PI).cos() + 1) * ((start - end) / 2.0) + end
+        })
+    }
+
+    /// Begins at `start`, and is multiplied by `factor` after every `period` steps.
+    pub fn step(start: f64, factor: f64, period: usize) -> Schedule {
+        Schedule::new(move |step| match period {
+            0 => build("step", [], || Err(Problem::value("a schedule's period cannot be 0"))),
+            _ => Array::from(factor).pow((step / period).floor()) * start,
+        })
+    }
+
+    /// Rises in `steps` equal steps to this schedule's first rate, and then follows it from its start.
+    #[must_use]
+    pub fn warmup(self, steps: usize) -> Schedule {
+        Schedule::new(move |step| {
+            self.0(&(step - steps).maximum(0)) * ((step + 1) / steps).minimum(1)
+        })
+    }
+
+    /// The rate after `step` steps.
+    #[track_caller]
+    pub fn at(&self, step: impl Into<Array>) -> Array {
+        let step = step.into();
+        build("Schedule::at", [&step], || Ok(self.0(&step.astype(DType::F32))))
+    }
+}
+
+impl<T: Into<Array>> From<T> for Schedule {
+    fn from(rate: T) -> Schedule {
+        Schedule::constant(rate)
+    }
+}
+
+/// Zeros for each array of `model`, in the type that it is updated in.
+#[track_caller]
+fn moments<T: Tree>(model: &T) -> T {
+    let zeros_for = |x: &&Array| zeros(x.shape(), x.dtype().accumulator());
+    let made =
+        try_build("init", model.arrays(), || Ok(model.arrays().iter().map(zeros_for).collect()));
+    made.map_or_else(|error| failed_like(model, &error), |made: Vec<_>| with_arrays(model, made))
+}
+
+/// Applies `rule` to each float array of the model, which is the first tree, and to the arrays in the
+/// same place in the others. It takes their gradient too, and gives their new values.
+#[track_caller]
+fn update<T: Tree, const N: usize>(
+    name: &'static str,
+    trees: [&T; N],
+    gradients: &T,
+    rule: impl Fn([Array; N], Array) -> Checked<[Array; N]>,
+) -> [T; N] {
+    let (model, source) = (trees[0], crate::Source::caller());
+    let (old, slopes) = (trees.map(Tree::arrays), gradients.arrays());
+    let new = try_build(name, old.iter().flatten().chain(&slopes).copied(), || {
+        let mut others = trees[1..].iter().chain([&gradients]);
+        others
+            .try_for_each(|other| same_structure(model, other, name).map_err(|x| x.at(source)))?;
+        let update_one = |(position, (path, weight)): (usize, (String, &Array))| {
+            let (old, slope) = (old.each_ref().map(|arrays| arrays[position]), slopes[position]);
+            if let Some(odd) = old.iter().chain([&slope]).find(|x| x.shape() != weight.shape()) {
+                let (own, other) = (weight.shape(), odd.shape());
+                let message = format!("`{path}` is {own:?}, and its gradient or state {other:?}");
+                return Err(Problem::shape(message));
+            } else if !weight.dtype().is_float() {
+                return Ok(old.map(Array::clone));
+            }
+            let wide = weight.dtype().accumulator();
+            let new = rule(old.map(|x| x.astype(wide)), slope.astype(wide))?;
+            Ok(std::array::from_fn(|tree| new[tree].astype(old[tree].dtype())))
+        };
+        model.named().into_iter().enumerate().map(update_one).collect::<Checked<Vec<_>>>()
+    });
+    std::array::from_fn(|tree| match &new {
+        Ok(new) => with_arrays(trees[tree], new.iter().map(|arrays| arrays[tree].clone())),
+        Err(error) => failed_like(trees[tree], error),
+    })
+}
+
+/// A rate or a step count, in the type of `weight`.
+fn scalar_for(value: &Array, weight: &Array) -> Checked {
+    match value.ndim() {
+        0 => cast(value, weight.dtype()),
+        _ => Err(Problem::shape(format!("a rate or a step is a scalar, not {:?}", value.shape()))),
+    }
+}
+
+/// Stochastic gradient descent, with momentum.
+#[derive(Clone)]
+pub struct Sgd {
+    /// The learning rate.
+    pub rate: Schedule,
+    /// The share of the velocity that each step keeps.
+    pub momentum: f64,
+    /// Whether a step looks ahead along the velocity, as Nesterov's method does.
+    pub nesterov: bool,
+    /// How much of each weight is added to its gradient.
+    pub weight_decay: f64,
+}
+
+/// What [`Sgd`] carries from step to step.
+#[derive(Clone, Tree)]
+pub struct SgdState<T> {
+    /// The number of steps taken, an `i64` scalar.
+    pub step: Array,
+    /// The decaying sum of the gradients.
+    pub velocity: T,
+}
+
+impl Sgd {
+    /// Descent with no weight decay. A `momentum` of 0 follows each gradient alone.
+    pub fn new(rate: impl Into<Schedule>, momentum: f64) -> Sgd {
+        Sgd { rate: rate.into(), momentum, nesterov: false, weight_decay: 0.0 }
+    }
+
+    /// The state before the first step.
+    #[track_caller]
+    pub fn init<T: Tree>(&self, model: &T) -> SgdState<T> {
+        SgdState { step: zeros((), DType::I64), velocity: moments(model) }
+    }
+
+    /// The model and the state after one step.
+    #[track_caller]
+    pub fn step<T: Tree>(&self, model: &T, gradients: &T, state: &SgdState<T>) -> (T, SgdState<T>) {
+        let rate = self.rate.at(&state.step);
+        let plus =
+            |x: Array, factor: f64, y: &Array| if factor == 0.0 { x } else { x + y * factor };
+        let rule = |[weight, velocity]: [Array; 2], slope| {
+            let slope = plus(slope, self.weight_decay, &weight);
+            let velocity = plus(slope.clone(), self.momentum, &velocity);
+            let direction = match self.nesterov {
+                true => plus(slope, self.momentum, &velocity),
+                false => velocity.clone(),
+            };
+            Ok([&weight - direction * scalar_for(&rate, &weight)?, velocity])
+        };
+        let [model, velocity] = update("Sgd::step", [model, &state.velocity], gradients, rule);
+        (model, SgdState { step: &state.step + 1, velocity })
+    }
+}
+
+/// Adam, which is AdamW if it has a weight decay.
+#[derive(Clone)]
+#[doc(alias = "AdamW")]
+pub struct Adam {
+    /// The learning rate.
+    pub rate: Schedule,
+    /// The share of the mean gradient that each step keeps.
+    pub beta1: f64,
+    /// The share of the mean squared gradient that each step keeps.
+    pub beta2: f64,
+    /// What is added to the root of the mean square.
+    pub epsilon: f64,
+    /// Each step also takes this much of each weight, times the rate, off it.
+    pub weight_decay: f64,
+}
+
+/// What [`Adam`] carries from step to step.
+#[derive(Clone, Tree)]
+pub struct AdamState<T> {
+    /// The number of steps taken, an `i64` scalar.
+    pub step: Array,
+    /// The running mean of the gradients.
+    pub mean: T,
+    /// The running mean of their squares.
+    pub mean_square: T,
+}
+
+impl Adam {
+    /// Adam with betas of 0.9 and 0.999, and an epsilon of 1e-8.
+    pub fn new(rate: impl Into<Schedule>) -> Adam {
+        Adam::adamw(rate, 0.0)
+    }
+
+    /// As [`Adam::new`], with a weight decay that does not pass through the running means.
+    pub fn adamw(rate: impl Into<Schedule>, weight_decay: f64) -> Adam {
+        Adam { rate: rate.into(), beta1: 0.9, beta2: 0.999, epsilon: 1e-8, weight_decay }
+    }
+
+    /// The state before the first step.
+    #[track_caller]
+    pub fn init<T: Tree>(&self, model: &T) -> AdamState<T> {
+        AdamState { step: zeros((), DType::I64), mean: moments(model), mean_square: moments(model) }
+    }
+
+    /// The model and the state after one step.
+    #[track_caller]
+    pub fn step<T: Tree>(
+        &self,
+        model: &T,
+        gradients: &T,
+        state: &AdamState<T>,
+    ) -> (T, AdamState<T>) {
+        let (rate, step) = (self.rate.at(&state.step), &state.step + 1);
+        let Adam { beta1, beta2, epsilon, weight_decay, .. } = *self;
+        let rule = |[weight, mean, square]: [Array; 3], slope: Array| {
+            if ![beta1, beta2].iter().all(|beta| (0.0..1.0).contains(beta)) {
+                return Err(Problem::value(format!(
+                    "the betas {beta1} and {beta2} are not in 0..1"
+                )));
+            }
+            let (rate, step) = (scalar_for(&rate, &weight)?, scalar_for(&step, &weight)?);
+            // The means start at 0, and so fall short by this factor: 1 - beta^step.
+            let [first, second] = [beta1, beta2].map(|beta| -(&step * beta.ln()).expm1());
+            let mean = mean * beta1 + &slope * (1.0 - beta1);
+            let square = square * beta2 + slope.square() * (1.0 - beta2);
+            let change = &mean * (&rate / first) / (square.sqrt() * second.rsqrt() + epsilon);
+            let kept =
+                if weight_decay == 0.0 { weight } else { weight * (1 - rate * weight_decay) };
+            Ok([kept - change, mean, square])
+        };
+        let trees = [model, &state.mean, &state.mean_square];
+        let [model, mean, mean_square] = update("Adam::step", trees, gradients, rule);
+        (model, AdamState { step, mean, mean_square })
+    }
+}
+
+/// The Euclidean length of all the float arrays of `tree` together, in at least `f32`.
+#[track_caller]
+pub fn global_norm(tree: &impl Tree) -> Array {
+    build("global_norm", tree.arrays(), || {
+        let floats = tree.arrays().into_iter().filter(|x| x.dtype().is_float());
+        let squares = floats.map(|x| x.astype(x.dtype().accumulator()).square().sum(..));
+        Ok(squares.reduce(|sum, next| sum + next).unwrap_or(Array::scalar(0f32)).sqrt())
+    })
+}
+
+/// Applies `clip` to each float array of `tree`, with `limit`, a scalar.
+#[track_caller]
+fn clip_each<T: Tree>(
+    name: &'static str,
+    tree: &T,
+    limit: &Array,
+    clip: fn(&Array, Array) -> Array,
+) -> T {
+    let rule = |[x]: [Array; 1], _| Ok([clip(&x, scalar_for(limit, &x)?)]);
+    let [clipped] = update(name, [tree], tree, rule);
+    clipped
+}
+
+/// `gradients`, scaled down together if their [`global_norm`] is over `limit`.
+#[track_caller]
+pub fn clip_by_global_norm<T: Tree>(gradients: &T, limit: impl Into<Array>) -> T {
+    let (norm, limit) = (global_norm(gradients), limit.into());
+    let scale = select(norm.greater(&limit), limit / norm, 1);
+    clip_each("clip_by_global_norm", gradients, &scale, |x, scale| x * scale)
+}
+
+/// `gradients`, with each element brought within `±limit`.
+#[track_caller]
+pub fn clip_by_value<T: Tree>(gradients: &T, limit: impl Into<Array>) -> T {
+    clip_each("clip_by_value", gradients, &limit.into(), |x, limit| x.clip(-&limit, limit))
+}
