@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use super::inline::unrolled_length;
-use crate::nest::{Access, ArrayId, Body, Expression, Nest, Store, Term};
+use crate::nest::{Access, ArrayId, Body, Expression, Nest, Store, Term, loaded_terms};
 use crate::schedule::Work;
 use raddle_base::{Affine, BinaryOp, Combiner, DType, Scalar, ScalarOp, Size, Source};
 use raddle_graph::{Axes, Op, Value};
@@ -102,7 +102,14 @@ impl<'a, 'g> NestWriter<'a, 'g> {
             }
             Op::Gather => {
                 let index = self.look_up(&node.operands[1..], index);
-                self.read(node.operands[0], &index)
+                let cell = self.read(node.operands[0], &index);
+                // A constant or a broadcast ignores its index, whose check must run all the same.
+                let needed = self.nest.body.needed([cell]);
+                let ignored = loaded_terms(&index).filter(|term| !needed[term.0]);
+                ignored.fold(cell, |cell, term| {
+                    let either = self.apply(ScalarOp::Cast(DType::Bool), &[term]);
+                    self.apply(ScalarOp::Select, &[either, cell, cell])
+                })
             }
             Op::Check(message) | Op::Require(message) => {
                 let terms = operands(self);
