@@ -24,7 +24,7 @@ use crate::{Array, IntoShape, Tree, stack};
 use raddle_base::{DType, ErrorKind, Result, Size};
 use std::f64::consts::PI;
 
-// Note [Counters]. A counter's low 48 bits number the cells. Its high word also says what the
+// Note on counters. A counter's low 48 bits number the cells. Its high word also says what the
 // numbers are for, so that drawing from a key, splitting it and folding into it do not collide.
 const FIRST_DRAW: u32 = 0;
 const SECOND_DRAW: u32 = 1 << 24;
@@ -100,7 +100,7 @@ impl Key {
         Ok([x.checked()?, y.checked()?])
     }
 
-    /// Two random words for each cell of `shape`; see Note [Counters].
+    /// Two random words for each cell of `shape`; see the Note on counters.
     fn draw(&self, shape: &[Size], purpose: u32) -> Checked<[Array; 2]> {
         let cells = positions(&(0..shape.len()).collect::<Vec<_>>(), shape)?;
         let purpose = fill(purpose.into(), shape)?;

@@ -278,7 +278,8 @@ impl Array {
     /// | [`NewAxis`](Index::NewAxis), [`Ellipsis`](Index::Ellipsis) | a new axis of extent 1; all other axes |
     ///
     /// A position out of range is an error, at once if it is known and otherwise when the program
-    /// runs. Under `jit`, a traced position or bound compiles once for all of its values.
+    /// runs; an index array need not be checked if the result has no cells. Under `jit`, a traced
+    /// position or bound compiles once for all of its values.
     ///
     /// ```
     /// use raddle::{Array, arange, jit};
