@@ -112,9 +112,9 @@ fn the_order_avoids_an_impossible_intermediate() -> Result<()> {
 #[test]
 fn extents_may_be_run_time_values_and_results_have_gradients() -> Result<()> {
     let filter = jit(|x: &Array, n: &Array| einsum("(2*o+k),k->o", &[x.get(..n), arange(3)]));
-    assert_eq!(filter.call(&arange(9), 6)?.to_vec::<i64>()?, [5, 11]);
-    assert_eq!(filter.call(&arange(9), 3)?.to_vec::<i64>()?, [5]);
-    assert!(filter.call(&arange(9), 2).is_err());
+    assert_eq!(filter.call(arange(9), 6)?.to_vec::<i64>()?, [5, 11]);
+    assert_eq!(filter.call(arange(9), 3)?.to_vec::<i64>()?, [5]);
+    assert!(filter.call(arange(9), 2).is_err());
     let slope = grad(|x: &Array| einsum("(2*o+k),k->", &[x, &(arange(3) + 1)]));
     let slope = slope(&raddle::zeros(6, DType::F64));
     assert_eq!(slope.to_vec::<f64>()?, [1.0, 2.0, 4.0, 2.0, 3.0, 0.0]);

@@ -8,7 +8,7 @@ use raddle::{arange, concatenate, einsum, eye_offset, jit, range, stack, zeros};
 /// Reading the array, or calling the function, must fail at the line of this macro's call.
 macro_rules! fails {
     ($array:expr => $kind:ident, $text:expr) => {
-        let error = $array.to_bytes().err().expect("this must fail");
+        let error = $array.to_bytes().expect_err("this must fail");
         assert!(error.to_string().starts_with($text), "{error}");
         assert_eq!(error.kind(), ErrorKind::$kind, "{error}");
         assert_eq!((error.line().file, error.line().line), (file!(), line!()), "{error}");
@@ -21,7 +21,7 @@ fn matrix() -> Array {
 
 /// `function` of a traced integer.
 fn traced(value: impl Into<Array>, function: impl Fn(&Array) -> Array + Send + Sync) -> Array {
-    jit(|x: &Array| function(x)).call(&value.into()).unwrap_or_else(Array::failed)
+    jit(|x: &Array| function(x)).call(value.into()).unwrap_or_else(Array::failed)
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn one_compiled_step_fills_and_reads_a_cache() -> Result<()> {
         (cache, sums) = step.call(cache, position)?;
         check(sums, &[2], &[total, 10 * total]);
     }
-    let error = step.call(cache, 3).err().expect("the cache is full");
+    let error = step.call(cache, 3).expect_err("the cache is full");
     assert_eq!(error.message(), "index 3 is out of range for axis 1 of extent 3");
     Ok(())
 }
@@ -106,9 +106,9 @@ fn a_window_keeps_its_length_and_never_clamps() -> Result<()> {
         assert_eq!(window.dim(0), 2);
         x.at(Index::Window(start.into(), 2.into())).set(window.flip(0))
     });
-    check(shift.call(&arange(4), 2)?, &[4], &[0, 1, 3, 2]);
+    check(shift.call(arange(4), 2)?, &[4], &[0, 1, 3, 2]);
     for start in [-1, 3] {
-        let error = shift.call(&arange(4), start).err().expect("the window is outside");
+        let error = shift.call(arange(4), start).expect_err("the window is outside");
         assert!(error.message().ends_with(&format!("within 0..=2, not at {start}")), "{error}");
     }
     Ok(())
