@@ -202,6 +202,8 @@ pub struct Nest {
     pub stores: Vec<Store>,
     pub reductions: Vec<Reduction>,
     pub form: Form,
+    /// Cells to fetch into the cache at each point, for a later band. They need not exist.
+    pub hints: Vec<Access>,
 }
 
 /// How [`Nest::append`] rewrites what it copies.
@@ -249,7 +251,8 @@ impl Nest {
     /// Every affine expression.
     pub fn affines(&self) -> impl Iterator<Item = &Affine> {
         let in_body = self.body.0.iter().flat_map(|(expression, _)| expression.affines());
-        in_body.chain(self.outputs().flat_map(|store| &store.target.index))
+        let targets = self.outputs().map(|store| &store.target).chain(&self.hints);
+        in_body.chain(targets.flat_map(|access| &access.index))
     }
 
     /// Every size, but for those in its arrays' shapes.
@@ -301,6 +304,7 @@ impl Nest {
             };
             terms[position] = self.body.add(new, *dtype);
         }
+        self.hints.extend(other.hints.iter().map(|hint| access(hint, &terms, translation)));
         let mut store = |old: &Store| Store {
             target: access(&old.target, &terms, translation),
             value: terms[old.value.0],

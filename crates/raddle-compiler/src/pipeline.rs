@@ -1,7 +1,7 @@
 //! The passes in order, and the driver that times, verifies and dumps each.
 
 use crate::plan::{Plan, plan, reuse_donations};
-use crate::schedule::{Schedule, band, merge, update_in_place};
+use crate::schedule::{Schedule, band, merge, prefetch, update_in_place};
 use crate::{Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_graph::Graph;
@@ -23,6 +23,7 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     driver.change("update-in-place", &mut schedule, update_in_place)?;
     driver.change("merge", &mut schedule, merge)?;
     driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
+    driver.change("prefetch", &mut schedule, prefetch)?;
     // After banding, because which cells are dead depends on which nests run together.
     driver.change("reuse-donations", &mut schedule, reuse_donations)?;
     let plan = driver.run("plan", || plan(&schedule))?;

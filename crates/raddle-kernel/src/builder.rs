@@ -132,6 +132,14 @@ impl Builder {
         Address::new(self.pure(Op::Context, Type::INDEX), offset as i32)
     }
 
+    /// `address` as a number.
+    pub fn address_value(&mut self, address: Address) -> Value {
+        let (index, scale) = address.index.unwrap_or((self.index(0), 1));
+        let scaled = self.binary_with(Binary::Multiply, index, scale.into());
+        let sum = self.add(address.base, scaled);
+        self.binary_with(Binary::Add, sum, address.offset.into())
+    }
+
     /// See [`Unary`].
     pub fn unary(&mut self, op: Unary, x: Value) -> Value {
         self.pure(Op::Unary(op, x), self.kind(x))

@@ -8,6 +8,7 @@
 use crate::memory::Allocation;
 use raddle_kernel::{Context, Entry, Failure};
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
@@ -77,21 +78,35 @@ impl Crew {
     }
 }
 
-/// Takes one task from the front or the back of a seat's range.
-fn claim(seat: usize, from_front: bool) -> Option<i64> {
-    let step = |range: u64| match range & 0xffff_ffff < range >> 32 {
-        true => Some(if from_front { range + 1 } else { range - (1 << 32) }),
-        false => None,
+/// Takes tasks from the front or the back of a seat's range. It takes several while many are left,
+/// because each atomic operation waits for the stores before it to leave the core.
+fn claim(seat: usize, from_front: bool) -> Option<Range<u64>> {
+    let split = |range: u64| {
+        let (first, end) = (range & 0xffff_ffff, range >> 32);
+        let share = end.checked_sub(first).filter(|&left| left > 0)?.div_ceil(8);
+        Some(match from_front {
+            true => (range + share, first..first + share),
+            false => (range - (share << 32), end - share..end),
+        })
     };
-    let range = SEATS[seat].0.tasks.fetch_update(Acquire, Relaxed, step).ok()?;
-    Some(if from_front { range & 0xffff_ffff } else { (range >> 32) - 1 } as i64)
+    let range = SEATS[seat].0.tasks.fetch_update(Acquire, Relaxed, |range| Some(split(range)?.0));
+    Some(split(range.ok()?)?.1)
+}
+
+/// Makes this thread's streaming stores visible before whatever it stores next.
+fn fence_streaming_stores() {
+    // SAFETY: every x86-64 processor has SSE.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_sfence();
+    }
 }
 
 /// Runs tasks of the current job until none is left. `own` is the caller's scratch.
 ///
 /// # Safety
 /// A worker must have claimed `first` from its own seat, which shows that the job counts on it.
-unsafe fn take_part(seat: usize, first: Option<i64>, own: Option<*mut u8>) {
+unsafe fn take_part(seat: usize, first: Option<Range<u64>>, own: Option<*mut u8>) {
     // SAFETY: the job outlives its unfinished tasks. The caller of `parallel` owns it, and a worker
     // holds a task that it reports as finished only at the end.
     let job = unsafe { &*JOB.load(Acquire) };
@@ -101,7 +116,7 @@ unsafe fn take_part(seat: usize, first: Option<i64>, own: Option<*mut u8>) {
     let sources = std::iter::once((seat, true)).chain(others);
     let claimed = sources.flat_map(|(seat, front)| std::iter::from_fn(move || claim(seat, front)));
     let mut finished = 0;
-    for task in first.into_iter().chain(claimed) {
+    for task in first.into_iter().chain(claimed).flatten().map(|task| task as i64) {
         let mut context = Context { task, ..context(scratch, job.scratch_bytes) };
         // SAFETY: the caller of `parallel` vouches for the task, and the scratch is this thread's.
         unsafe { (job.task)(job.arguments, &mut context) };
@@ -113,6 +128,7 @@ unsafe fn take_part(seat: usize, first: Option<i64>, own: Option<*mut u8>) {
         }
         finished += 1;
     }
+    fence_streaming_stores();
     job.unfinished.0.fetch_sub(finished, Release);
 }
 
@@ -177,7 +193,7 @@ unsafe extern "C" fn parallel(
             // SAFETY: the caller vouches for the task.
             unsafe { task(arguments, context) };
         }
-        return;
+        return fence_streaming_stores();
     };
     let job = Job {
         task,

@@ -174,13 +174,7 @@ impl Evaluation<'_> {
     }
 
     /// Writes a scalar, or the lanes in use of a vector.
-    pub fn store(
-        &mut self,
-        builder: &mut Builder,
-        target: &Access,
-        value: Value,
-        may_stream: bool,
-    ) {
+    pub fn store(&mut self, builder: &mut Builder, target: &Access, value: Value, streams: bool) {
         let (kernel, lanes) = (self.kernel, builder.kind(value).lanes);
         let pointer = kernel.scope.pointer(target.array).1;
         let (memory, raw) = (
@@ -208,7 +202,7 @@ impl Evaluation<'_> {
                 return;
             }
         };
-        let streaming = may_stream && count.is_none() && kernel.streams(target);
+        let streaming = streams && count.is_none();
         let place = Place { address: self.first_address(builder, target, shift), memory, count };
         builder.effect(Op::Store { place, value, streaming });
     }

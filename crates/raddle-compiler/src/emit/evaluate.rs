@@ -2,7 +2,7 @@
 //! it out of the loops that it does not depend on.
 
 use super::kernel::{Kernel, Point};
-use crate::nest::{Body, Expression, Term};
+use crate::nest::{Access, Body, Expression, Term};
 use raddle_base::{Affine, DType, ScalarOp};
 use raddle_kernel::{Binary, Builder, Context, Conversion, Failure, Lane, Op, Predicate, Type};
 use raddle_kernel::{Unary, Value, Values, arithmetic};
@@ -70,15 +70,20 @@ impl<'a> Evaluation<'a> {
         builder.splat(value, self.kernel.lanes)
     }
 
-    /// Does the nest's stores, after everything that they load.
-    pub fn stores(&mut self, builder: &mut Builder, may_stream: bool) {
+    /// Does the nest's stores, after everything that they load. Whole vectors to the `streamed`
+    /// targets, which must be aligned, bypass the caches.
+    pub fn stores(&mut self, builder: &mut Builder, streamed: &[&Access]) {
+        for hint in &self.kernel.nest.hints {
+            let address = self.first_address(builder, hint, 0);
+            builder.effect(Op::Prefetch(address));
+        }
         let stores = &self.kernel.nest.stores;
         let values: Values = stores.iter().map(|store| self.vector(builder, store.value)).collect();
         for term in stores.iter().flat_map(|store| crate::nest::loaded_terms(&store.target.index)) {
             self.term(builder, term);
         }
         for (store, value) in stores.iter().zip(values) {
-            self.store(builder, &store.target, value, may_stream);
+            self.store(builder, &store.target, value, streamed.contains(&&store.target));
         }
     }
 

@@ -49,7 +49,11 @@ pub fn emit(
 
     let band = Band { group, arrays, plan, private_bytes: plan.scratch_bytes[position] };
     let scratch_bytes = if group.axes.is_empty() {
-        band.emit(entry, module, &shared)
+        let scratch_bytes = band.emit(entry, module, &shared);
+        if shared.buffers.iter().any(|buffer| band.streams(buffer.0)) {
+            entry.effect(Op::Fence);
+        }
+        scratch_bytes
     } else {
         let mut task = Builder::default();
         let values = shared
@@ -91,6 +95,13 @@ struct Band<'a> {
 }
 
 impl Band<'_> {
+    /// Whether a shared buffer is so large that the group's stores to it should bypass the caches.
+    fn streams(&self, storage: StorageId) -> bool {
+        let mut effects = self.group.works.iter().flat_map(|work| self.arrays.effects(work));
+        self.arrays.storages[storage.0].bytes >= STREAMED_BYTES
+            && effects.all(|effect| effect != (storage, false))
+    }
+
     /// Emits one band, and gives the scratch that it needs.
     fn emit(&self, builder: &mut Builder, module: &Module, shared: &Shared) -> usize {
         let (group, arrays, scope) = (self.group, self.arrays, Scope::new(module));
@@ -114,7 +125,6 @@ impl Band<'_> {
         let pieces = Grid(group.axes.iter().map(side).collect()).cell(builder, &scope, task);
 
         let mut pointers = FxHashMap::default();
-        let effects = || group.works.iter().flat_map(|work| arrays.effects(work));
         for (access, _) in group.works.iter().flat_map(|work| work.nest.accesses()) {
             let (storage, dtype) = (arrays.storage(access.array), arrays[access.array].dtype);
             pointers.entry(access.array).or_insert_with(|| {
@@ -127,10 +137,17 @@ impl Band<'_> {
                         true,
                     ),
                 };
-                let is_large = is_shared && arrays.storages[storage.0].bytes >= STREAMED_BYTES;
-                let streams =
-                    is_large && effects().all(|(other, writes)| other != storage || writes);
-                scope.add_pointer(value, Memory { dtype, buffer: storage.0, streams })
+                let streams = is_shared && self.streams(storage);
+                scope.add_pointer(
+                    value,
+                    Memory {
+                        dtype,
+                        buffer: storage.0,
+                        streams,
+                        is_aligned: streams,
+                        is_near: !is_shared,
+                    },
+                )
             });
         }
 

@@ -130,19 +130,6 @@ impl<'a> Kernel<'a> {
         self.nest.outputs().any(|output| buffer(&output.target) == buffer(access))
     }
 
-    /// Whether whole vectors stored to `target` are aligned and should bypass the caches.
-    pub fn streams(&self, target: &Access) -> bool {
-        let (memory, lanes) =
-            (self.scope.pointer(target.array).1, Size::from(i64::from(self.lanes)));
-        let address = &target.index[0];
-        let others =
-            address.terms().iter().filter(|term| Some(term.0) != self.vector).map(|term| &term.1);
-        memory.streams
-            && memory.dtype.bytes() * usize::from(self.lanes) == self.scope.target().vector_bytes
-            && self.stride(target) == Some(1)
-            && others.chain([&address.offset]).all(|size| size.divide_exactly(&lanes).is_some())
-    }
-
     /// Whether `iterator` can be covered by whole vectors alone. The last may overlap the one before
     /// if doing a point twice does no harm.
     pub fn has_whole_vectors(&self, iterator: usize) -> bool {
@@ -231,8 +218,10 @@ impl<'a> Kernel<'a> {
                     access.index[0].coefficient(iterator).greatest(self.scope).unsigned_abs();
                 let is_loaded = stride == 0
                     && iterators_of(&access.index, &self.dependencies).contains(iterator);
-                (if is_loaded { 1e6 } else { stride as f64 }).ln_1p()
-                    * if writes { 1.5 } else { 1.0 }
+                let is_near = self.scope.pointer(access.array).1.is_near;
+                let importance =
+                    if is_near { 0.2 } else { 1.0 + f64::from(u8::from(writes)) / 2.0 };
+                (if is_loaded { 1e6 } else { stride as f64 }).ln_1p() * importance
             };
             self.nest.accesses().map(weight).sum()
         };

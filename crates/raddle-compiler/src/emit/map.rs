@@ -1,20 +1,26 @@
 //! Stages without reductions.
 
 use super::evaluate::Evaluation;
-use super::kernel::{Kernel, Point};
-use crate::nest::Expression;
-use raddle_kernel::{Binary, Builder, Op, Value, Values, arithmetic};
+use super::kernel::{Kernel, Point, Span};
+use super::scope::Range;
+use crate::nest::{Access, Expression};
+use raddle_base::Size;
+use raddle_kernel::{ALIGNMENT, Binary, Builder, Value, Values, arithmetic};
+
+/// A shorter row has too many cache lines in common with its neighbours to be streamed on its own.
+const SHORTEST_STREAMED_BYTES: i64 = 1024;
 
 pub fn emit(builder: &mut Builder, kernel: &Kernel) {
     let (nest, transposed) = (kernel.nest, kernel.transposed());
     let outer =
         (0..nest.extents.len()).filter(|&x| Some(x) != kernel.vector && Some(x) != transposed);
     let outer: Vec<_> = kernel.loop_order(outer).into_iter().map(|x| kernel.whole(x)).collect();
-    let streams =
-        transposed.is_none() && nest.stores.iter().any(|store| kernel.streams(&store.target));
+    let targets = nest.stores.iter().map(|store| &store.target);
+    let streamable = targets.filter(|target| transposed.is_none() && is_streamable(kernel, target));
+    let (aligned, unaligned): (Vec<_>, Vec<_>) = streamable.partition(|x| is_aligned(kernel, x));
     kernel.loops(builder, &outer, &kernel.origin(), &[], &mut |builder, point, _| {
         let at = |builder: &mut Builder, point: &Point| {
-            Evaluation::new(kernel, point).stores(builder, streams)
+            Evaluation::new(kernel, point).stores(builder, &[])
         };
         match (kernel.vector, transposed) {
             (None, _) => at(builder, point),
@@ -25,33 +31,92 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
                     });
                 })
             }
-            // An overlapping last vector spares a second copy of a long body.
+            (Some(vector), None) if !aligned.is_empty() => {
+                sweep(builder, kernel, &kernel.whole(vector), point, &aligned)
+            }
             (Some(vector), None)
-                if !streams && kernel.arithmetic() > 8 && kernel.has_whole_vectors(vector) =>
+                if !unaligned.is_empty() && is_long(kernel, vector, unaligned[0]) =>
             {
+                let [head, lines, tail] = cache_lines(builder, kernel, vector, point, unaligned[0]);
+                sweep(builder, kernel, &head, point, &[]);
+                sweep(builder, kernel, &lines, point, &unaligned[..1]);
+                sweep(builder, kernel, &tail, point, &[]);
+            }
+            // An overlapping last vector spares a second copy of a long body.
+            (Some(vector), None) if kernel.arithmetic() > 8 && kernel.has_whole_vectors(vector) => {
                 whole_vectors(builder, kernel, vector, point, at);
             }
-            (Some(vector), None) => {
-                let width =
-                    if nest.body.0.len() <= 4 && kernel.greatest(vector) >= 16 { 2 } else { 1 };
-                kernel.sweep(
-                    builder,
-                    &kernel.whole(vector),
-                    width,
-                    point,
-                    &[],
-                    &mut |builder, points, _| {
-                        points.iter().for_each(|point| at(builder, point));
-                        Values::new()
-                    },
-                );
-            }
+            (Some(vector), None) => sweep(builder, kernel, &kernel.whole(vector), point, &[]),
         }
         Values::new()
     });
-    if streams {
-        builder.effect(Op::Fence);
-    }
+}
+
+fn sweep(builder: &mut Builder, kernel: &Kernel, span: &Span, point: &Point, streamed: &[&Access]) {
+    let is_long = span.extent.greatest(kernel.scope) >= 2 * i64::from(kernel.lanes);
+    let width = if kernel.nest.body.0.len() <= 4 && is_long { 2 } else { 1 };
+    kernel.sweep(builder, span, width, point, &[], &mut |builder, points, _| {
+        points.iter().for_each(|point| Evaluation::new(kernel, point).stores(builder, streamed));
+        Values::new()
+    });
+}
+
+fn element_bytes(kernel: &Kernel, access: &Access) -> i64 {
+    kernel.scope.pointer(access.array).1.dtype.bytes() as i64
+}
+
+/// Whether `target` takes whole vectors, which should bypass the caches.
+fn is_streamable(kernel: &Kernel, target: &Access) -> bool {
+    kernel.scope.pointer(target.array).1.streams
+        && element_bytes(kernel, target) * i64::from(kernel.lanes)
+            == kernel.scope.target().vector_bytes as i64
+        && kernel.stride(target) == Some(1)
+}
+
+/// Whether every row of `target` starts on a vector's boundary.
+fn is_aligned(kernel: &Kernel, target: &Access) -> bool {
+    let (address, lanes) = (&target.index[0], Size::from(i64::from(kernel.lanes)));
+    let others =
+        address.terms().iter().filter(|term| Some(term.0) != kernel.vector).map(|term| &term.1);
+    kernel.scope.pointer(target.array).1.is_aligned
+        && others.chain([&address.offset]).all(|size| size.divide_exactly(&lanes).is_some())
+}
+
+fn is_long(kernel: &Kernel, vector: usize, target: &Access) -> bool {
+    kernel.nest.extents[vector].least(kernel.scope) * element_bytes(kernel, target)
+        >= SHORTEST_STREAMED_BYTES
+}
+
+/// Splits the row at `point` where the whole cache lines of `target` begin and end.
+fn cache_lines(
+    builder: &mut Builder,
+    kernel: &Kernel,
+    iterator: usize,
+    point: &Point,
+    target: &Access,
+) -> [Span; 3] {
+    let (scope, bytes, extent) =
+        (kernel.scope, element_bytes(kernel, target), &kernel.nest.extents[iterator]);
+    let line = ALIGNMENT as i64 / bytes;
+    let part_of_a_line = |builder: &mut Builder, elements| {
+        let part = builder.binary_with(Binary::And, elements, line - 1);
+        scope.variable(builder, part, Range { least: 0, greatest: line - 1, choices: None })
+    };
+    let start = Evaluation::new(kernel, point).first_address(builder, target, 0);
+    let (start, zero) = (builder.address_value(start), builder.index(0));
+    let to_go = builder.subtract(zero, start);
+    let to_go = builder.binary_with(Binary::DivideUnsigned, to_go, bytes);
+    let head = part_of_a_line(builder, to_go);
+    let rest = scope.value(builder, &(extent - &head));
+    let (tail, lines) =
+        (part_of_a_line(builder, rest), builder.binary_with(Binary::DivideUnsigned, rest, line));
+    let lines = scope.variable(
+        builder,
+        lines,
+        Range { least: 0, greatest: kernel.greatest(iterator) / line, choices: None },
+    ) * line;
+    [(Size::ZERO, head.clone()), (head.clone(), lines.clone()), (head + lines, tail)]
+        .map(|(start, extent)| Span { iterator, start, extent })
 }
 
 /// Runs `body` at every vector's worth of `iterator`; see [`Kernel::has_whole_vectors`].
@@ -94,7 +159,7 @@ fn square(builder: &mut Builder, kernel: &Kernel, along: usize, point: &Point) {
             }
         }
     }
-    rows.iter_mut().for_each(|row| row.stores(builder, false));
+    rows.iter_mut().for_each(|row| row.stores(builder, &[]));
 }
 
 /// Transposes a square of vectors: first within each 16-byte group of lanes, where shuffles are

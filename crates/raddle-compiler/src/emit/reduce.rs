@@ -141,7 +141,7 @@ impl<'a> Reducer<'a> {
             let advanced = advance(builder, self.kernel.nest, own, &mut |builder, x| {
                 evaluation.term(builder, x)
             });
-            evaluation.stores(builder, false);
+            evaluation.stores(builder, &[]);
             for (value, advanced) in own.iter_mut().zip(advanced) {
                 let active = self
                     .along

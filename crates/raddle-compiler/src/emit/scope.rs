@@ -26,9 +26,12 @@ pub struct Memory {
     pub dtype: DType,
     /// Pointers with different numbers here never reach the same bytes.
     pub buffer: usize,
-    /// Whether the pointer is aligned, and what is written through it would leave the caches before
-    /// it is read.
+    /// Whether what is written here would leave the caches before it is read.
     pub streams: bool,
+    /// Whether `streams` holds and the pointer is aligned to a vector.
+    pub is_aligned: bool,
+    /// Whether it is scratch, which is in cache however it is walked.
+    pub is_near: bool,
 }
 
 /// The builder is kept apart, because the bodies of its loops borrow it while they use this.

@@ -19,10 +19,7 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
     let length = kernel.scope.value(builder, &nest.extents[along]);
     kernel.loops(builder, &rows, &kernel.origin(), &[], &mut |builder, row, _| {
         let room = Evaluation::new(kernel, row).first_address(builder, &nest.stores[1].target, 0);
-        let (index, scale) = room.index.unwrap_or((builder.index(0), 1));
-        let scaled = builder.binary_with(Binary::Multiply, index, scale.into());
-        let start = builder.add(room.base, scaled);
-        let pairs = builder.binary_with(Binary::Add, start, room.offset.into());
+        let pairs = builder.address_value(room);
         let half = builder.binary_with(Binary::Multiply, length, PAIR_BYTES);
         let spare = builder.add(pairs, half);
 

@@ -50,14 +50,11 @@ pub fn call(builder: &mut Builder, scope: &Scope, nest: &Nest, workspace: Value)
 
     let Normaliser { slots, atoms, .. } = normaliser;
     let memory = |(array, offset): &(ArrayId, Size)| {
-        let Memory { dtype, buffer, streams } = scope.pointer(*array).1;
-        let vector = Size::from(scope.target().vector_bytes / dtype.bytes());
-        let first = slots.iter().position(|slot| scope.pointer(slot.0).1.buffer == buffer);
-        Memory {
-            dtype,
-            buffer: first.unwrap_or(0),
-            streams: streams && offset.divide_exactly(&vector).is_some(),
-        }
+        let memory = scope.pointer(*array).1;
+        let vector = Size::from(scope.target().vector_bytes / memory.dtype.bytes());
+        let first = slots.iter().position(|slot| scope.pointer(slot.0).1.buffer == memory.buffer);
+        let is_aligned = memory.is_aligned && offset.divide_exactly(&vector).is_some();
+        Memory { buffer: first.unwrap_or(0), is_aligned, ..memory }
     };
     let (values, variables): (Vec<_>, _) = atoms.iter().map(|&atom| scope.definition(atom)).unzip();
     let stage = Stage { nest: normal, pointers: slots.iter().map(memory).collect(), variables };

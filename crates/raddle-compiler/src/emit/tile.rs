@@ -9,18 +9,22 @@ use super::kernel::Kernel;
 use super::microkernel::{self, Arguments, Lanes, Matrix, TileShape};
 use super::scope::{Memory, Range, Scope, round_down};
 use super::stage::{self, Workspace};
-use crate::nest::{Access, Expression, Nest, Operator, Store, Term, loaded_terms};
+use crate::nest::{Access, ArrayId, Expression, Nest, Operator, Store, Term, loaded_terms};
 use crate::schedule::Tiling;
 use raddle_base::{Affine, Size};
 use raddle_kernel::{Binary, Builder, Predicate, Value, Values};
 
 /// The steps of the reduction in one block: a few rows of that length fit in L1.
-const BLOCK_STEPS: i64 = 256;
-const LONGEST_WHOLE: i64 = 384;
+const BLOCK_STEPS: i64 = 192;
+const LONGEST_WHOLE: i64 = 288;
 /// The bytes of the right operand in one block.
 const BLOCK_BYTES: i64 = 256 << 10;
 /// The tiles' worth of rows of the left operand that are packed at once.
-const PACKED_TILES: i64 = 8;
+const PACKED_TILES: i64 = 12;
+/// A right operand whose block spans no more than this is as good as packed.
+const DIRECT_BYTES: i64 = 32 << 10;
+/// How far ahead packing asks for its operand.
+const PREFETCHED_STEPS: i64 = 8;
 const CACHE_LINE: i64 = 64;
 
 struct Tiler<'a> {
@@ -67,7 +71,7 @@ pub fn emit(
     let rows =
         inner.iter().map(|side| greatest(side.iterator)).fold(greatest(row), i64::saturating_mul);
     let spans_pages = |stride: &Size| {
-        stride.known().is_none_or(|stride| stride.abs() * bytes * tiler.steps > BLOCK_BYTES / 2)
+        stride.known().is_none_or(|stride| stride.abs() * bytes * tiler.steps > DIRECT_BYTES)
     };
     let direct_right = tiler.direct(right).filter(|(load, along)| {
         load.index[0].coefficient(column) == 1 && (rows <= 4 * height || !spans_pages(along))
@@ -76,13 +80,19 @@ pub fn emit(
         tiles < 3 || along.known().is_some_and(|stride| stride.abs() * bytes < 4 * CACHE_LINE)
     });
     let mut reserve = |elements: i64| {
-        let memory = Memory { dtype: nest.body.dtype(left), buffer: usize::MAX, streams: false };
+        let memory = Memory {
+            dtype: nest.body.dtype(left),
+            buffer: usize::MAX,
+            streams: false,
+            is_aligned: false,
+            is_near: true,
+        };
         scope.add_pointer(workspace.reserve(builder, (elements * bytes) as usize), memory)
     };
     // A line of padding keeps the rows and the tiles of a packed block in different cache sets.
     let padded = |elements: i64| elements + CACHE_LINE / bytes;
     let packed_right = direct_right.is_none().then(|| reserve(tiles * padded(tiler.steps * width)));
-    let packed_rows = greatest(row).min(PACKED_TILES * height);
+    let packed_rows = ((greatest(row) + height - 1) / height).min(PACKED_TILES) * height;
     let packed_left = direct_left.is_none().then(|| reserve(packed_rows * padded(tiler.steps)));
     let row_blocks = Side::new(
         row,
@@ -107,13 +117,9 @@ pub fn emit(
                 |builder, _, pieces| {
                     let block = narrowed(&block, pieces);
                     let left = match (packed_left, &direct_left) {
-                        (Some(array), _) => tiler.pack_left(
-                            builder,
-                            &block,
-                            array,
-                            packed_rows,
-                            padded(tiler.steps),
-                        ),
+                        (Some(array), _) => {
+                            tiler.pack_left(builder, &block, array, padded(tiler.steps))
+                        }
                         (None, direct) => {
                             let across = direct
                                 .as_ref()
@@ -121,6 +127,8 @@ pub fn emit(
                             tiler.in_place(builder, &block, direct, across)
                         }
                     };
+                    let pitch = packed_left
+                        .map_or(left.across, |_| builder.index(padded(tiler.steps) * bytes));
                     let target = &nest.reductions[0].outputs[0].target;
                     let output = tiler.in_place(
                         builder,
@@ -134,6 +142,7 @@ pub fn emit(
                     tiler.rows(
                         builder,
                         &block,
+                        pitch,
                         Arguments { left, right, output, steps, tiles, continues, lanes },
                     );
                 },
@@ -257,100 +266,108 @@ impl<'a> Tiler<'a> {
             &mut &iterators[..],
         );
         nest.stores[0].target = target;
+        // The prefetchers do not follow short runs that lie far apart.
+        let ahead = |load: &Access| {
+            let stride = load.index[0].coefficient(extents.len());
+            let is_far =
+                stride.known().is_none_or(|x| x.abs() * self.element_bytes >= 8 * CACHE_LINE);
+            let mut hint = load.clone();
+            hint.index[0].offset = &hint.index[0].offset + stride * PREFETCHED_STEPS;
+            (is_far && loaded_terms(&load.index).next().is_none()).then_some(hint)
+        };
+        nest.hints = nest.loads().filter_map(ahead).collect();
         let no_workspace = builder.index(0);
         stage::call(builder, self.scope, &nest, no_workspace);
     }
 
-    /// Packs the block of the right operand tile by tile, `across` elements apart.
+    /// Packs an operand in panels, `across` elements apart, of `width` points of the iterator `own` for
+    /// each step.
+    fn pack_panels(
+        &self,
+        builder: &mut Builder,
+        block: &Block,
+        (operand, own): (Term, usize),
+        array: ArrayId,
+        (width, across): (i64, i64),
+    ) {
+        let (scope, extent) = (self.scope, &block[own].1);
+        let value = scope.value(builder, extent);
+        let whole = builder.binary_with(Binary::DivideUnsigned, value, width);
+        let (least, greatest) = (extent.least(scope) / width, extent.greatest(scope) / width);
+        let whole = scope.variable(builder, whole, Range { least, greatest, choices: None });
+        let left = scope.value(builder, &(extent - &whole * width));
+        let choices = scope.remainders(extent, width);
+        let (least, greatest) = (choices[0], choices[choices.len() - 1]);
+        let left = scope.variable(builder, left, Range { least, greatest, choices: Some(choices) });
+        let at =
+            |offset| (Access { array, index: vec![Affine::constant(offset)] }, Size::from(width));
+        if whole != 0 {
+            let position = Affine::variable(1).plus_term(0, width);
+            let extents = [(whole.clone(), across), (width.into(), 1)];
+            self.pack(builder, block, (operand, own, position), &extents, at(Size::ZERO));
+        }
+        if left != 0 {
+            let position = Affine::constant(&whole * width).plus_term(0, 1);
+            self.pack(builder, block, (operand, own, position), &[(left, 1)], at(whole * across));
+        }
+    }
+
+    /// Packs the right operand tile by tile, `across` elements apart.
     fn pack_right(
         &self,
         builder: &mut Builder,
         block: &Block,
-        array: crate::nest::ArrayId,
+        array: ArrayId,
         across: i64,
     ) -> Matrix {
-        let (scope, width, column) = (self.scope, self.width(), self.tiling.column);
-        let extent = &block[column].1;
-        let value = scope.value(builder, extent);
-        let whole = builder.binary_with(Binary::DivideUnsigned, value, width);
-        let whole = scope.variable(
-            builder,
-            whole,
-            Range {
-                least: extent.least(scope) / width,
-                greatest: extent.greatest(scope) / width,
-                choices: None,
-            },
-        );
-        let left = scope.value(builder, &(extent - &whole * width));
-        let choices = scope.remainders(extent, width);
-        let range = Range {
-            least: choices[0],
-            greatest: choices[choices.len() - 1],
-            choices: Some(choices),
-        };
-        let left = scope.variable(builder, left, range);
-        let at = |offset: Size| {
-            (Access { array, index: vec![Affine::constant(offset)] }, Size::from(width))
-        };
-        if whole != 0 {
-            let position = Affine::variable(1).plus_term(0, width);
-            self.pack(
-                builder,
-                block,
-                (self.tiling.right, column, position),
-                &[(whole.clone(), across), (width.into(), 1)],
-                at(Size::ZERO),
-            );
-        }
-        if left != 0 {
-            let position = Affine::constant(&whole * width).plus_term(0, 1);
-            self.pack(
-                builder,
-                block,
-                (self.tiling.right, column, position),
-                &[(left, 1)],
-                at(whole * across),
-            );
-        }
-        self.matrix(builder, scope.pointer(array).0, across.into(), width.into())
+        let Tiling { right, column, .. } = self.tiling;
+        self.pack_panels(builder, block, (right, column), array, (self.width(), across));
+        self.matrix(builder, self.scope.pointer(array).0, across.into(), self.width().into())
     }
 
-    /// Packs rows of the left operand, in whichever order needs no transposing.
+    /// Packs the left operand with `length` elements for each row: row by row, or tile by tile if that
+    /// needs no transposing.
     fn pack_left(
         &self,
         builder: &mut Builder,
         block: &Block,
-        array: crate::nest::ArrayId,
-        rows: i64,
+        array: ArrayId,
         length: i64,
     ) -> Matrix {
-        let Tiling { row, left, .. } = self.tiling;
+        let (Tiling { row, left, .. }, height) = (self.tiling, self.shape.rows);
         let needed = self.nest.body.needed([left]);
         let is_columnar = self.nest.body.0.iter().zip(needed).any(|((expression, _), needed)| {
-            needed && matches!(expression, Expression::Load(load) if load.index[0].coefficient(row) == 1)
+            needed && matches!(expression, Expression::Load(x) if x.index[0].coefficient(row) == 1)
         });
-        let (across, along) = if is_columnar { (1, rows) } else { (length, 1) };
-        let target = (Access { array, index: vec![Affine::default()] }, Size::from(along));
+        let start = self.scope.pointer(array).0;
+        if is_columnar {
+            self.pack_panels(builder, block, (left, row), array, (height, height * length));
+            return self.matrix(builder, start, Size::ONE, height.into());
+        }
+        let target = (Access { array, index: vec![Affine::default()] }, Size::ONE);
         self.pack(
             builder,
             block,
             (left, row, Affine::variable(0)),
-            &[(block[row].1.clone(), across)],
+            &[(block[row].1.clone(), length)],
             target,
         );
-        self.matrix(builder, self.scope.pointer(array).0, across.into(), along.into())
+        self.matrix(builder, start, length.into(), Size::ONE)
     }
 
-    /// Runs the block's rows: whole tiles of them, then those that are left.
-    fn rows(&self, builder: &mut Builder, block: &Block, arguments: Arguments) {
+    /// Runs the block's rows: whole tiles of them, then those that are left. The left operand has
+    /// `pitch` bytes for each row.
+    fn rows(&self, builder: &mut Builder, block: &Block, pitch: Value, arguments: Arguments) {
         let (extent, height) = (&block[self.tiling.row].1, self.shape.rows);
         let (zero, end) = (builder.index(0), self.scope.value(builder, extent));
         let whole_end = round_down(builder, end, height);
         let from = |builder: &mut Builder, row: Value, rows: i64| {
             let mut arguments = arguments;
-            for matrix in [&mut arguments.left, &mut arguments.output] {
-                let offset = builder.multiply(row, matrix.across);
+            let pitches = [pitch, arguments.output.across];
+            for (matrix, pitch) in
+                [&mut arguments.left, &mut arguments.output].into_iter().zip(pitches)
+            {
+                let offset = builder.multiply(row, pitch);
                 matrix.start = builder.add(matrix.start, offset);
             }
             self.columns(

@@ -6,7 +6,7 @@
 //! nest that joins takes away the axes that it does not keep, and joins only if the chain is still
 //! cheaper than the two apart.
 
-use super::cost::{Extents, Profile, chain_cost, is_short};
+use super::cost::{Extents, Profile, chain_cost, is_short, is_worth_joining};
 use super::order::{Cluster, cluster};
 use super::partials::split_reductions;
 use super::{Arrays, BandAxis, Group, Schedule, StorageId, Work};
@@ -31,15 +31,19 @@ pub fn band(schedule: &mut Schedule, target: &Target) {
         .iter()
         .flat_map(|work| arrays.effects(work))
         .for_each(|(storage, _)| uses[storage.0] += 1);
+    let input_bytes = arrays.storages[..arrays.inputs].iter().map(|input| input.bytes as f64).sum();
     let uses: Rc<[usize]> = uses.into();
-    let chains: Vec<Chain> =
-        cluster(works.into_iter().map(|x| Chain::new(x, arrays, target, &uses)), arrays);
+    let chain = |work: Work, arrays: &Arrays| {
+        let profile = Profile::new(&work, arrays, target, input_bytes);
+        Chain::new(work, profile, arrays, &uses)
+    };
+    let chains: Vec<Chain> = cluster(works.into_iter().map(|x| chain(x, arrays)), arrays);
     // A stack, onto which the nests that combine a group's partial results are pushed.
     let mut waiting: Vec<_> = chains.into_iter().rev().collect();
-    while let Some(chain) = waiting.pop() {
-        let mut group = chain.into_group();
+    while let Some(next) = waiting.pop() {
+        let mut group = next.into_group();
         let combines = split_reductions(&mut group, arrays);
-        waiting.extend(combines.into_iter().map(|work| Chain::new(work, arrays, target, &uses)));
+        waiting.extend(combines.into_iter().map(|work| chain(work, arrays)));
         schedule.groups.push(group);
     }
 }
@@ -59,8 +63,8 @@ struct Axis {
     band: BandAxis,
     /// The greatest extent.
     length: i64,
-    /// Bands should be a multiple of this.
-    granule: i64,
+    /// The points of the largest nest whose vectors are likely to lie along this axis.
+    vector_points: f64,
 }
 
 /// How a chain touches one buffer.
@@ -85,6 +89,8 @@ struct Chain {
 struct Layout {
     axes: Vec<Axis>,
     contacts: FxHashMap<StorageId, Contact>,
+    /// The points of the largest nest.
+    most_points: f64,
 }
 
 impl AsRef<Work> for Chain {
@@ -109,14 +115,12 @@ impl Layout {
             contact.keys.retain(|_| kept.next().is_some_and(Option::is_some));
         }
         let iterators: Vec<usize> = iterators.iter().flatten().copied().collect();
+        let points: f64 = profile.extents.iter().product();
+        self.most_points = self.most_points.max(points);
         for (axis, &iterator) in self.axes.iter_mut().zip(&iterators) {
             axis.band.iterators.push(iterator);
-            if profile.is_contiguous_along(iterator) && profile.extents.len() == 1
-                || profile
-                    .tiling
-                    .map_or(iterator + 1 == profile.extents.len(), |x| x.column == iterator)
-            {
-                axis.granule = 16;
+            if profile.innermost() == Some(iterator) {
+                axis.vector_points = axis.vector_points.max(points);
             }
         }
         for (access, writes) in work.nest.accesses() {
@@ -156,14 +160,13 @@ impl Layout {
     }
 
     fn cost(&self, profiles: &[Profile], uses: &[usize]) -> f64 {
-        let counts =
-            self.axes.iter().map(|axis| (axis.length as f64 / axis.band.rows as f64).ceil());
-        let bands: f64 = counts.product();
+        let count = |axis: &Axis| (axis.length as f64 / axis.band.rows as f64).ceil();
+        let bands: f64 = self.axes.iter().map(count).product();
         let chain = profiles.iter().enumerate().map(|(position, profile)| {
             let mut extents: Extents = profile.extents.clone();
-            self.axes
-                .iter()
-                .for_each(|axis| extents[axis.band.iterators[position]] = axis.band.rows as f64);
+            for axis in &self.axes {
+                extents[axis.band.iterators[position]] = axis.length as f64 / count(axis);
+            }
             (profile, extents)
         });
         let stays_inside =
@@ -182,7 +185,7 @@ impl Layout {
         while patience > 0 {
             let mut cheapest: Option<(f64, usize, i64)> = None;
             for position in 0..self.axes.len() {
-                let Some(halved) = self.axes[position].halved() else { continue };
+                let Some(halved) = self.axes[position].halved(self.most_points) else { continue };
                 let before = std::mem::replace(&mut self.axes[position].band.rows, halved);
                 let cost = self.cost(profiles, uses);
                 self.axes[position].band.rows = before;
@@ -204,8 +207,10 @@ impl Layout {
 
 impl Axis {
     /// The rows that give about twice as many bands. Bands of one size need less code.
-    fn halved(&self) -> Option<i64> {
-        let (length, granule) = (self.length as u64, self.granule as u64);
+    fn halved(&self, most_points: f64) -> Option<i64> {
+        // Bands end on whole vectors, unless only slight nests would gain by it.
+        let granule = if self.vector_points * 16.0 >= most_points { 16 } else { 1 };
+        let length = self.length as u64;
         let pieces = 2 * length.div_ceil(self.band.rows as u64);
         let is_even = |pieces: &u64| length.is_multiple_of(pieces * granule);
         let even =
@@ -216,8 +221,7 @@ impl Axis {
 }
 
 impl Chain {
-    fn new(work: Work, arrays: &Arrays, target: &Target, uses: &Rc<[usize]>) -> Chain {
-        let profile = Profile::new(&work, arrays, target);
+    fn new(work: Work, profile: Profile, arrays: &Arrays, uses: &Rc<[usize]>) -> Chain {
         let iterators: Vec<_> =
             work.nest.serial.others(work.nest.extents.len()).map(Some).collect();
         let axis = |&iterator: &usize| {
@@ -226,7 +230,7 @@ impl Chain {
             Axis {
                 band: BandAxis { extent, rows: length, iterators: Vec::new() },
                 length,
-                granule: 1,
+                vector_points: 0.0,
             }
         };
         let mut layout =
@@ -282,7 +286,7 @@ impl Cluster for Chain {
         if cost > apart || layout.axes.len() < iterators.len() {
             cost = layout.optimise(&self.profiles, &self.uses);
         }
-        if cost > apart * 1.001 {
+        if !is_worth_joining(cost, apart) {
             member.profiles.extend(self.profiles.pop());
             return Some(member);
         }

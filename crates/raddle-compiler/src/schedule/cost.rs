@@ -9,14 +9,23 @@ use raddle_graph::Axes;
 use raddle_kernel::Target;
 use smallvec::SmallVec;
 
-/// The threads that bands are sized for. More bands than this cost little, so it is a floor.
+/// Bands are sized for this many threads, and for the square root of the work in units of
+/// `THREAD_WORK` if that is more.
 const THREADS: f64 = 4.0;
+const MOST_THREADS: f64 = 64.0;
+const THREAD_WORK: f64 = 500e3;
 /// Starting the other threads and waiting for them.
 const FORK: f64 = 4000.0;
 /// Calling one nest on one band.
 const CALL: f64 = 50.0;
-/// Each separate run of memory costs as much as this many more bytes, until prefetching catches up.
-const RUN_BYTES: f64 = 192.0;
+/// How much of a band's work in cache can go on while its prefetches and streaming stores are still
+/// under way. This is what makes short bands pay for arrays that are far away.
+const OVERLAP: f64 = 800.0;
+/// Each further run of memory in a band costs as much as more bytes would, while the prefetchers catch up and
+/// then overshoot: this many, times the price of a byte.
+const RUN_BYTES: f64 = 5000.0;
+/// A buffer smaller than this is probably in some cache already.
+pub const DISTANT_BYTES: usize = 8 << 20;
 /// Cycles a byte, by how many other bytes were touched since it last was: L1, L2, L3 and memory.
 const PRICES: [(f64, f64); 4] = [(16e3, 0.01), (256e3, 0.03), (2e6, 0.08), (32e6, 0.2)];
 
@@ -39,6 +48,8 @@ struct Walk {
     storage: StorageId,
     element_bytes: f64,
     total_bytes: f64,
+    /// The bytes touched since the buffer last was, when a chain first meets it.
+    distance: f64,
     /// The iterators that it varies with and their strides in bytes, shortest first.
     strides: SmallVec<[(usize, f64); 4]>,
     is_reduced_output: bool,
@@ -70,7 +81,8 @@ pub struct Profile {
 }
 
 impl Profile {
-    pub fn new(work: &Work, arrays: &Arrays, target: &Target) -> Profile {
+    /// `input_bytes` is the size of all the program's inputs, each of which was last read a call ago.
+    pub fn new(work: &Work, arrays: &Arrays, target: &Target, input_bytes: f64) -> Profile {
         let nest = &work.nest;
         let dependencies = nest.body.dependencies();
         let walk = |(position, (access, _)): (usize, (&crate::nest::Access, bool))| {
@@ -83,11 +95,13 @@ impl Profile {
             let mut strides: SmallVec<[_; 4]> =
                 iterators_of(&access.index, &dependencies).iter().map(|x| (x, stride(x))).collect();
             strides.sort_by(|first, second| first.1.total_cmp(&second.1));
+            let total_bytes = arrays.storages[storage.0].bytes as f64;
             let is_reduced_output = position >= nest.loads().count() + nest.stores.len();
             Walk {
                 storage,
                 element_bytes,
-                total_bytes: arrays.storages[storage.0].bytes as f64,
+                total_bytes,
+                distance: if storage.0 < arrays.inputs { input_bytes } else { total_bytes },
                 strides,
                 is_reduced_output,
             }
@@ -112,9 +126,9 @@ impl Profile {
         Profile { extents, reduced: nest.reduced, cycles_per_point, lanes, walks, tiling }
     }
 
-    /// Whether some array is contiguous along `iterator`, so that bands should end on whole vectors.
-    pub fn is_contiguous_along(&self, iterator: usize) -> bool {
-        self.walks.iter().any(|walk| walk.strides.first() == Some(&(iterator, walk.element_bytes)))
+    /// The iterator that vectors are likely to lie along.
+    pub fn innermost(&self) -> Option<usize> {
+        self.tiling.map(|tiling| tiling.column).or(self.extents.len().checked_sub(1))
     }
 
     fn arithmetic(&self, extents: &[f64]) -> f64 {
@@ -124,14 +138,17 @@ impl Profile {
             let rows = points / extents.last().unwrap_or(&1.0);
             return points * self.cycles_per_point + rows * 2.0 + outputs.min(rows) * 4.0;
         };
-        // Each operand is packed, or at least brought into L1, once for the band; idle lanes cost as
-        // much as busy ones; and every tile is stored.
+        // Each operand is packed, or at least brought into L1, once for the band; a narrow tile costs as
+        // much as a wider one; and every tile is stored.
         let [left, right] =
             tiling.varying.map(|axes| axes.iter().map(|x| extents[x]).product::<f64>());
         let columns = extents[tiling.column];
-        let waste = (columns / self.lanes).ceil().max(1.5) * self.lanes / columns;
+        let is_packed =
+            self.walks.iter().any(|walk| walk.strides.first().is_some_and(|x| x.0 == tiling.row));
+        let waste = (1.5 * self.lanes / columns).max(1.0);
         let outputs: f64 = self.reduced.others(extents.len()).map(|x| extents[x]).product();
-        points * self.cycles_per_point * waste + (left + 2.0 * right + outputs) / self.lanes
+        points * self.cycles_per_point * waste
+            + (left * if is_packed { 4.0 } else { 1.0 } + 2.0 * right + outputs) / self.lanes
     }
 }
 
@@ -142,11 +159,12 @@ pub fn chain_cost<'a>(
     bands: f64,
     stays_inside: impl Fn(StorageId) -> bool,
 ) -> f64 {
-    let (mut band, mut clock, mut afterwards) = (0.0, 0.0, 0.0);
+    let (mut band, mut clock, mut afterwards, mut nests) = (0.0f64, 0.0, 0.0, 0);
     // For each buffer met, the clock after its latest use. The clock counts bytes.
     let mut met: SmallVec<[(StorageId, f64); 32]> = SmallVec::new();
     let mut first_uses: SmallVec<[(&Walk, f64, f64); 32]> = SmallVec::new();
     for (profile, extents) in chain {
+        nests += 1;
         band += CALL + profile.arithmetic(&extents);
         let touched: SmallVec<[_; 8]> =
             profile.walks.iter().map(|walk| walk.touched(&extents)).collect();
@@ -158,7 +176,7 @@ pub fn chain_cost<'a>(
                 // Partial results go out to memory, and another pass combines them.
                 let partials = bytes * bands;
                 band += bytes * price(partials.max(2e6));
-                afterwards += FORK / 4.0 + partials * price(partials.max(2e6)) / 2.0;
+                afterwards += FORK / 4.0 + partials * price(partials.max(2e6)) * 2.0;
             }
             match met.iter_mut().rfind(|(storage, _)| *storage == walk.storage) {
                 Some((_, latest)) if *latest > start => {}
@@ -172,22 +190,41 @@ pub fn chain_cost<'a>(
             }
         }
     }
+    let (in_cache, mut distant) = (band, 0.0);
     for (walk, bytes, runs) in first_uses {
-        let outside = price(walk.total_bytes.max(if bands > 1.0 { 1e6 } else { 0.0 }));
+        let outside = price(walk.distance.max(if bands > 1.0 { 1e6 } else { 0.0 }));
         // What many bands read alike comes from outside once, and then from the band before.
         let fresh = (THREADS * walk.total_bytes / (bytes * bands)).min(1.0);
         let again =
             price(if bytes < walk.total_bytes { clock.max(walk.total_bytes) } else { clock });
         band += match stays_inside(walk.storage) {
             true => bytes * price(clock.min(4.0 * bytes)),
-            false => (bytes + runs * RUN_BYTES) * (fresh * outside + (1.0 - fresh) * again),
+            false => {
+                (bytes + (runs - 1.0) * RUN_BYTES * outside)
+                    * (fresh * outside + (1.0 - fresh) * again)
+            }
         };
+        if walk.total_bytes >= DISTANT_BYTES as f64 && !stays_inside(walk.storage) {
+            distant += bytes * outside;
+        }
     }
-    match bands > 1.0 {
-        // The last band to finish leaves the other threads idle.
-        true => FORK + band * (bands / THREADS + 1.0 - 1.0 / THREADS) + afterwards,
-        false => band,
+    if nests > 1 {
+        band -= (in_cache - CALL * f64::from(nests)).min(distant).min(OVERLAP);
     }
+    // Long work is cut finely enough for more threads. Whatever their number, the last band to finish
+    // leaves the others idle for a while.
+    let threads = (band * bands / THREAD_WORK).sqrt().clamp(THREADS, MOST_THREADS);
+    if bands <= 1.0 {
+        return band * threads / THREADS;
+    }
+    let turns = ((bands / THREADS).ceil() * THREADS).max(threads) + 0.15 * threads;
+    FORK + band * turns / THREADS + afterwards
+}
+
+/// Whether a chain that costs `joined` should be preferred to its two parts. A small loss is accepted,
+/// because a longer chain can go on to take in the nests that follow.
+pub fn is_worth_joining(joined: f64, apart: f64) -> bool {
+    joined <= apart * 1.01 + FORK / 8.0
 }
 
 /// Whether a chain of this cost on one thread is too short for a second to pay.

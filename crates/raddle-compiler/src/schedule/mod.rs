@@ -6,6 +6,7 @@ mod in_place;
 mod merge;
 mod order;
 mod partials;
+mod prefetch;
 mod print;
 mod tiling;
 mod verify;
@@ -13,6 +14,7 @@ mod verify;
 pub use bands::{band, band_key};
 pub use in_place::update_in_place;
 pub use merge::merge;
+pub use prefetch::prefetch;
 pub use tiling::Tiling;
 pub use verify::verify;
 

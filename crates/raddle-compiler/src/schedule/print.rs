@@ -60,6 +60,7 @@ impl Display for Nest {
         for store in &self.stores {
             writeln!(formatter, "    {} = t{}", store.target, store.value.0)?;
         }
+        self.hints.iter().try_for_each(|hint| writeln!(formatter, "    prefetch {hint}"))?;
         for reduction in &self.reductions {
             let operator = match &reduction.operator {
                 Operator::Builtin(combiner) => combiner.operation().name(),
