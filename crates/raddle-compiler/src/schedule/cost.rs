@@ -21,7 +21,7 @@ const CALL: f64 = 50.0;
 /// How much of a band's work in cache can go on while its prefetches and streaming stores are still
 /// under way. This is what makes short bands pay for arrays that are far away.
 const OVERLAP: f64 = 800.0;
-/// Each further run of memory in a band costs as much as more bytes would, while the prefetchers catch up and
+/// Each break in a walk through memory costs as much as more bytes would, while the prefetchers catch up and
 /// then overshoot: this many, times the price of a byte.
 const RUN_BYTES: f64 = 5000.0;
 /// A buffer smaller than this is probably in some cache already.
@@ -197,11 +197,13 @@ pub fn chain_cost<'a>(
         let fresh = (THREADS * walk.total_bytes / (bytes * bands)).min(1.0);
         let again =
             price(if bytes < walk.total_bytes { clock.max(walk.total_bytes) } else { clock });
+        // A single run goes on where that of the band before ended, unless an index chooses it.
+        let is_gathered = walk.strides.last().is_some_and(|stride| stride.1.is_infinite());
+        let breaks = if runs > 1.0 || is_gathered { runs } else { 0.0 };
         band += match stays_inside(walk.storage) {
             true => bytes * price(clock.min(4.0 * bytes)),
             false => {
-                (bytes + (runs - 1.0) * RUN_BYTES * outside)
-                    * (fresh * outside + (1.0 - fresh) * again)
+                (bytes + breaks * RUN_BYTES * outside) * (fresh * outside + (1.0 - fresh) * again)
             }
         };
         if walk.total_bytes >= DISTANT_BYTES as f64 && !stays_inside(walk.storage) {
