@@ -78,7 +78,7 @@ fn arrays_without_elements_print_what_they_are() {
     assert!(failed.to_string().starts_with("<failed: from_slice: 3 elements"));
     assert!(format!("{failed:?}").starts_with("Array(<failed: from_slice"));
     let traced = jit(|x: &Array| (x.clone(), x.to_string(), format!("{x:?}")));
-    let (_, display, debug) = traced.call(&counting(&[3])).unwrap();
+    let (_, display, debug) = traced.call(counting(&[3])).unwrap();
     assert_eq!(display, "<traced i32[3]>");
     assert_eq!(debug, "Array(<traced>, shape=[3], dtype=i32)");
 }

@@ -150,10 +150,10 @@ fn unaligned_mappings_compute_and_outlive_a_save_over_their_file() {
     let x = map_safetensors(&path).unwrap().get("x").unwrap();
     assert_eq!(x.owner(), Some(Owner::MappedFile));
     assert!(!x.to_bytes().unwrap().as_ptr().cast::<f32>().is_aligned());
-    io::save_safetensors(&path, &[raddle::jit(|x: &Array| x.clone()).call(&x).unwrap()]).unwrap();
+    io::save_safetensors(&path, &[&x + &x]).unwrap();
     assert_eq!(x.to_vec::<f32>().unwrap(), [1.5, 2.5]);
     let saved = io::load_safetensors(&path).unwrap().get("0").unwrap();
-    assert_eq!((saved.owner(), saved.to_vec().unwrap()), (Some(Owner::Ours), vec![1.5f32, 2.5]));
+    assert_eq!((saved.owner(), saved.to_vec().unwrap()), (Some(Owner::Ours), vec![3.0f32, 5.0]));
 }
 
 #[test]
