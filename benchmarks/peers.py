@@ -1,0 +1,145 @@
+"""Times the other libraries for the `benchmark` program.
+
+Each line of input names a function and its arguments, and is answered with that function's numbers.
+"""
+
+import functools
+import os
+import re
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+MODEL = "openai-community/gpt2"
+PROMPT = "The history of the loom begins"
+TOKENS = 100
+
+
+def median_seconds(work: Callable[[], object], seconds: float) -> float:
+    work()
+    samples: list[float] = []
+    while len(samples) < 3 or sum(samples) < seconds:
+        start = time.perf_counter()
+        work()
+        samples.append(time.perf_counter() - start)
+    return statistics.median(samples)
+
+
+def matmul(bits: str, size: str, flip_left: str, flip_right: str) -> list[float]:
+    import numpy as np
+
+    shape = (2, int(size), int(size))
+    left, right = np.random.default_rng(0).standard_normal(shape).astype(f"float{bits}")
+    left, right = left.T if int(flip_left) else left, right.T if int(flip_right) else right
+    # Writing into one array spares NumPy the fresh pages that raddle does not pay for either.
+    out = np.empty(shape[1:], left.dtype)
+    return [median_seconds(lambda: np.matmul(left, right, out=out), 0.15)]
+
+
+@functools.cache
+def training_step(
+    mode: str, layers: int, width: int, heads: int, context: int, batch: int
+) -> Callable[[], None]:
+    """The model and the step of the `train` example, with PyTorch's fused operations."""
+    import torch
+    from torch import nn
+    from torch.nn import functional
+
+    def block() -> Any:
+        sizes = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
+        norms = [nn.LayerNorm(width), nn.LayerNorm(width)]
+        return nn.ModuleList([*norms, *(nn.Linear(*size) for size in sizes)])
+
+    blocks = [block() for _ in range(layers)]
+    tokens, positions = nn.Embedding(256, width), nn.Embedding(context, width)
+    final_norm, head = nn.LayerNorm(width), nn.Linear(width, 256)
+    weights = list(nn.ModuleList([tokens, positions, *blocks, final_norm, head]).parameters())
+
+    def loss(passages: Any) -> Any:
+        x = tokens(passages[:, :-1]) + positions.weight
+        for first_norm, second_norm, query_key_value, mix, widen, narrow in blocks:
+            parts = query_key_value(first_norm(x)).view(batch, context, 3, heads, -1)
+            query, key, value = parts.permute(2, 0, 3, 1, 4)
+            mixed = functional.scaled_dot_product_attention(query, key, value, is_causal=True)
+            x = x + mix(mixed.transpose(1, 2).reshape(x.shape))
+            x = x + narrow(functional.gelu(widen(second_norm(x)), approximate="tanh"))
+        logits = head(final_norm(x))
+        return functional.cross_entropy(logits.flatten(0, 1), passages[:, 1:].flatten())
+
+    forward = torch.compile(loss) if mode == "compiled" else loss
+    optimizer = torch.optim.AdamW(weights, 1e-4, (0.9, 0.95), weight_decay=0.1, fused=True)
+    passages = torch.randint(256, (batch, context + 1))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        forward(passages).backward()
+        nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+        optimizer.step()
+
+    return step
+
+
+def train(mode: str, *sizes: str) -> list[float]:
+    return [median_seconds(training_step(mode, *map(int, sizes)), 1.0)]
+
+
+def gpt2_weight_bytes() -> list[float]:
+    """The bytes of the weights. The file also holds causal masks, which nothing reads."""
+    from huggingface_hub import hf_hub_download
+    from safetensors import safe_open
+
+    with safe_open(hf_hub_download(MODEL, "model.safetensors"), "numpy") as file:
+        names = [name for name in list(file.keys()) if not name.endswith(".attn.bias")]
+        return [sum(file.get_tensor(name).nbytes for name in names)]
+
+
+def run_example(program: str) -> tuple[str, float, float]:
+    """The text, the tokens a second and the peak resident bytes of the `gpt2` example."""
+    command = [program, "--model", MODEL, "--tokens", str(TOKENS), PROMPT]
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+        assert process.stdout and process.stderr
+        text, log = process.stdout.read(), process.stderr.read()
+        usage = os.wait4(process.pid, 0)[2]
+    speed = re.search(r"([\d.]+) tokens a second", log)
+    if not speed:
+        raise RuntimeError(log)
+    return text, float(speed[1]), usage.ru_maxrss * 1024.0
+
+
+def gpt2_raddle(program: str) -> list[float]:
+    return list(run_example(program)[1:])
+
+
+def gpt2_transformers(program: str) -> list[float]:
+    """The tokens a second of transformers, and 1 if the example prints the same text."""
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    tokenizer: Any = AutoTokenizer.from_pretrained(MODEL)
+    model: Any = AutoModelForCausalLM.from_pretrained(MODEL)
+    prompt = tokenizer(PROMPT, return_tensors="pt")
+
+    def generate() -> Any:
+        return model.generate(**prompt, max_new_tokens=TOKENS, do_sample=False)[0]
+
+    speed = TOKENS / median_seconds(generate, 0.0)
+    return [speed, float(run_example(program)[0].rstrip("\n") == tokenizer.decode(generate()).rstrip("\n"))]
+
+
+def main() -> None:
+    functions: list[Callable[..., list[float]]]
+    functions = [matmul, train, gpt2_weight_bytes, gpt2_raddle, gpt2_transformers]
+    by_name = {function.__name__: function for function in functions}
+    for line in sys.stdin:
+        name, *arguments = line.rstrip("\n").split("\t")
+        numbers = by_name[name](*arguments)
+        # The libraries' threads spin for a while after their work, and would slow the next turn.
+        time.sleep(0.2)
+        print(*numbers, flush=True)
+
+
+if __name__ == "__main__":
+    main()
