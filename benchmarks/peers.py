@@ -4,6 +4,7 @@ Each line of input names a function and its arguments, and is answered with that
 """
 
 import functools
+import math
 import os
 import re
 import statistics
@@ -87,13 +88,13 @@ def train(mode: str, *sizes: str) -> list[float]:
 
 
 def gpt2_weight_bytes() -> list[float]:
-    """The bytes of the weights. The file also holds causal masks, which nothing reads."""
+    """The bytes of the f32 weights. The file also holds causal masks, which nothing reads."""
     from huggingface_hub import hf_hub_download
     from safetensors import safe_open
 
     with safe_open(hf_hub_download(MODEL, "model.safetensors"), "numpy") as file:
         names = [name for name in list(file.keys()) if not name.endswith(".attn.bias")]
-        return [sum(file.get_tensor(name).nbytes for name in names)]
+        return [sum(4 * math.prod(file.get_slice(name).get_shape()) for name in names)]
 
 
 def run_example(program: str) -> tuple[str, float, float]:

@@ -28,7 +28,7 @@ pub struct Block {
     pub narrow: Linear,
 }
 
-/// What one layer remembers of the tokens so far. Both are `[heads, context, head width]`.
+/// What one layer remembers of the tokens so far. Both are `[heads, tokens, head width]`.
 #[derive(Tree)]
 pub struct Cache {
     keys: Array,
@@ -36,9 +36,10 @@ pub struct Cache {
 }
 
 impl Gpt2 {
-    pub fn empty_caches(&self) -> Vec<Cache> {
-        let Config { heads, context, width, .. } = self.config;
-        let empty = || zeros([heads, context, width / heads], DType::F32);
+    /// Caches with room for `length` tokens.
+    pub fn empty_caches(&self, length: usize) -> Vec<Cache> {
+        let Config { heads, width, .. } = self.config;
+        let empty = || zeros([heads, length, width / heads], DType::F32);
         self.blocks.iter().map(|_| Cache { keys: empty(), values: empty() }).collect()
     }
 
