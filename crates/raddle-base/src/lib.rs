@@ -6,6 +6,7 @@ mod dtype;
 mod error;
 mod lmad;
 mod operation;
+mod range;
 mod scalar;
 mod size;
 
@@ -14,8 +15,9 @@ pub use dtype::{DType, Kind};
 pub use error::{CheckMessage, Error, ErrorKind, Result, Source};
 pub use lmad::Lmad;
 pub use operation::{BinaryOp, Combiner, Comparison, ScalarOp, UnaryOp};
+pub use range::Bounds;
 pub use scalar::{Element, Scalar};
-pub use size::{Atom, Bounds, Shape, Size, Term};
+pub use size::{Atom, Shape, Size, Term};
 
 /// The most axes that an array may have.
 pub const MAX_RANK: usize = 32;

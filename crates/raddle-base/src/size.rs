@@ -14,12 +14,6 @@ pub struct Atom {
     pub scope: u64,
 }
 
-/// Knows the range of each atom.
-pub trait Bounds {
-    /// The least and the greatest value that `atom` can have.
-    fn bounds(&self, atom: Atom) -> (Size, Size);
-}
-
 /// A coefficient times a sorted product of atoms.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
@@ -30,8 +24,8 @@ pub struct Term {
 
 /// An extent or an offset: a plain number, or a polynomial over run-time integers.
 ///
-/// Equal polynomials compare equal. Arithmetic saturates, so an absurd size stays absurd and is
-/// refused where it is used.
+/// Equal polynomials compare equal. Arithmetic on plain numbers saturates, so an absurd size stays
+/// absurd and is refused where it is used. With a run-time value in it, it wraps as `i64` arrays do.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Size(Form);
 
@@ -84,7 +78,7 @@ impl Size {
         terms.dedup_by(|next, kept| {
             let alike = next.atoms == kept.atoms;
             if alike {
-                kept.coefficient = kept.coefficient.saturating_add(next.coefficient);
+                kept.coefficient = kept.coefficient.wrapping_add(next.coefficient);
             }
             alike
         });
@@ -125,47 +119,6 @@ impl Size {
         Some(Size::from_terms(terms))
     }
 
-    /// A number that this size never falls below.
-    pub fn least(&self, bounds: &impl Bounds) -> i64 {
-        let Some(newest) = self.atoms().max() else { return self.known().unwrap_or(0) };
-        // Where the size is monotone in its newest atom, a symbolic bound of that atom can cancel
-        // against the other terms, as `n` does in `n - k` for `k < n`.
-        let (with, without): (Vec<_>, Vec<_>) =
-            self.terms().into_iter().partition(|term| term.atoms.contains(&newest));
-        let slope = Size::from_terms(with).divide_exactly(&newest.into());
-        if let Some(slope) = slope.filter(|slope| slope.atoms().all(|atom| atom != newest)) {
-            let (lower, upper) = bounds.bounds(newest);
-            if slope.least(bounds) >= 0 {
-                return (Size::from_terms(without) + slope * lower).least(bounds);
-            } else if slope.greatest(bounds) <= 0 {
-                return (Size::from_terms(without) + slope * upper).least(bounds);
-            }
-        }
-        let least_of_term = |term: &Term| {
-            let start = (term.coefficient, term.coefficient);
-            let range = term.atoms.iter().fold(start, |(low, high), &atom| {
-                let (lower, upper) = bounds.bounds(atom);
-                let ends = [lower.least(bounds), upper.greatest(bounds)];
-                let corners = ends.map(|end| [low.saturating_mul(end), high.saturating_mul(end)]);
-                let corners = corners.as_flattened().iter();
-                corners.fold((i64::MAX, i64::MIN), |(low, high), &x| (low.min(x), high.max(x)))
-            });
-            range.0
-        };
-        self.terms().iter().map(least_of_term).fold(0, i64::saturating_add)
-    }
-
-    /// A number that this size never rises above.
-    #[inline]
-    pub fn greatest(&self, bounds: &impl Bounds) -> i64 {
-        self.known().unwrap_or_else(|| (-self).least(bounds).saturating_neg())
-    }
-
-    /// Whether `self <= other` can be proved.
-    pub fn at_most(&self, other: &Size, bounds: &impl Bounds) -> bool {
-        (other - self).least(bounds) >= 0
-    }
-
     /// The product of `sizes`: the number of elements of a shape.
     pub fn product<'a>(sizes: impl IntoIterator<Item = &'a Size>) -> Size {
         sizes.into_iter().fold(Size::ONE, |product, size| product * size)
@@ -198,7 +151,7 @@ impl Size {
             for mut term in other.terms() {
                 term.atoms.extend_from_slice(&left.atoms);
                 term.atoms.sort_unstable();
-                term.coefficient = term.coefficient.saturating_mul(left.coefficient);
+                term.coefficient = term.coefficient.wrapping_mul(left.coefficient);
                 terms.push(term);
             }
         }
@@ -299,6 +252,7 @@ impl fmt::Debug for Size {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Bounds;
 
     /// `n0` is in 1..=10, `n1` in 0..n0 and `n2` in -3..=2.
     struct Ranges;
@@ -330,6 +284,13 @@ mod tests {
     fn symbolic_bounds_cancel() {
         assert_eq!((atom(0) - atom(1)).least(&Ranges), 1);
         assert!(!atom(0).at_most(&atom(1), &Ranges));
+    }
+
+    #[test]
+    fn huge_terms_do_not_cancel_in_a_bound() {
+        let huge = (atom(0) - atom(1)) * (1i64 << 61);
+        assert_eq!((huge.least(&Ranges), huge.greatest(&Ranges)), (1 << 61, i64::MAX));
+        assert!(!huge.at_most(&9.into(), &Ranges));
     }
 
     #[test]

@@ -37,6 +37,13 @@ pub struct Access {
     pub index: Vec<Affine>,
 }
 
+impl Access {
+    /// The first axis whose index is exactly `iterator`.
+    pub fn axis_of(&self, iterator: usize) -> Option<usize> {
+        self.index.iter().position(|index| index.as_variable() == Some(iterator))
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Expression {
     Constant(Scalar),
@@ -231,7 +238,11 @@ impl Translation for &[Affine] {
 impl Nest {
     /// Everything that it writes: the stores, then the reductions' outputs.
     pub fn outputs(&self) -> impl Iterator<Item = &Store> + Clone {
-        self.stores.iter().chain(self.reductions.iter().flat_map(|reduction| &reduction.outputs))
+        self.stores.iter().chain(self.reduced_outputs())
+    }
+
+    pub fn reduced_outputs(&self) -> impl Iterator<Item = &Store> + Clone {
+        self.reductions.iter().flat_map(|reduction| &reduction.outputs)
     }
 
     pub fn loads(&self) -> impl Iterator<Item = &Access> {

@@ -152,20 +152,25 @@ impl Graph {
         region
     }
 
-    /// Visits what a node needs: its operands, the atoms in its sizes, and its region's results.
+    /// Visits what a node needs: its operands, the atoms in its sizes, and its regions' roots.
     pub fn for_each_use(&self, value: Value, mut visit: impl FnMut(Value)) {
         let node = &self[value];
         node.operands.iter().copied().for_each(&mut visit);
         node.op.for_each_size(|size| size.atoms().for_each(|atom| visit(Value(atom.id))));
-        node.op.region().iter().flat_map(|region| &region.results).copied().for_each(visit);
+        node.op.regions().iter().flat_map(|region| self.roots(region)).for_each(visit);
+    }
+
+    /// What a region must compute whenever it runs: its results and its requirements.
+    fn roots<'a>(&'a self, region: &'a Region) -> impl Iterator<Item = Value> + 'a {
+        let requirements = region.nodes.iter().filter(|&&x| matches!(self[x].op, Op::Require(_)));
+        region.results.iter().chain(requirements).copied()
     }
 
     /// For each node, whether a result or a requirement needs it.
     pub fn live(&self) -> Vec<bool> {
         let mut live = vec![false; self.nodes.len()];
-        self.body.results.iter().for_each(|result| live[result.index()] = true);
+        self.roots(&self.body).for_each(|root| live[root.index()] = true);
         for index in (0..live.len()).rev() {
-            live[index] |= matches!(self.nodes[index].op, Op::Require(_));
             if live[index] {
                 self.for_each_use(Value(index as u32), |used| live[used.index()] = true);
             }

@@ -2,32 +2,16 @@
 
 use crate::{Axes, Contraction, Op, Type, is_one_to_one};
 use raddle_base::{Affine, Bounds, Combiner, DType, Error, ErrorKind, Result, Shape, Size};
-use raddle_base::{MAX_ELEMENTS, MAX_RANK};
+
 use smallvec::SmallVec;
 
-/// The type of `op`'s result.
-///
-/// The API explains bad arguments before it gets here, so a broken rule is an internal error; only
-/// passing a limit is the user's.
+/// The type of `op`'s result. The API explains bad arguments before it gets here, so a broken rule is
+/// an internal error.
 pub fn infer(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Result<Type> {
-    let Some(kind) = rule(op, operands, bounds) else {
+    rule(op, operands, bounds).ok_or_else(|| {
         let message = format!("{op:?} does not apply to {operands:?}");
-        return Err(Error::new(ErrorKind::Internal, "infer", message));
-    };
-    let refuse = |kind, problem| Err(Error::new(kind, op.name(), problem));
-    let extents = || kind.shape.iter().map(|extent| extent.greatest(bounds));
-    if kind.rank() > MAX_RANK {
-        refuse(
-            ErrorKind::Limit,
-            format!("{} axes are more than the limit, {MAX_RANK}", kind.rank()),
-        )
-    } else if extents().any(|extent| extent < 0) {
-        refuse(ErrorKind::Shape, format!("the shape {:?} has a negative extent", kind.shape))
-    } else if extents().fold(1i64, |count, x| count.saturating_mul(x.max(1))) > MAX_ELEMENTS {
-        refuse(ErrorKind::Limit, format!("the shape {:?} has over 2^48 elements", kind.shape))
-    } else {
-        Ok(kind)
-    }
+        Error::new(ErrorKind::Internal, "infer", message)
+    })
 }
 
 fn rule(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Option<Type> {

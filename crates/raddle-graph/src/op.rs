@@ -140,8 +140,8 @@ pub enum Op {
     /// Takes a bool array and two `i64` arrays of its shape, and gives the first of those. Where
     /// the bool is false it gives 0, and the call fails with the two values. Need not run if unused.
     Check(Arc<CheckMessage>),
-    /// As `Check`, on scalars, but it always runs, and before every later node that has a run-time
-    /// size: those may rely on it.
+    /// As `Check`, on scalars, but it always runs, and before every later node, which may rely
+    /// on it.
     Require(Arc<CheckMessage>),
     /// Its operand, under a name of its own that a transform can differentiate with respect to.
     Mark,
@@ -189,9 +189,14 @@ impl Op {
         expressions.iter_mut().for_each(|affine| *affine = affine.map_sizes(&mut rewrite));
     }
 
-    /// The region that the operation owns.
-    pub fn region(&self) -> Option<&Region> {
-        if let Op::Fold { operator, .. } = self { Some(operator) } else { None }
+    /// The regions that the operation owns.
+    pub fn regions(&self) -> &[Region] {
+        if let Op::Fold { operator, .. } = self { std::slice::from_ref(operator) } else { &[] }
+    }
+
+    /// The regions that the operation owns.
+    pub fn regions_mut(&mut self) -> &mut [Region] {
+        if let Op::Fold { operator, .. } = self { std::slice::from_mut(operator) } else { &mut [] }
     }
 }
 

@@ -66,7 +66,7 @@ fn region(
             "{:indent$}{value:?}: {:?} = {name}{operands}{details}",
             "", node.kind
         )?;
-        if let Some(inner) = node.op.region() {
+        for inner in node.op.regions() {
             region(graph, inner, indent + 2, formatter)?;
         }
     }

@@ -1,6 +1,6 @@
 //! Copies a graph's live nodes into a new one, letting a pass replace each on the way.
 
-use crate::{Graph, Node, Op, Operands, Region, Value};
+use crate::{Graph, Node, Operands, Region, Value};
 use raddle_base::Size;
 
 /// The state of one rewrite.
@@ -68,10 +68,10 @@ impl<'a> Rewriter<'a> {
                 node.op.map_sizes(|size| self.size(size));
                 node.kind.shape.iter_mut().for_each(|size| *size = self.size(size));
             }
-            if let Op::Fold { operator, .. } = &mut node.op {
+            for inner in node.op.regions_mut() {
                 let outer = self.new.open_region();
-                let results = self.region(operator, rule);
-                **operator = self.new.close_region(outer, results);
+                let results = self.region(inner, rule);
+                *inner = self.new.close_region(outer, results);
             }
             self.replacements[value.index()] = Some(rule(self, value, node));
         }

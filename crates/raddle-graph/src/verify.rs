@@ -68,9 +68,8 @@ impl Verifier<'_> {
                 ends.zip(scalars).all(|(&x, kind)| graph[x].kind == kind),
                 "has a bad operator",
             )?;
-            self.region(operator)?;
         }
-        Ok(())
+        node.op.regions().iter().try_for_each(|region| self.region(region))
     }
 }
 

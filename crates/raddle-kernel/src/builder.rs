@@ -2,6 +2,7 @@
 //! equal one and placed outside every loop that it does not depend on.
 
 use crate::fold;
+use crate::interleave::interleave;
 use crate::ir::*;
 use rustc_hash::FxHashMap;
 
@@ -267,6 +268,22 @@ impl Builder {
     /// Calls `function` once, or as `tasks` parallel tasks.
     pub fn call(&mut self, function: FunctionId, arguments: Vec<Value>, tasks: Option<Value>) {
         self.effect(Op::Call(Box::new(Call { function, arguments, tasks })));
+    }
+
+    /// Runs `body` for each number below `count`, and interleaves what the runs append. No run may
+    /// write memory that another touches.
+    pub fn interleaved(&mut self, count: usize, mut body: impl FnMut(&mut Builder, usize)) {
+        let depth = self.frames.len() - 1;
+        let mut run = |number| {
+            let (start, length) = (
+                Value(self.instructions.len() as u32),
+                self.frames[depth].block.instructions.len(),
+            );
+            body(self, number);
+            (start, self.frames[depth].block.instructions.split_off(length))
+        };
+        let runs: Vec<_> = (0..count).map(&mut run).collect();
+        self.frames[depth].block.instructions.extend(interleave(&self.instructions, &runs));
     }
 
     fn parameters_like(&mut self, values: &[Value]) -> Values {

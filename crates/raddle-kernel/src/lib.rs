@@ -5,6 +5,7 @@ pub mod arithmetic;
 mod builder;
 mod elementary;
 mod fold;
+mod interleave;
 mod interpreter;
 mod ir;
 mod print;

@@ -35,6 +35,7 @@ enum Backing {
 pub struct Buffer {
     backing: Backing,
     length: usize,
+    device: Device,
 }
 
 impl Buffer {
@@ -43,7 +44,7 @@ impl Buffer {
     /// # Safety
     /// Every byte must be written through [`Buffer::address`] before it is read.
     pub(crate) unsafe fn uninitialised(length: usize) -> Result<Buffer> {
-        Ok(Buffer { backing: Backing::Ours(Allocation::new(length)?), length })
+        Ok(Buffer { backing: Backing::Ours(Allocation::new(length)?), length, device: Device::Cpu })
     }
 
     /// A buffer of zero bytes.
@@ -72,13 +73,17 @@ impl Buffer {
             let message = format!("bytes {range:?} lie outside a file of {} bytes", file.len());
             return Err(Error::new(ErrorKind::File, "map", message));
         };
-        Ok(Buffer { backing: Backing::MappedFile(file, range.start), length })
+        Ok(Buffer { backing: Backing::MappedFile(file, range.start), length, device: Device::Cpu })
     }
 
     /// The bytes of `owner`, which is dropped with the buffer.
     pub fn foreign(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Buffer {
         let owner = Box::new(owner);
-        Buffer { length: (*owner).as_ref().len(), backing: Backing::Foreign(owner) }
+        Buffer {
+            length: (*owner).as_ref().len(),
+            backing: Backing::Foreign(owner),
+            device: Device::Cpu,
+        }
     }
 
     /// Who the memory belongs to.
@@ -92,7 +97,7 @@ impl Buffer {
 
     /// Where the memory is.
     pub fn device(&self) -> Device {
-        Device::Cpu
+        self.device
     }
 
     /// The contents.

@@ -11,5 +11,5 @@ pub use buffer::{Buffer, Device, Owner};
 pub use c_library::CLibrary;
 pub use code::{Code, has_native_code};
 pub use executable::{Buffers, Executable, Input};
-pub use memory::bytes_ever_allocated;
+
 pub use pool::MAX_THREADS;

@@ -6,7 +6,7 @@ use raddle_base::{Error, ErrorKind, Result};
 use raddle_kernel::ALIGNMENT;
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use std::sync::{Mutex, PoisonError};
 
 /// Below this the system allocator recycles well enough.
@@ -19,7 +19,6 @@ const SLACK: usize = 256 << 20;
 const MOST_IDLE_BYTES: usize = 2 << 30;
 const MOST_IDLE_MAPPINGS: usize = 1024;
 
-static ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 static RECYCLER: Mutex<Recycler> = Mutex::new(Recycler {
     idle: VecDeque::new(),
     idle_bytes: 0,
@@ -27,11 +26,6 @@ static RECYCLER: Mutex<Recycler> = Mutex::new(Recycler {
     peak_bytes: 0,
     served: 0,
 });
-
-/// A running total of the bytes of all large allocations, freed or not, which wraps.
-pub fn bytes_ever_allocated() -> usize {
-    ALLOCATED.load(Relaxed)
-}
 
 struct Recycler {
     /// Oldest first.
@@ -121,7 +115,7 @@ impl Allocation {
             recycler.take((bytes + PAGE).next_multiple_of(unit)).map_err(|x| refuse(&x))?;
         // Arrays that all began on a page boundary would compete for the same cache sets.
         let address = mapping.as_mut_ptr().wrapping_add(recycler.served * 5 * ALIGNMENT % PAGE);
-        ALLOCATED.fetch_add(bytes, Relaxed);
+
         Ok(Allocation { address, mapping: Some(mapping), _small: Vec::new() })
     }
 

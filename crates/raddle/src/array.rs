@@ -5,7 +5,7 @@ use crate::engine::pending::{self, Pending};
 use crate::engine::record::{Problem, build};
 use crate::engine::{sizes, trace};
 use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Shape, Size, Source};
-use raddle_graph::{Op, Type, Value, infer};
+use raddle_graph::{Type, Value};
 use raddle_runtime::{Buffer, Device, Owner};
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -102,7 +102,7 @@ impl Array {
         if kind.shape.iter().any(|extent| extent.known().is_none()) {
             return Err(Problem::shape("stored elements cannot take a run-time shape"));
         }
-        infer(&Op::Parameter(kind.clone()), &[], &sizes::Current).map_err(Problem::of)?;
+        sizes::check_limits(&kind.shape)?;
         let length = buffer.bytes().len();
         if kind.count() * dtype.bytes() != length as i64 {
             let (count, shape) = (length as f64 / dtype.bytes() as f64, &kind.shape);

@@ -7,10 +7,6 @@ use crate::nest::{Expression, Nest, Operator, Reduction, Store, Term};
 use raddle_base::{Combiner, DType, Scalar, ScalarOp};
 use raddle_kernel::{Builder, Value, Values, arithmetic};
 
-pub fn outputs(nest: &Nest) -> impl Iterator<Item = &Store> {
-    nest.outputs().skip(nest.stores.len())
-}
-
 fn carried(builder: &mut Builder, dtype: DType, value: Value) -> Value {
     if dtype == DType::Bool { arithmetic::encode(builder, dtype, value) } else { value }
 }
@@ -120,7 +116,7 @@ pub fn merge(builder: &mut Builder, nest: &Nest, first: &[Value], second: &[Valu
     let release = |(&value, output): (&Value, &Store)| {
         released(builder, nest.body.dtype(output.value), value)
     };
-    let second: Values = second.iter().zip(outputs(nest)).map(release).collect();
+    let second: Values = second.iter().zip(nest.reduced_outputs()).map(release).collect();
     let pairs = by_reduction(nest, first).zip(by_reduction(nest, &second));
     pairs
         .flat_map(|((reduction, first), (_, second))| {
@@ -132,7 +128,7 @@ pub fn merge(builder: &mut Builder, nest: &Nest, first: &[Value], second: &[Valu
 /// Writes accumulators to their outputs.
 pub fn write(builder: &mut Builder, evaluation: &mut Evaluation, values: &[Value]) {
     let nest = evaluation.kernel.nest;
-    for (output, &value) in outputs(nest).zip(values) {
+    for (output, &value) in nest.reduced_outputs().zip(values) {
         let value = released(builder, nest.body.dtype(output.value), value);
         evaluation.store(builder, &output.target, value, false);
     }

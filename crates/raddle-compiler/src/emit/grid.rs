@@ -12,7 +12,7 @@ pub struct Side {
     pub extent: Size,
     /// The extent of every piece but the last.
     pub step: i64,
-    /// The number of pieces, if it must not follow the extent at run time. Spare ones are empty.
+    /// The number of pieces, if it must not follow a run-time extent. Their length follows it then.
     pub fixed_count: Option<i64>,
 }
 
@@ -48,22 +48,37 @@ impl Side {
         builder.binary_with(Binary::Add, before, 1)
     }
 
+    /// The length of each of `pieces` that cover the extent, in whole vectors if `step` is.
+    fn even_share(&self, builder: &mut Builder, scope: &Scope, pieces: i64) -> Size {
+        let unit = if self.step % 16 == 0 { 16 } else { 1 };
+        let padded = scope.value(builder, &(&self.extent + (pieces * unit - 1)));
+        let units = builder.binary_with(Binary::DivideUnsigned, padded, pieces * unit);
+        scope.variable(
+            builder,
+            units,
+            Range { least: 0, greatest: self.step / unit, choices: None },
+        ) * unit
+    }
+
     fn piece(&self, builder: &mut Builder, scope: &Scope, number: Value) -> Piece {
         let (most, step) = (self.most_pieces(scope), self.step);
         let number =
             scope.variable(builder, number, Range { least: 0, greatest: most - 1, choices: None });
-        let origin = &number * step;
         if most == 1 {
-            return Piece { iterator: self.iterator, number, origin, extent: self.extent.clone() };
+            let extent = self.extent.clone();
+            return Piece { iterator: self.iterator, number, origin: Size::ZERO, extent };
         }
-        let left = scope.value(builder, &(&self.extent - &origin));
-        let mut extent = builder.binary_with(Binary::Lesser, left, step);
-        let has_spares = self.fixed_count.is_some() && self.extent.known().is_none();
-        if has_spares {
+        let is_elastic = self.fixed_count.is_some() && self.extent.known().is_none();
+        let length = if is_elastic { self.even_share(builder, scope, most) } else { step.into() };
+        let origin = &number * &length;
+        let [left, length] =
+            [&self.extent - &origin, length].map(|size| scope.value(builder, &size));
+        let mut extent = builder.binary(Binary::Lesser, left, length);
+        if is_elastic {
             extent = builder.binary_with(Binary::Greater, extent, 0);
         }
         let last = |whole: &i64| if *whole == 0 { 0 } else { (whole - 1) % step + 1 };
-        let choices = scope.choices(&self.extent).filter(|_| !has_spares);
+        let choices = scope.choices(&self.extent).filter(|_| !is_elastic);
         let choices = choices.map(|wholes| sorted(wholes.iter().map(last).chain([step]).collect()));
         let least = choices.as_ref().map_or(0, |choices| choices[0]);
         let extent = scope.variable(builder, extent, Range { least, greatest: step, choices });

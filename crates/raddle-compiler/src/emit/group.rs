@@ -14,6 +14,9 @@ use std::mem::offset_of;
 /// Writing a buffer this large would push out whatever else the caches hold, and itself before it is read.
 const STREAMED_BYTES: usize = 12 << 20;
 
+/// A nest of this many points is worth unrolling, though that takes longer to compile.
+const HOT_POINTS: usize = 64 << 10;
+
 /// Adds the group at `position` to the entry, and gives the scratch that it needs.
 pub fn emit(
     entry: &mut Builder,
@@ -104,7 +107,10 @@ impl Band<'_> {
 
     /// Emits one band, and gives the scratch that it needs.
     fn emit(&self, builder: &mut Builder, module: &Module, shared: &Shared) -> usize {
-        let (group, arrays, scope) = (self.group, self.arrays, Scope::new(module));
+        let (group, arrays) = (self.group, self.arrays);
+        let is_hot =
+            group.works.iter().any(|work| arrays.capacity(&work.nest.extents) >= HOT_POINTS);
+        let scope = Scope::new(module, is_hot);
         for &(atom, value) in &shared.atoms {
             let size = Size::from(atom);
             scope.define(

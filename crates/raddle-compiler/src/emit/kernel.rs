@@ -167,6 +167,27 @@ impl<'a> Kernel<'a> {
             .sum()
     }
 
+    /// How many vectors to compute at once, so that a long chain of arithmetic has others to overlap with.
+    pub fn chains(&self) -> i64 {
+        let vectors = self.vector.map_or(0, |vector| self.greatest(vector) / i64::from(self.lanes));
+        let is_free = self.nest.serial.is_empty() && !self.nest.has_checks();
+        let pays = self.scope.is_hot && vectors >= 4 && (12..=160).contains(&self.arithmetic());
+        if is_free && pays { 2 } else { 1 }
+    }
+
+    /// Runs `body` for each of `count` vectors, interleaved if they are [`Kernel::chains`].
+    pub fn for_each_vector(
+        &self,
+        builder: &mut Builder,
+        count: usize,
+        mut body: impl FnMut(&mut Builder, usize),
+    ) {
+        match self.chains() > 1 {
+            true => builder.interleaved(count, body),
+            false => (0..count).for_each(|vector| body(builder, vector)),
+        }
+    }
+
     /// Roughly the instructions that the whole stage runs.
     fn cost(&self) -> f64 {
         let (nest, lanes, transposed) = (self.nest, f64::from(self.lanes), self.transposed());
@@ -192,7 +213,7 @@ impl<'a> Kernel<'a> {
             |x: usize| if Some(x) == self.vector { (extent(x) / lanes).ceil() } else { extent(x) };
         let loads: f64 = nest.loads().map(|load| access(load, false)).sum();
         let stores: f64 = nest.stores.iter().map(|store| access(&store.target, true)).sum();
-        let outputs = nest.outputs().skip(nest.stores.len());
+        let outputs = nest.reduced_outputs();
         let is_horizontal = self.vector.is_some_and(|vector| nest.reduced.contains(vector));
         let finish: f64 = outputs
             .clone()

@@ -43,7 +43,11 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
                 sweep(builder, kernel, &tail, point, &[]);
             }
             // An overlapping last vector spares a second copy of a long body.
-            (Some(vector), None) if kernel.arithmetic() > 8 && kernel.has_whole_vectors(vector) => {
+            (Some(vector), None)
+                if kernel.arithmetic() > 8
+                    && kernel.chains() == 1
+                    && kernel.has_whole_vectors(vector) =>
+            {
                 whole_vectors(builder, kernel, vector, point, at);
             }
             (Some(vector), None) => sweep(builder, kernel, &kernel.whole(vector), point, &[]),
@@ -54,9 +58,11 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
 
 fn sweep(builder: &mut Builder, kernel: &Kernel, span: &Span, point: &Point, streamed: &[&Access]) {
     let is_long = span.extent.greatest(kernel.scope) >= 2 * i64::from(kernel.lanes);
-    let width = if kernel.nest.body.0.len() <= 4 && is_long { 2 } else { 1 };
+    let width = if kernel.nest.body.0.len() <= 4 && is_long { 2 } else { kernel.chains() };
     kernel.sweep(builder, span, width, point, &[], &mut |builder, points, _| {
-        points.iter().for_each(|point| Evaluation::new(kernel, point).stores(builder, streamed));
+        kernel.for_each_vector(builder, points.len(), |builder, vector| {
+            Evaluation::new(kernel, &points[vector]).stores(builder, streamed);
+        });
         Values::new()
     });
 }

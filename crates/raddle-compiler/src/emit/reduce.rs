@@ -5,7 +5,7 @@
 //! combined pairwise through a stack, as a binary counter carries. That bounds the rounding error of
 //! a sum, and lets a reduction across wide rows walk a few rows at a time rather than down columns.
 
-use super::accumulate::{advance, merge, neutral, outputs, write};
+use super::accumulate::{advance, merge, neutral, write};
 use super::evaluate::Evaluation;
 use super::grid::{Grid, Piece, Side};
 use super::kernel::{Kernel, Point, Span};
@@ -83,12 +83,15 @@ impl<'a> Reducer<'a> {
             vector => (None, vector),
         };
         // Enough independent chains to hide the operator's latency, unless the body does that.
-        let accumulators = outputs(nest).count();
+        let accumulators = nest.reduced_outputs().count();
         let vectors = kernel.vector.map_or(1, |vector| kernel.greatest(vector) / lanes);
         let room = (kernel.scope.target().vector_registers / 2 / accumulators) as i64;
         let length = i64::from(kernel.arithmetic()) + nest.accesses().count() as i64;
-        let width =
-            room.min(32 / length).min(if along.is_some() { (vectors / 2).min(4) } else { vectors });
+        let width = room.min((32 / length).max(kernel.chains())).min(if along.is_some() {
+            (vectors / 2).min(4)
+        } else {
+            vectors
+        });
         let width = 1 << width.max(1).ilog2();
 
         let mut order = kernel.loop_order(nest.reduced.iter().filter(|&x| Some(x) != along));
@@ -136,8 +139,9 @@ impl<'a> Reducer<'a> {
     /// Takes each of `points` into its own set of `values`.
     fn step(&self, builder: &mut Builder, points: &[Point], values: &[Value]) -> Values {
         let mut next: Values = values.into();
-        for (point, own) in points.iter().zip(next.chunks_mut(self.accumulators)) {
-            let mut evaluation = Evaluation::new(self.kernel, point);
+        self.kernel.for_each_vector(builder, points.len(), |builder, vector| {
+            let own = &mut next[vector * self.accumulators..][..self.accumulators];
+            let mut evaluation = Evaluation::new(self.kernel, &points[vector]);
             let advanced = advance(builder, self.kernel.nest, own, &mut |builder, x| {
                 evaluation.term(builder, x)
             });
@@ -151,7 +155,7 @@ impl<'a> Reducer<'a> {
             if self.kernel.nest.form == Form::Scan {
                 write(builder, &mut evaluation, own);
             }
-        }
+        });
         next
     }
 

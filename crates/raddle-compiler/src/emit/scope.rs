@@ -37,13 +37,15 @@ pub struct Memory {
 /// The builder is kept apart, because the bodies of its loops borrow it while they use this.
 pub struct Scope<'m> {
     pub module: &'m Module,
+    /// Whether the code runs for so long that a little speed is worth compiling more of it.
+    pub is_hot: bool,
     variables: RefCell<FxHashMap<Atom, (Value, Range)>>,
     pointers: RefCell<Vec<(Value, Memory)>>,
 }
 
 impl<'m> Scope<'m> {
-    pub fn new(module: &'m Module) -> Scope<'m> {
-        Scope { module, variables: RefCell::default(), pointers: RefCell::default() }
+    pub fn new(module: &'m Module, is_hot: bool) -> Scope<'m> {
+        Scope { module, is_hot, variables: RefCell::default(), pointers: RefCell::default() }
     }
 
     pub fn target(&self) -> &Target {

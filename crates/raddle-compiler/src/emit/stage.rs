@@ -21,6 +21,7 @@ pub struct Stage {
     nest: Nest,
     pointers: Vec<Memory>,
     variables: Vec<Range>,
+    is_hot: bool,
 }
 
 /// Memory that a stage may use while it runs.
@@ -57,7 +58,12 @@ pub fn call(builder: &mut Builder, scope: &Scope, nest: &Nest, workspace: Value)
         Memory { buffer: first.unwrap_or(0), is_aligned, ..memory }
     };
     let (values, variables): (Vec<_>, _) = atoms.iter().map(|&atom| scope.definition(atom)).unzip();
-    let stage = Stage { nest: normal, pointers: slots.iter().map(memory).collect(), variables };
+    let stage = Stage {
+        nest: normal,
+        pointers: slots.iter().map(memory).collect(),
+        variables,
+        is_hot: scope.is_hot,
+    };
     let (function, bytes) = function(scope.module, stage);
     let pointers = slots.iter().map(|(array, offset)| scope.advance(builder, *array, offset));
     let arguments = pointers.chain(values).chain([workspace]).collect();
@@ -146,7 +152,8 @@ fn function(module: &Module, stage: Stage) -> (FunctionId, usize) {
     if let Some(&known) = module.stages.borrow().get(&stage) {
         return known;
     }
-    let (mut builder, scope, nest) = (Builder::default(), Scope::new(module), &stage.nest);
+    let (mut builder, scope, nest) =
+        (Builder::default(), Scope::new(module, stage.is_hot), &stage.nest);
     for (position, &memory) in stage.pointers.iter().enumerate() {
         scope.add_pointer(builder.argument(position), memory);
     }

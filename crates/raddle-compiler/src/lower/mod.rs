@@ -71,9 +71,8 @@ impl Lowering<'_> {
     }
 
     fn push(&mut self, mut work: Work) {
-        if !work.guards.is_empty() {
-            work.guards.extend(self.requirement);
-        }
+        // Even a nest with no run-time size left in it may rely on one: views of views lose their atoms.
+        work.guards.extend(self.requirement);
         self.groups.push(Group::of(work));
     }
 
@@ -144,10 +143,7 @@ impl Lowering<'_> {
                 let atom = Atom { id: value.0, scope: self.graph.scope() };
                 self.arrays.atoms.insert(atom, (lower.clone(), upper.clone(), array));
             }
-            Op::Require(_) => {
-                let work = &mut self.groups.last_mut().expect("a scalar has a nest").works[0];
-                work.guards.extend(self.requirement.replace(array));
-            }
+            Op::Require(_) => self.requirement = Some(array),
             _ => {}
         }
     }
@@ -251,8 +247,6 @@ impl Lowering<'_> {
         let last = node.kind.rank() - 1;
         let roomy: Shape = node.kind.shape.iter().cloned().chain([Size::from(4)]).collect();
         let room = self.arrays.allocate(DType::I64, &roomy);
-        let storage = self.arrays.storage(room);
-        self.arrays.storages[storage.0].pinned = true;
         let mut writer = NestWriter::new(self, &node.kind.shape);
         let point = writer.point.clone();
         if node.kind.shape[last] == 1 {

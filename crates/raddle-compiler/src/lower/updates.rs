@@ -65,8 +65,30 @@ impl Lowering<'_> {
         }
     }
 
+    /// Stores those operands of the update `value` that are small and read its base, so that the base
+    /// is dead by the time it is written.
+    fn set_aside(&mut self, value: Value) {
+        let (graph, operands) = (self.graph, &self.graph[value].operands);
+        let Some(base) = self.homes[operands[0].index()].map(|base| self.arrays.storage(base))
+        else {
+            return;
+        };
+        let count = |x: Value| graph[x].kind.count().greatest(graph);
+        for &operand in operands[1..].iter().filter(|&&x| count(x) <= count(operands[0]) / 4) {
+            let mut trial = NestWriter::new(self, &graph[operand].kind.shape);
+            trial.read(operand, &trial.point.clone());
+            let nest = trial.nest;
+            if self.homes[operand.index()].is_none()
+                && nest.loads().any(|x| self.arrays.storage(x.array) == base)
+            {
+                self.homes[operand.index()] = Some(self.node(operand));
+            }
+        }
+    }
+
     /// Writes the base of the update `value` to `array`, but for a box that is overwritten anyway.
     fn carry_base(&mut self, value: Value, array: ArrayId, hole: Option<Block>) {
+        self.set_aside(value);
         let base = self.graph[value].operands[0];
         let shape = &self.graph[base].kind.shape;
         let whole = || vec![(shape.iter().map(|_| Size::ZERO).collect(), shape.clone())];

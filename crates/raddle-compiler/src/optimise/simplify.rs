@@ -51,16 +51,24 @@ impl Simplifier<'_> {
                 operands[1]
             }
             _ if kind.dtype != kind.dtype.accumulator() && self.accumulates(&op, &operands) => {
-                let widen = |&x: &Value| match self.graph[x].kind.dtype.is_float() {
-                    true => self.scalar(ScalarOp::Cast(DType::F32), &[x]),
-                    false => x,
-                };
-                let operands: Vec<_> = operands.iter().map(widen).collect();
-                let wide = self.add(op, &operands);
-                self.scalar(ScalarOp::Cast(kind.dtype), &[wide])
+                self.widened(op, &operands, DType::F32)
             }
+            // Narrow integers wrap the same in 32 bits, where they can be tiled.
+            Op::Contract(_) if kind.dtype.bytes() < 4 => self.widened(op, &operands, DType::I32),
             _ => self.add(op, &operands),
         }
+    }
+
+    /// `op` computed in `wide`, on those operands that have the first one's type.
+    fn widened(&mut self, op: Op, operands: &[Value], wide: DType) -> Value {
+        let narrow = self.graph[operands[0]].kind.dtype;
+        let widen = |&x: &Value| match self.graph[x].kind.dtype == narrow {
+            true => self.scalar(ScalarOp::Cast(wide), &[x]),
+            false => x,
+        };
+        let operands: Vec<_> = operands.iter().map(widen).collect();
+        let result = self.add(op, &operands);
+        self.scalar(ScalarOp::Cast(narrow), &[result])
     }
 
     /// Whether `op` may round several times on the way to one cell.

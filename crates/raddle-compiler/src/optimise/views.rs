@@ -2,7 +2,7 @@
 
 use super::simplify::Simplifier;
 use raddle_base::{Affine, Lmad, ScalarOp, Shape, Size};
-use raddle_graph::{Axes, Node, Op, Value};
+use raddle_graph::{Axes, Node, Op, Value, infer};
 
 /// The axes of `shape` as variables, with 0 for those of extent 1.
 fn plain_index(shape: &[Size]) -> Vec<Affine> {
@@ -41,7 +41,13 @@ impl Simplifier<'_> {
                 self.add(Op::Iota { value: value.compose(&index), shape: shape.into() }, &[])
             }
             Op::View { index: inner, .. } => {
-                self.view(operands[0], inner.iter().map(|x| x.compose(&index)).collect(), shape)
+                let composed: Vec<_> = inner.iter().map(|x| x.compose(&index)).collect();
+                // It is out of range only if the requirements before it cannot all hold.
+                let whole = Op::View { index: composed.clone(), shape: shape.into() };
+                match infer(&whole, &[&self.graph[operands[0]].kind], self.graph) {
+                    Ok(_) => self.view(operands[0], composed, shape),
+                    Err(_) => self.add(Op::View { index, shape: shape.into() }, &[x]),
+                }
             }
             _ => self.add(Op::View { index, shape: shape.into() }, &[x]),
         }

@@ -44,8 +44,7 @@ pub struct Plan {
 pub fn band_shape(group: &Group, position: usize, access: &Access, arrays: &Arrays) -> Shape {
     let mut shape = arrays[access.array].shape.clone();
     for axis in &group.axes {
-        let iterator = Some(axis.iterators[position]);
-        let along = access.index.iter().position(|index| index.as_variable() == iterator);
+        let along = access.axis_of(axis.iterators[position]);
         shape[along.expect("a buffer in scratch keeps every band axis")] = Size::from(axis.rows);
     }
     shape

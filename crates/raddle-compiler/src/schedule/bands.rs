@@ -20,6 +20,10 @@ use std::rc::Rc;
 /// Pricing a chain takes time in proportion to its length.
 const LONGEST_CHAIN: usize = 40;
 const MOST_BANDS: f64 = (1 << 20) as f64;
+/// The bands of a run-time extent are all started however short it turns out, so they are few.
+const MOST_ELASTIC_BANDS: u64 = 64;
+/// A nest is slight beside one with this many times its points.
+const SLIGHT: f64 = 16.0;
 
 pub fn band(schedule: &mut Schedule, target: &Target) {
     let works = schedule.take_works();
@@ -53,8 +57,7 @@ pub type Key = (Size, Size);
 
 /// The axis that `access` indexes by exactly `iterator`, which must run over all of it.
 pub fn band_key(access: &Access, iterator: usize, extent: &Size, arrays: &Arrays) -> Option<Key> {
-    let shape = &arrays[access.array].shape;
-    let axis = access.index.iter().position(|index| index.as_variable() == Some(iterator))?;
+    let (shape, axis) = (&arrays[access.array].shape, access.axis_of(iterator)?);
     (shape[axis] == *extent).then(|| (Size::product(&shape[axis + 1..]), extent.clone()))
 }
 
@@ -209,14 +212,15 @@ impl Axis {
     /// The rows that give about twice as many bands. Bands of one size need less code.
     fn halved(&self, most_points: f64) -> Option<i64> {
         // Bands end on whole vectors, unless only slight nests would gain by it.
-        let granule = if self.vector_points * 16.0 >= most_points { 16 } else { 1 };
+        let granule = if self.vector_points * SLIGHT >= most_points { 16 } else { 1 };
         let length = self.length as u64;
         let pieces = 2 * length.div_ceil(self.band.rows as u64);
         let is_even = |pieces: &u64| length.is_multiple_of(pieces * granule);
         let even =
             (pieces..=pieces + (pieces / 2).min(16)).find(is_even).map(|pieces| length / pieces);
         let rows = even.unwrap_or(length.div_ceil(pieces).next_multiple_of(granule)) as i64;
-        (rows < self.band.rows).then_some(rows)
+        let is_allowed = self.band.extent.known().is_some() || pieces <= MOST_ELASTIC_BANDS;
+        (rows < self.band.rows && is_allowed).then_some(rows)
     }
 }
 
@@ -278,6 +282,14 @@ impl Cluster for Chain {
         {
             return Some(member);
         }
+        // A slight nest that keeps the bands as they are joins at any price, for the sake of those after it.
+        let is_slight = member.layout.most_points * SLIGHT <= self.layout.most_points
+            && self
+                .layout
+                .axes
+                .iter()
+                .zip(&iterators)
+                .all(|(axis, kept)| kept.is_some() || axis.band.rows == axis.length);
         let mut layout = self.layout.clone();
         layout.add(work, &member.profiles[0], &iterators, arrays);
         self.profiles.append(&mut member.profiles);
@@ -286,7 +298,7 @@ impl Cluster for Chain {
         if cost > apart || layout.axes.len() < iterators.len() {
             cost = layout.optimise(&self.profiles, &self.uses);
         }
-        if !is_worth_joining(cost, apart) {
+        if !is_slight && !is_worth_joining(cost, apart) {
             member.profiles.extend(self.profiles.pop());
             return Some(member);
         }

@@ -159,7 +159,8 @@ pub fn chain_cost<'a>(
     bands: f64,
     stays_inside: impl Fn(StorageId) -> bool,
 ) -> f64 {
-    let (mut band, mut clock, mut afterwards, mut nests) = (0.0f64, 0.0, 0.0, 0);
+    let (mut band, mut clock, mut afterwards) = (0.0f64, 0.0, 0.0);
+    let (mut nests, mut rereads_distant) = (0, false);
     // For each buffer met, the clock after its latest use. The clock counts bytes.
     let mut met: SmallVec<[(StorageId, f64); 32]> = SmallVec::new();
     let mut first_uses: SmallVec<[(&Walk, f64, f64); 32]> = SmallVec::new();
@@ -181,7 +182,9 @@ pub fn chain_cost<'a>(
             match met.iter_mut().rfind(|(storage, _)| *storage == walk.storage) {
                 Some((_, latest)) if *latest > start => {}
                 Some((_, latest)) => {
-                    band += bytes * price(clock - std::mem::replace(latest, clock))
+                    band += bytes * price(clock - std::mem::replace(latest, clock));
+                    rereads_distant |=
+                        walk.total_bytes >= DISTANT_BYTES as f64 && !stays_inside(walk.storage);
                 }
                 None => {
                     met.push((walk.storage, clock));
@@ -210,7 +213,7 @@ pub fn chain_cost<'a>(
             distant += bytes * outside;
         }
     }
-    if nests > 1 {
+    if rereads_distant {
         band -= (in_cache - CALL * f64::from(nests)).min(distant).min(OVERLAP);
     }
     // Long work is cut finely enough for more threads. Whatever their number, the last band to finish

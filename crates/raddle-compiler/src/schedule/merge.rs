@@ -2,7 +2,7 @@
 
 use super::order::{Cluster, cluster};
 use super::{Arrays, Group, Schedule, Tiling, Work};
-use crate::nest::{Access, Form, Nest};
+use crate::nest::{Access, Form, Nest, Store};
 use raddle_base::Affine;
 use raddle_graph::Axes;
 
@@ -56,7 +56,7 @@ impl Pass {
     /// How `guest`'s iterators map to this nest's, if the two can run as one.
     fn fit(&self, guest: &Work, arrays: &Arrays) -> Option<Vec<Affine>> {
         let (host, nest) = (&self.work.nest, &guest.nest);
-        let accumulators = |nest: &Nest| nest.outputs().count() - nest.stores.len();
+        let accumulators = |nest: &Nest| nest.reduced_outputs().count();
         let streams = |nest: &Nest| {
             nest.loads().filter(|x| x.index.iter().any(|x| !x.terms().is_empty())).count()
         };
@@ -128,10 +128,14 @@ fn without_dead_stores(passes: Vec<Pass>, arrays: &Arrays) -> Vec<Group> {
     let mut groups = Vec::new();
     for Pass { mut work, .. } in passes.into_iter().rev() {
         let before = work.nest.stores.len();
-        work.nest.stores.retain(|store| {
+        let is_live = |store: &Store| {
             let storage = arrays.storage(store.target.array).0;
             is_needed[storage] || arrays.storages[storage].pinned
-        });
+        };
+        // A sort needs its room for as long as anything needs its result.
+        if work.nest.form != Form::Sort || !is_live(&work.nest.stores[0]) {
+            work.nest.stores.retain(is_live);
+        }
         if work.nest.stores.len() < before {
             work.nest = work.nest.pruned();
         }

@@ -62,14 +62,14 @@ pub struct Work {
 #[derive(Clone)]
 pub struct BandAxis {
     pub extent: Size,
-    /// The rows in each band but the last.
+    /// The rows in each band but the last or, if the extent is a run-time value, the most.
     pub rows: i64,
     /// The iterator that it is in each of the group's nests.
     pub iterators: Vec<usize>,
 }
 
 impl BandAxis {
-    /// The number of bands. It is fixed: if the extent turns out shorter, the last ones are empty.
+    /// The number of bands. It is fixed: if the extent turns out shorter, so do they.
     pub fn bands(&self, bounds: &impl Bounds) -> i64 {
         (self.extent.greatest(bounds) + self.rows - 1) / self.rows
     }

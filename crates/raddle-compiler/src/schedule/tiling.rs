@@ -1,7 +1,7 @@
 //! Recognises the nests that are worth tiling: `out[i, j] ⊕= f(a[i, k], b[k, j])`.
 
 use crate::nest::{Expression, Form, Nest, Operator, Term};
-use raddle_base::{Bounds, DType};
+use raddle_base::Bounds;
 use raddle_graph::Axes;
 
 /// Fewer points than this do not repay the extra functions.
@@ -32,8 +32,7 @@ impl Tiling {
         let points =
             (0..nest.extents.len()).fold(1i64, |points, x| points.saturating_mul(extent(x)));
         if matches!(reduction.operator, Operator::Custom { .. })
-            || dtype == DType::Bool
-            || dtype != dtype.accumulator()
+            || dtype.bytes() < 4
             || nest.reduced.is_empty()
             || points < FEWEST_POINTS
         {

@@ -1,23 +1,29 @@
 //! Arrays outside any transform. An operation only notes its recipe; when a value is wanted, the
 //! recipes behind it are traced into one program.
 
-use super::record::{self, Fold, Site, at_site};
-use super::routine;
+use super::record::{self, Fold, Problem, Site, at_site};
 use super::trace::{self, Literals, Trace};
+use super::{routine, sizes};
 use crate::Array;
 use crate::array::State;
-use raddle_base::{Result, Source};
+use raddle_base::{Result, Size, Source};
 use raddle_graph::{Op, Type};
-use raddle_runtime::{Buffer, bytes_ever_allocated};
+use raddle_runtime::Buffer;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-/// An array is computed at once if it may have more recipes than this behind it...
+/// An array is computed at once if it has more recipes than this behind it...
 const MOST_RECIPES: usize = 500;
-/// ...or if they may be keeping more bytes than this alive.
+/// ...or if they keep more bytes than this alive.
 const MOST_BYTES: usize = 1 << 30;
+/// Those are counted each time that the graph has grown this much deeper. Where it is cut decides which
+/// products fuse, so that depends on the graph alone.
+const COUNT_EVERY: usize = 32;
+
+/// A slice with fewer places to be than this, such as a stencil's, has its position compiled in.
+const FEWEST_PLACES: i64 = 5;
 
 /// How an array is made from its operands.
 #[derive(Clone)]
@@ -39,17 +45,8 @@ pub struct Pending {
     buffer: OnceLock<Arc<Buffer>>,
     /// Whether a program has already computed this array on the way to another.
     passed_through: AtomicBool,
-    history: History,
-}
-
-/// Upper bounds on what lies behind a pending array.
-#[derive(Clone, Copy)]
-struct History {
-    /// The recipes, counting a shared one once for each path to it.
-    paths: usize,
-    /// The recipes ever made and the bytes ever allocated when the oldest of them was made.
-    first_recipe: usize,
-    first_byte: usize,
+    /// The longest chain of recipes from here down to an array whose recipes were counted.
+    uncounted_depth: usize,
 }
 
 impl Pending {
@@ -73,32 +70,31 @@ fn uncomputed(array: &Array) -> Option<&Pending> {
 
 /// The array that `recipe` will make from `operands`.
 pub fn defer(recipe: Recipe, operands: &[&Array], kind: Type, weak: bool, source: Source) -> Array {
-    static RECIPES: AtomicUsize = AtomicUsize::new(0);
-    let now = History {
-        paths: 1,
-        first_recipe: RECIPES.fetch_add(1, Relaxed),
-        first_byte: bytes_ever_allocated(),
-    };
-    let mut history = now;
-    for earlier in operands.iter().filter_map(|operand| uncomputed(operand)) {
-        history.paths = history.paths.saturating_add(earlier.history.paths);
-        history.first_recipe = history.first_recipe.min(earlier.history.first_recipe);
-        history.first_byte = history.first_byte.min(earlier.history.first_byte);
-    }
+    let depths =
+        operands.iter().filter_map(|&operand| uncomputed(operand)).map(|x| x.uncounted_depth);
+    let depth = depths.max().unwrap_or(0) + 1;
     // A view is never the one to be computed: it may be far larger than what it shows.
-    let is_due = !is_free(&recipe)
-        && (history.paths.min(now.first_recipe.saturating_sub(history.first_recipe))
-            > MOST_RECIPES
-            || now.first_byte.saturating_sub(history.first_byte) > MOST_BYTES
-                && history.paths > 16);
+    let is_counted = depth >= COUNT_EVERY && !is_free(&recipe);
     let step = Step { recipe, operands: operands.iter().map(|&x| x.clone()).collect(), source };
-    let step = Mutex::new(Some(Arc::new(step)));
-    let pending = Pending { step, buffer: OnceLock::new(), passed_through: false.into(), history };
+    let pending = Pending {
+        step: Mutex::new(Some(Arc::new(step))),
+        buffer: OnceLock::new(),
+        passed_through: false.into(),
+        uncounted_depth: if is_counted { 0 } else { depth },
+    };
     let array = Array::new(kind, weak, State::Pending(Box::new(pending)));
-    match is_due.then(|| compute(&[&array], source)) {
+    match (is_counted && is_overdue(&array)).then(|| compute(&[&array], source)) {
         Some(Err(error)) => crate::tree::failed_like(&array, &error),
         _ => array,
     }
+}
+
+fn is_overdue(array: &Array) -> bool {
+    let members = members(&[array]).0;
+    let operands = members.iter().flat_map(|member| &member.step.operands);
+    let held: FxHashMap<_, _> =
+        operands.filter_map(|x| Some((address(x), x.buffer()?.bytes().len()))).collect();
+    members.len() > MOST_RECIPES || held.values().sum::<usize>() > MOST_BYTES
 }
 
 impl Drop for Pending {
@@ -177,6 +173,31 @@ fn choose_stored(members: &mut [Member], positions: &FxHashMap<usize, usize>) {
     }
 }
 
+/// Makes the position of a view or an update a parameter, where it could lie in many places, so that
+/// a loop over `x.get(i)` compiles once. The position was checked when the operation was built.
+fn with_movable_offsets(mut op: Op, operands: &[&Array]) -> Result<Op, Problem> {
+    let (index, space) = match &mut op {
+        Op::View { index, shape } => (index, &shape[..]),
+        Op::Update { index, .. } => (index, operands[1].shape()),
+        _ => return Ok(op),
+    };
+    for (position, extent) in index.iter_mut().zip(operands[0].shape()) {
+        let (Some(offset), Some((first, last))) =
+            (position.offset.known(), position.range(space, &sizes::Current))
+        else {
+            continue;
+        };
+        let room = extent.greatest(&sizes::Current) - 1 - last;
+        if first > 0 && first + room >= FEWEST_PLACES && Size::product(space) != 0 {
+            let (lower, upper) = (Size::from(offset - first), Size::from(offset + room));
+            let traced =
+                trace::add(Op::Mark, &[&offset.into()], false, record::site("index").source)?;
+            position.offset = sizes::atom(&traced, lower, upper)?;
+        }
+    }
+    Ok(op)
+}
+
 /// Gives each of `arrays` its elements.
 #[inline]
 pub fn compute(arrays: &[&Array], source: Source) -> Result<()> {
@@ -199,8 +220,11 @@ fn compute_pending(wanted: &[&Array], source: Source) -> Result<()> {
             let operands: SmallVec<[_; 4]> = step.operands.iter().map(stand_in).collect();
             let site = Site { operation: "compute", source: step.source };
             let array = match step.recipe.clone() {
-                Recipe::Primitive(op) => trace::add(op, &operands, false, step.source)
-                    .unwrap_or_else(|problem| Array::failed(problem.error(site))),
+                Recipe::Primitive(op) => {
+                    at_site(Some(site), || with_movable_offsets(op, &operands))
+                        .and_then(|op| trace::add(op, &operands, false, step.source))
+                        .unwrap_or_else(|problem| Array::failed(problem.error(site)))
+                }
                 Recipe::Fold(fold) => at_site(Some(site), || record::fold(fold, &operands)),
             };
             drop(operands);

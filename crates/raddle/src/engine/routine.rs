@@ -192,8 +192,9 @@ fn interpret(graph: &Graph, inputs: &[Input]) -> Result<Buffers> {
 
 /// Finishes a trace that has only captured inputs and runs it, with a program cached by structure.
 pub fn run_once(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Array>> {
-    static PROGRAMS: LazyLock<Cache<(Arc<Graph>, usize, Backend), Routine>> =
-        LazyLock::new(Cache::new);
+    /// A graph, how many of its results are outputs, and the back end.
+    type Key = (Arc<Graph>, usize, Backend);
+    static PROGRAMS: LazyLock<Cache<Key, Routine>> = LazyLock::new(Cache::new);
     let settings = Settings::current().map_err(|error| error.at(site.source))?;
     let Traced { graph, captured, outputs: count } =
         trace.finish(outputs, site.source).map_err(|problem| problem.error(site))?;

@@ -5,7 +5,7 @@ use super::record::{Problem, check_message, primitive, site};
 use super::trace;
 use crate::Array;
 use raddle_base::{Affine, Atom, BinaryOp, Bounds, Comparison, DType, ErrorKind, Scalar, ScalarOp};
-use raddle_base::{MAX_ELEMENTS, Shape, Size};
+use raddle_base::{MAX_ELEMENTS, MAX_RANK, Shape, Size};
 use raddle_graph::Op;
 
 /// The bounds of the active trace's atoms. Sizes must pass [`check`] before they meet it.
@@ -24,6 +24,22 @@ impl Bounds for Current {
 /// Fails if `size` escaped from another trace.
 pub fn check(size: &Size) -> Result<(), Problem> {
     size.atoms().try_for_each(|atom| trace::check_scope(atom.scope))
+}
+
+/// Fails unless an array may have `shape`. The compiler's own arrays can be a few times larger, which
+/// the limits leave room for.
+pub fn check_limits(shape: &[Size]) -> Result<(), Problem> {
+    let extents = || shape.iter().map(|extent| extent.greatest(&Current));
+    let beyond = |message| Err(Problem::Fresh(ErrorKind::Limit, message));
+    if shape.len() > MAX_RANK {
+        beyond(format!("{} axes are more than the limit, {MAX_RANK}", shape.len()))
+    } else if extents().any(|extent| extent < 0) {
+        Err(Problem::shape(format!("the shape {shape:?} has a negative extent")))
+    } else if extents().fold(1i64, |count, x| count.saturating_mul(x.max(1))) > MAX_ELEMENTS {
+        beyond(format!("the shape {shape:?} may have over 2^48 elements"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Whether `first <= second` can be proved.

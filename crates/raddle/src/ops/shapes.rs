@@ -7,13 +7,14 @@ use crate::engine::sizes;
 use raddle_base::{
     Affine, Comparison, DType, ErrorKind, MAX_ELEMENTS, Result, Scalar, Shape, Size,
 };
-use raddle_graph::{Op, Type, infer};
+use raddle_graph::Op;
 
 /// A size from the user. It belongs to this trace, and a program can compute it without overflow.
 pub fn user_size(size: impl Into<Size>) -> Checked<Size> {
     let size = size.into();
     sizes::check(&size)?;
-    let reach = || greatest(&size).max(greatest(&-&size));
+    let coefficients = || size.terms().into_iter().map(|term| term.coefficient.saturating_abs());
+    let reach = || coefficients().fold(greatest(&size).max(greatest(&-&size)), i64::max);
     if size.known().is_none() && reach() > 1 << 60 {
         let message = format!("the size {size} may pass 2^60; declare a range with `to_size_in`");
         return Err(Problem::Fresh(ErrorKind::Limit, message));
@@ -34,8 +35,7 @@ pub fn user_shape(shape: Shape) -> Checked<Shape> {
         let template = || format!("the shape {shape:?} has the negative extent {{1}}");
         require_at_most(&Size::ZERO, &user_size(extent)?, template)?;
     }
-    let kind = Type { dtype: DType::Bool, shape };
-    Ok(infer(&Op::Parameter(kind), &[], &sizes::Current).map_err(Problem::of)?.shape)
+    sizes::check_limits(&shape).map(|()| shape)
 }
 
 /// A number that `size` never rises above.
