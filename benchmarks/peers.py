@@ -127,7 +127,10 @@ def gpt2_transformers(program: str) -> list[float]:
         return model.generate(**prompt, max_new_tokens=TOKENS, do_sample=False)[0]
 
     speed = TOKENS / median_seconds(generate, 0.0)
-    return [speed, float(run_example(program)[0].rstrip("\n") == tokenizer.decode(generate()).rstrip("\n"))]
+    return [
+        speed,
+        float(run_example(program)[0].rstrip("\n") == tokenizer.decode(generate()).rstrip("\n")),
+    ]
 
 
 def main() -> None:
