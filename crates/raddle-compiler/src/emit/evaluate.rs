@@ -61,6 +61,15 @@ impl<'a> Evaluation<'a> {
             Expression::Check(check, _) => self.check(builder, *check, &operands),
             _ => combine(builder, body, &mut self.values, term),
         };
+        // Only what varies decides the number of lanes, so a shared mask may be too wide to spread.
+        let spread_bytes = builder.kind(value).lane.bytes() * usize::from(self.kernel.lanes);
+        let is_too_wide = body.dtype(term) == DType::Bool
+            && spread_bytes > self.kernel.scope.target().vector_bytes;
+        let value = if is_too_wide {
+            builder.convert(Conversion::Resize, value, Lane::Mask32)
+        } else {
+            value
+        };
         *self.values[term.0].insert(value)
     }
 
