@@ -1,0 +1,5 @@
+//! Checks of the whole pipeline through the public API, in one binary so that it links once.
+
+mod cells;
+mod programs;
+mod regressions;

@@ -1,0 +1,66 @@
+//! Random programs, run on every back end and compared with the reference interpreter.
+//!
+//! Note [No tolerances]. The compiler may fuse a product into a sum and reassociate a reduction, and
+//! its elementary functions are within 2 ULP. A tolerance for that would hide a dropped or repeated
+//! cell, and a comparison downstream would still raise false alarms. So a program keeps only those
+//! steps whose operands leave the liberties nothing to change (see [`oracle`]), and its results must
+//! equal the reference's bit for bit. The same code then runs again on rough data, where rounding
+//! does show, and the back ends and thread counts must agree among themselves.
+//!
+//! `RADDLE_SEEDS=1000..2000` runs other seeds, and prints each as it starts in case of a crash.
+
+mod generator;
+mod guarded;
+mod input;
+mod motifs;
+mod oracle;
+mod program;
+mod run;
+mod shrink;
+
+use generator::Scale;
+use run::Coverage;
+use std::ops::Range;
+
+/// Shrinking is slow, and more failures than this mostly repeat themselves.
+const MOST_FAILURES: usize = 3;
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var("RADDLE_SEEDS").ok()?;
+    let (first, end) = text.split_once("..").expect("RADDLE_SEEDS is FIRST..END");
+    Some(first.parse().unwrap()..end.parse().unwrap())
+}
+
+/// Checks the program of each seed. If the seeds are these, `is_enough` must hold of what they reach.
+fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
+    let (chosen, mut coverage) = (chosen_seeds(), Coverage::default());
+    let failure = |seed: u64| {
+        if chosen.is_some() {
+            eprintln!("seed {seed}");
+        }
+        let (program, plan) = (generator::generate(scale, seed), scale.plan(seed));
+        let failure = run::check(&program, plan, &mut coverage).err()?;
+        let (program, failure) = shrink::shrink(program, plan, failure);
+        Some(format!("seed {seed}: {failure}\n{program}"))
+    };
+    let seeds = chosen.clone().unwrap_or(seeds);
+    let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES).collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    println!("{coverage:?}");
+    assert!(chosen.is_some() || is_enough(&coverage), "too little was reached: {coverage:?}");
+}
+
+#[test]
+fn small_programs_match_the_reference() {
+    check(&Scale::SMALL, 0..2000, |x| x.run_time_sizes >= 50 && x.refused_indices >= 50);
+}
+
+#[test]
+fn medium_programs_match_the_reference() {
+    check(&Scale::MEDIUM, 0..400, |x| x.tiled >= 10 && x.banded >= 10);
+}
+
+#[test]
+fn large_programs_match_the_reference() {
+    check(&Scale::LARGE, 0..40, |x| x.tiled >= 3 && x.banded >= 10);
+}

@@ -1,0 +1,225 @@
+//! Runs one program in every way, and compares the results.
+
+use super::guarded::Guarded;
+use super::input::{Data, Fill, Input, Passing};
+use super::oracle::reads_bits;
+use super::program::{Op, Program};
+use crate::cells::{Cells, on};
+use raddle::{Array, Backend, ErrorKind, Jit, Result, evaluate, jit};
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// Which of the slower ways a program is run in.
+#[derive(Clone, Copy)]
+pub struct Plan {
+    pub interpreter: bool,
+    pub c: bool,
+    pub eager: bool,
+}
+
+/// How many programs reached each part of the compiler.
+#[derive(Debug, Default)]
+pub struct Coverage {
+    pub programs: usize,
+    pub banded: usize,
+    pub tiled: usize,
+    pub run_time_sizes: usize,
+    pub refused_indices: usize,
+}
+
+pub struct Failure {
+    /// The way of running that failed, which shrinking keeps.
+    pub way: String,
+    detail: String,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}: {}", self.way, self.detail)
+    }
+}
+
+type Function<'a> = Jit<'a, (Vec<Array>, Vec<Array>), Vec<Array>>;
+type Outcome = Result<Vec<Cells>>;
+
+fn is_donated(op: &Op) -> bool {
+    matches!(op, Op::Input(Input { passing: Passing::Donated, .. }))
+}
+
+fn outputs(program: &Program, donated: &[Array], borrowed: &[Array]) -> Vec<Array> {
+    let mut lists = [borrowed.iter(), donated.iter()];
+    program.build(|op| lists[usize::from(is_donated(op))].next().unwrap().clone())
+}
+
+fn function(program: &Program) -> Function<'_> {
+    jit(|donated: Vec<Array>, borrowed: &Vec<Array>| outputs(program, &donated, borrowed))
+}
+
+/// The cells of each parameter, or `None` for a host integer.
+struct Arguments<'a>(Vec<(&'a Op, Option<Cells>)>);
+
+impl Arguments<'_> {
+    fn new(program: &Program, data: Data) -> Arguments<'_> {
+        let parameters = program.steps.iter().map(|step| &step.op).filter(|op| op.is_parameter());
+        let cells =
+            |op: &Op| if let Op::Input(input) = op { Some(input.cells(data)) } else { None };
+        Arguments(parameters.map(|op| (op, cells(op))).collect())
+    }
+
+    /// Gives `call` fresh donated and borrowed arrays, and panics if it changes a borrowed one.
+    fn pass<R>(&self, call: impl FnOnce(Vec<Array>, &Vec<Array>) -> R) -> R {
+        let (mut donated, mut borrowed, mut guards) = (Vec::new(), Vec::new(), Vec::new());
+        for (op, cells) in &self.0 {
+            let array = match (op, cells) {
+                (&&Op::Argument(value), _) => value.into(),
+                (&&Op::Input(Input { passing: Passing::Guarded, seed, .. }), Some(cells)) => {
+                    let (array, guard) = Guarded::array(cells, seed.into());
+                    guards.push(guard);
+                    array
+                }
+                (_, cells) => cells.as_ref().unwrap().to_array(),
+            };
+            if is_donated(op) { &mut donated } else { &mut borrowed }.push(array);
+        }
+        let result = call(donated, &borrowed);
+        assert!(guards.iter().all(|guard| guard.is_unchanged()), "foreign memory was written");
+        for (array, (_, cells)) in borrowed.iter().zip(self.0.iter().filter(|x| !is_donated(x.0))) {
+            let is_same = |cells: &Cells| array.to_bytes().unwrap() == cells.bytes;
+            assert!(cells.as_ref().is_none_or(is_same), "a borrowed array was written");
+        }
+        result
+    }
+
+    fn call(&self, function: &Function) -> Outcome {
+        self.pass(|donated, borrowed| {
+            function.call(donated, borrowed)?.iter().map(Cells::read).collect()
+        })
+    }
+
+    fn evaluate(&self, program: &Program) -> Outcome {
+        self.pass(|donated, borrowed| {
+            let outputs = outputs(program, &donated, borrowed);
+            drop(donated);
+            evaluate(&outputs)?;
+            outputs.iter().map(Cells::read).collect()
+        })
+    }
+}
+
+fn compare(outcome: &Outcome, expected: &Outcome) -> Result<(), String> {
+    match (outcome, expected) {
+        (Ok(outputs), Ok(expected)) => {
+            outputs.iter().zip(expected).enumerate().try_for_each(|(position, (x, expected))| {
+                x.matches(expected).map_err(|problem| format!("in output {position}, {problem}"))
+            })
+        }
+        (Err(error), Err(expected)) if error.to_string() == expected.to_string() => Ok(()),
+        (Err(error), Err(expected)) => Err(format!("`{error}` should be `{expected}`")),
+        (Err(error), Ok(_)) => Err(error.to_string()),
+        (Ok(_), Err(expected)) => Err(format!("it should fail with `{expected}`")),
+    }
+}
+
+/// Runs `body` on a back end, and takes a panic as a failure.
+fn attempt<R>(
+    (backend, threads): (Backend, usize),
+    what: &str,
+    body: impl FnOnce() -> Result<R, String>,
+) -> Result<R, Failure> {
+    let result = catch_unwind(AssertUnwindSafe(|| on(backend, threads, body)));
+    let result = result.unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        Err(format!("panic: {}", text.or(panic.downcast_ref().copied()).unwrap_or_default()))
+    });
+    result.map_err(|detail| Failure { way: format!("{what} on {backend:?} x{threads}"), detail })
+}
+
+/// The outputs under `jit` on the reference. Run-time sizes can make it refuse a program that is
+/// valid with known ones, because only a literal 1 broadcasts.
+fn expected(program: &Program) -> Outcome {
+    on(Backend::Reference, 1, || Arguments::new(program, Data::Exact).call(&function(program)))
+}
+
+/// Whether the program can be traced.
+pub fn traces(program: &Program) -> bool {
+    let compile = |donated, borrowed: &_| function(program).compile(donated, borrowed).is_ok();
+    on(Backend::Reference, 1, || Arguments::new(program, Data::Exact).pass(compile))
+}
+
+/// The seed of some positions whose one user is an output and selects some cells, so that a bad
+/// one has to be noticed.
+fn spoilable(program: &Program) -> Option<u16> {
+    program.steps.iter().enumerate().find_map(|(position, step)| {
+        let Op::Input(Input { fill: Fill::Positions(_), seed, .. }) = step.op else { return None };
+        let mut users = (0..).zip(&program.steps).filter(|x| x.1.operands.contains(&position));
+        let (Some((user, step)), None) = (users.next(), users.next()) else { return None };
+        program.outputs.contains(&user).then_some(())?;
+        let mut selection = Program { outputs: vec![user], ..program.clone() };
+        match &step.op {
+            Op::Get(_) | Op::TakeAlong(_) => {}
+            Op::Update(items, _) => {
+                selection.steps[user].op = Op::Get(items.clone());
+                selection.steps[user].operands.remove(1);
+            }
+            _ => return None,
+        }
+        (!expected(&selection.pruned()).ok()?[0].bytes.is_empty()).then_some(seed)
+    })
+}
+
+pub fn check(program: &Program, plan: Plan, coverage: &mut Coverage) -> Result<(), Failure> {
+    let (function, best, reference) = (function(program), Backend::best(), (Backend::Reference, 1));
+    let exact = Arguments::new(program, Data::Exact);
+    let expected = attempt(reference, "jit", || match expected(program) {
+        Err(error) if error.kind() != ErrorKind::Shape => Err(error.to_string()),
+        outcome => Ok(outcome),
+    })?;
+    if expected.is_err() {
+        return Ok(());
+    }
+
+    // The interpreter goes first, because it reports what would crash machine code.
+    let mut ways = Vec::from_iter(plan.interpreter.then_some((Backend::Interpreter, 2)));
+    ways.extend([1, 2, 5].map(|threads| (best, threads)));
+    ways.extend(plan.c.then_some((Backend::C, 2)));
+    let everywhere =
+        |what, ways: &[(Backend, usize)], arguments: &Arguments, expected: &Outcome| {
+            let call = || compare(&arguments.call(&function), expected);
+            ways.iter().try_for_each(|&way| attempt(way, what, call))
+        };
+    everywhere("jit", &ways, &exact, &expected)?;
+    if plan.eager {
+        for way in [reference, (best, 2)] {
+            attempt(way, "eager", || compare(&exact.evaluate(program), &expected))?;
+        }
+    }
+
+    if let Some(seed) = spoilable(program) {
+        let spoiled = Arguments::new(program, Data::Spoiled(seed, 1));
+        if let refusal @ Err(_) = attempt(reference, "bad index", || Ok(spoiled.call(&function)))? {
+            everywhere("bad index", &ways, &spoiled, &refusal)?;
+            coverage.refused_indices += 1;
+        }
+        // Of several, the first in the order of the compiled loops is named, whoever runs them.
+        let spoiled = Arguments::new(program, Data::Spoiled(seed, 9));
+        let refusal = attempt((best, 1), "bad indices", || Ok(spoiled.call(&function)))?;
+        everywhere("bad indices", &ways, &spoiled, &refusal)?;
+    }
+
+    if program.steps.iter().any(|step| reads_bits(&step.op)) {
+        ways.retain(|way| way.0 == best);
+    }
+    ways.retain(|&way| way != (best, 1));
+    let rough = Arguments::new(program, Data::Rough);
+    let rounded = attempt((best, 1), "rough data", || Ok(rough.call(&function)))?;
+    everywhere("rough data", &ways, &rough, &rounded)?;
+
+    let compile = |donated, borrowed: &_| function.compile(donated, borrowed).unwrap();
+    let report = on(best, 1, || exact.pass(compile)).report().to_string();
+    let is_banded = |line: &str| line.starts_with("pass ") && !line.ends_with("bands 1");
+    coverage.programs += 1;
+    coverage.banded += usize::from(report.lines().any(is_banded));
+    coverage.tiled += usize::from(report.contains("tiled"));
+    coverage.run_time_sizes += usize::from(exact.0.iter().any(|(_, cells)| cells.is_none()));
+    Ok(())
+}

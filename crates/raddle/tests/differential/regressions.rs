@@ -1,0 +1,23 @@
+//! Programs that raddle once got wrong, reduced.
+
+use crate::cells::{array, assert_gives};
+use raddle::DType::*;
+use raddle::{Array, select};
+
+#[test]
+fn a_comparison_of_wide_scalars_selects_between_narrow_vectors() {
+    let inputs = [array(F64, &[], [1.0]), array(F32, &[9], [2.0; 9])];
+    assert_gives(|x| select(x[0].greater(0), -&x[1], &x[1]), &inputs, &[-2.0; 9]);
+}
+
+#[test]
+fn narrow_integers_multiply_as_matrices_and_wrap() {
+    let inputs = [array(U8, &[16, 24], [4.0; 16 * 24]), array(U8, &[24, 3], [3.0; 24 * 3])];
+    assert_gives(|x| x[0].matmul(&x[1]), &inputs, &[32.0; 16 * 3]);
+}
+
+#[test]
+fn a_sort_whose_result_is_never_loaded_is_dropped_whole() {
+    let x = Array::from_slice(&[2.0, 1.0], [1, 2]);
+    assert_gives(|x| x[0].argsort(1).argsort(0), &[x], &[0.0, 0.0]);
+}
