@@ -1,4 +1,53 @@
-//! A differentiable array compiler.
+//! A differentiable array compiler. NumPy-style code, with updates and gradients, is compiled at run
+//! time to fused vector code on every core.
+//!
+//! ```
+//! use raddle::{Array, DType, grad, jit, zeros};
+//!
+//! // Relaxes a string between two pegs, by descending its energy.
+//! let energy = |heights: &Array| (heights.get(1..) - heights.get(..-1)).square().sum(..);
+//! let relax = jit(|heights: Array| {
+//!     let slope = grad(energy)(&heights);
+//!     (heights - 0.2 * slope).at(0).set(0).at(-1).set(4)
+//! });
+//! let mut heights = zeros([5], DType::F32);
+//! for _ in 0..100 {
+//!     heights = relax.call(heights)?; // compiled at the first call
+//! }
+//! assert_eq!(format!("{heights:.1}"), "[0.0 1.0 2.0 3.0 4.0]");
+//! # Ok::<(), raddle::Error>(())
+//! ```
+//!
+//! # How it behaves
+//!
+//! - **Arrays are values.** An update through [`Array::at`] gives a new [`Array`], which the compiler
+//!   makes in place where it can. An argument moved into a compiled call donates its memory.
+//! - **NumPy's rules** decide broadcasting, indexing and promotion. A host number is *weak*: it takes
+//!   the type of the array that it meets.
+//! - **Work is deferred.** Outside [`jit`], operations are recorded, and compiled together when a value
+//!   is read or [`evaluate`] asks. Under it they are traced once for each kind of arguments.
+//! - **Failures are values.** An operation that cannot be built gives an array that carries an
+//!   [`Error`] with the caller's line. It surfaces at a read or a call, so expressions need no `?`.
+//! - **Results are reproducible.** One program on one back end gives the same bits on any number of
+//!   threads.
+//!
+//! # Where things are
+//!
+//! | To | See |
+//! |---|---|
+//! | Make arrays | [`Array::from_slice`], [`Array::from_owner`], [`zeros`], [`full`], [`arange`], [`linspace`], [`random`] |
+//! | Read them | [`Array::item`], [`Array::to_vec`], [`Array::dims`], `Display` |
+//! | Compute | Rust's operators, the methods of [`Array`], [`select`], [`einsum`], [`concatenate`] |
+//! | Index and update | [`Array::get`], [`Array::at`], [`Slice`] |
+//! | Compile | [`jit`], [`Argument`], [`Array::to_size_in`] for run-time sizes, [`Report`] |
+//! | Differentiate | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`] |
+//! | Pass structs of arrays | [`Tree`](trait@Tree) |
+//! | Train networks | [`nn`], [`optim`] |
+//! | Load and save | [`io`] |
+//! | Choose threads and a back end | [`Settings`] |
+//!
+//! `docs/guide.md` in the repository covers each of these. The Cargo feature `ndarray`, which is on by
+//! default, adds conversions to and from that crate's arrays.
 
 // Lets this crate's own structs derive `Tree`.
 extern crate self as raddle;
@@ -41,3 +90,11 @@ pub use transforms::derivatives::{Pullback, grad, jvp, value_and_grad, value_and
 pub use transforms::function::{Argument, Function};
 pub use transforms::jit::{Compiled, Jit, jit};
 pub use tree::{Tree, Visitor};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/guide.md")]
+struct Guide;
