@@ -52,10 +52,12 @@ pub type Inputs = SmallVec<[Input; 8]>;
 #[inline]
 pub fn push_inputs(inputs: &mut Inputs, arrays: &[&Array], site: Site) -> Result<()> {
     pending::compute(arrays, site.source)?;
-    inputs.extend(arrays.iter().map(|array| match array.buffer() {
-        Some(buffer) => Input::Buffer(buffer.clone()),
-        None => Input::Scalar(array.as_literal().map_or(0, Scalar::bits).to_le_bytes()),
-    }));
+    for array in arrays {
+        inputs.push(match array.buffer() {
+            Some(buffer) => Input::Buffer(buffer.clone()),
+            None => Input::Scalar(array.as_literal().map_or(0, Scalar::bits).to_le_bytes()),
+        });
+    }
     Ok(())
 }
 
