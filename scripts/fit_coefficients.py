@@ -158,7 +158,7 @@ def minimax(samples: Sequence[Sample], terms: int) -> list[mp.mpf]:
         errors = errors_of(coefficients, samples)
         sizes = [abs(error) for error in errors]
         if max(sizes) <= 1.001 * abs(level):
-            return coefficients
+            return list(coefficients)
         # Peaks below the level are left out, so that the level rises and the exchange ends.
         high = [i for i, size in enumerate(sizes) if size >= 0.999999 * abs(level)]
         runs = groupby(high, key=[error > 0 for error in errors].__getitem__)

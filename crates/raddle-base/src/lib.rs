@@ -4,6 +4,7 @@
 mod affine;
 mod dtype;
 mod error;
+mod external;
 mod lmad;
 mod operation;
 mod range;
@@ -13,6 +14,7 @@ mod size;
 pub use affine::Affine;
 pub use dtype::{DType, Kind};
 pub use error::{CheckMessage, Error, ErrorKind, Result, Source};
+pub use external::Routine;
 pub use lmad::Lmad;
 pub use operation::{BinaryOp, Combiner, Comparison, ScalarOp, UnaryOp};
 pub use range::Bounds;

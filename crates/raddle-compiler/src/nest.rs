@@ -53,6 +53,9 @@ pub enum Expression {
     Apply(ScalarOp, SmallVec<[Term; 3]>),
     /// [`raddle_graph::Op::Check`], with its message's position in the program.
     Check(usize, [Term; 3]),
+    /// The results of the program's routine at this position. The operands are loads of the first
+    /// cells of its items.
+    External(usize, SmallVec<[Term; 3]>),
     /// A parameter of a reduction's operator.
     Operand(usize),
 }
@@ -70,7 +73,7 @@ impl Expression {
     /// The terms that it uses, directly or as indices.
     pub fn operands(&self) -> impl Iterator<Item = Term> + '_ {
         let direct = match self {
-            Expression::Apply(_, operands) => &operands[..],
+            Expression::Apply(_, operands) | Expression::External(_, operands) => &operands[..],
             Expression::Check(_, operands) => operands,
             _ => &[],
         };
@@ -143,7 +146,7 @@ impl Body {
             Expression::Apply(op, operands) => {
                 raddle_kernel::arithmetic::cost(*op, &self.dtypes(operands))
             }
-            Expression::Index(_) | Expression::Check(..) => 3,
+            Expression::Index(_) | Expression::Check(..) | Expression::External(..) => 3,
             Expression::Constant(_) | Expression::Load(_) | Expression::Operand(_) => 0,
         }
     }
@@ -196,6 +199,9 @@ pub enum Form {
     /// Its first store gets the positions that sort that store's `i64` term along the last iterator.
     /// Its second store's target is room for four numbers a point.
     Sort,
+    /// Its iterators are a batch. Each store is of one [`Expression::External`], and to the first cell of
+    /// an item that the routine fills. A call takes this many cycles.
+    External(u64),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -271,8 +277,12 @@ impl Nest {
         self.extents.iter().chain(self.affines().flat_map(Affine::sizes))
     }
 
+    /// Whether it can fail.
     pub fn has_checks(&self) -> bool {
-        self.body.0.iter().any(|(expression, _)| matches!(expression, Expression::Check(..)))
+        self.body
+            .0
+            .iter()
+            .any(|(x, _)| matches!(x, Expression::Check(..) | Expression::External(..)))
     }
 
     /// Copies the outputs of `other`, and what they need, into this nest. A load of what this nest
@@ -308,6 +318,9 @@ impl Nest {
                 }
                 Expression::Apply(op, operands) => {
                     Expression::Apply(*op, operands.iter().map(|x| terms[x.0]).collect())
+                }
+                Expression::External(external, operands) => {
+                    Expression::External(*external, operands.iter().map(|x| terms[x.0]).collect())
                 }
                 Expression::Check(check, operands) => {
                     Expression::Check(*check, operands.map(|x| terms[x.0]))

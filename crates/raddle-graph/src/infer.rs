@@ -71,6 +71,19 @@ fn rule(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Option<Type> {
             let valid = left.dtype == right.dtype && combines(Combiner::Add, left.dtype);
             (valid, left.dtype, contracted(labels, left, right)?)
         }
+        (Op::External(call), [first, ..]) => {
+            let (batch, result) = (first.shape.get(..call.batch_rank)?, call.results.first()?);
+            let fits = |kind: &Type| {
+                kind.shape
+                    .strip_prefix(batch)
+                    .is_some_and(|item| item.iter().all(|x| x.known().is_some()))
+            };
+            (
+                operands.iter().copied().chain(&call.results).all(fits),
+                result.dtype,
+                result.shape.clone(),
+            )
+        }
         (Op::ArgSort, [x]) => (x.rank() > 0, DType::I64, x.shape.clone()),
         (Op::Atom { .. }, [x]) => (**x == Type::new(DType::I64, &[]), x.dtype, Shape::new()),
         (Op::Check(_) | Op::Require(_), [holds, first, second]) => {

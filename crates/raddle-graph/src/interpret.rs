@@ -2,7 +2,7 @@
 //!
 //! It accumulates floats in `f64`, so that it is the accurate side of a comparison.
 
-use crate::{Axes, Contraction, Graph, Node, Op, Region, Value};
+use crate::{Axes, Contraction, External, Graph, Node, Op, Region, Type, Value};
 use raddle_base::{Affine, Combiner, DType, Result, Scalar, Size};
 
 /// An array as the interpreter holds it.
@@ -26,6 +26,20 @@ fn points(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> + '_ {
 }
 
 impl Tensor {
+    /// The tensor whose row-major, little-endian elements are `bytes`.
+    pub fn from_bytes(dtype: DType, shape: Vec<usize>, bytes: &[u8]) -> Tensor {
+        Tensor {
+            shape,
+            cells: bytes.chunks(dtype.bytes()).map(|x| Scalar::read(dtype, x)).collect(),
+        }
+    }
+
+    /// The row-major, little-endian elements.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let bytes = |x: &Scalar| x.bits().to_le_bytes().into_iter().take(x.dtype().bytes());
+        self.cells.iter().flat_map(bytes).collect()
+    }
+
     fn from_fn(shape: &[usize], mut cell: impl FnMut(&[usize]) -> Scalar) -> Tensor {
         Tensor { shape: shape.to_vec(), cells: points(shape).map(|point| cell(&point)).collect() }
     }
@@ -93,6 +107,7 @@ impl Interpreter<'_> {
                 Op::Fold { axes, neutral, operator } => {
                     self.fold(node, *axes, neutral, operator)?
                 }
+                Op::External(call) => self.external(node, call)?,
                 _ => vec![self.node(node)?],
             };
         }
@@ -134,7 +149,9 @@ impl Interpreter<'_> {
         let cells_of =
             |position: usize| points(&operands[position].shape).zip(&operands[position].cells);
         Ok(match &node.op {
-            Op::Parameter(_) | Op::Fold { .. } => unreachable!("`region` handles {:?}", node.op),
+            Op::Parameter(_) | Op::Fold { .. } | Op::External(_) => {
+                unreachable!("`region` handles {:?}", node.op)
+            }
             Op::Fill { value, .. } => Tensor::from_fn(&shape, |_| *value),
             Op::Iota { value, .. } => {
                 Tensor::from_fn(&shape, |point| self.affine(value, point).into())
@@ -194,6 +211,34 @@ impl Interpreter<'_> {
             }
             Op::Mark | Op::StopGradient | Op::Materialize => operands[0].clone(),
         })
+    }
+
+    fn external(&self, node: &Node, call: &External) -> Result<Vec<Tensor>> {
+        let shape =
+            |kind: &Type| kind.shape.iter().map(|x| self.size(x) as usize).collect::<Vec<_>>();
+        let count: usize = shape(&node.kind)[..call.batch_rank].iter().product();
+        let operands: Vec<_> = node.operands.iter().map(|&x| self.value(x).to_bytes()).collect();
+        let room =
+            |kind: &Type| vec![0; shape(kind).iter().product::<usize>() * kind.dtype.bytes()];
+        let mut results: Vec<_> = call.results.iter().map(room).collect();
+        for item in 0..count {
+            let part = |length: usize| item * length / count..(item + 1) * length / count;
+            let operands: Vec<_> = operands.iter().map(|x| &x[part(x.len())]).collect();
+            let mut results: Vec<_> = results
+                .iter_mut()
+                .map(|x| (part(x.len()), x))
+                .map(|(part, x)| &mut x[part])
+                .collect();
+            if !call.routine.run(&operands, &mut results) {
+                return Err(call.failure.error([0; 2]));
+            }
+        }
+        Ok(call
+            .results
+            .iter()
+            .zip(results)
+            .map(|(kind, x)| Tensor::from_bytes(kind.dtype, shape(kind), &x))
+            .collect())
     }
 
     fn fold(

@@ -2,6 +2,7 @@
 //! printer and reference interpreter.
 
 mod build;
+mod external;
 mod graph;
 mod infer;
 mod interpret;
@@ -10,6 +11,7 @@ mod print;
 mod rewrite;
 mod verify;
 
+pub use external::{External, Rules};
 pub use graph::{Graph, Node, Operands, Region, Type, Value};
 pub use infer::infer;
 pub use interpret::{Tensor, interpret};

@@ -1,6 +1,6 @@
 //! The primitives. They do not broadcast or promote: the API does that with views and casts.
 
-use crate::{Region, Type};
+use crate::{External, Region, Type};
 use raddle_base::{Affine, Bounds, CheckMessage, Combiner, Scalar, ScalarOp, Shape, Size};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -116,6 +116,8 @@ pub enum Op {
         neutral: Vec<Scalar>,
         operator: Box<Region>,
     },
+    /// Calls a Rust routine. Only `Result` may use this node.
+    External(Box<External>),
     /// One result of a node that has several.
     Result {
         position: usize,
@@ -159,6 +161,7 @@ impl Op {
                 shape.iter().for_each(visit);
             }
             Op::Result { kind, .. } => kind.shape.iter().for_each(visit),
+            Op::External(call) => call.results.iter().flat_map(|kind| &kind.shape).for_each(visit),
             Op::Iota { value, shape } => value.sizes().chain(shape).for_each(visit),
             Op::View { index, shape } => {
                 index.iter().flat_map(Affine::sizes).chain(shape).for_each(visit);
@@ -176,6 +179,13 @@ impl Op {
                 (shape, &mut [])
             }
             Op::Result { kind, .. } => (&mut kind.shape, &mut []),
+            Op::External(call) => {
+                return call
+                    .results
+                    .iter_mut()
+                    .flat_map(|kind| &mut kind.shape)
+                    .for_each(|x| *x = rewrite(x));
+            }
             Op::Iota { value, shape } => (shape, std::slice::from_mut(value)),
             Op::View { index, shape } => (shape, index),
             Op::Update { index, .. } => (&mut [], index),
@@ -187,6 +197,11 @@ impl Op {
         };
         sizes.iter_mut().for_each(|size| *size = rewrite(size));
         expressions.iter_mut().for_each(|affine| *affine = affine.map_sizes(&mut rewrite));
+    }
+
+    /// Whether the node has several results, which only `Result` nodes can take.
+    pub fn has_several_results(&self) -> bool {
+        matches!(self, Op::Fold { .. } | Op::External(_))
     }
 
     /// The regions that the operation owns.

@@ -44,6 +44,7 @@ impl Op {
                 format!(" {axis} {combiner:?}{}", if *reverse { " reversed" } else { "" })
             }
             Op::Contract(x) => format!(" {:?},{:?}->{:?}", x.left, x.right, x.result),
+            Op::External(call) => format!(" {call:?}"),
             Op::Atom { lower, upper } => format!(" {lower}..={upper}"),
             Op::Check(message) | Op::Require(message) => format!(" {:?}", message.template),
             _ => String::new(),

@@ -59,8 +59,11 @@ impl Verifier<'_> {
             infer(&node.op, &kinds, graph).is_ok_and(|kind| kind == node.kind),
             "is ill typed",
         )?;
-        let uses_a_fold = node.operands.iter().any(|&x| matches!(graph[x].op, Op::Fold { .. }));
-        require(uses_a_fold == matches!(node.op, Op::Result { .. }), "misuses several results")?;
+        let takes_one_of_several = node.operands.iter().any(|&x| graph[x].op.has_several_results());
+        require(
+            takes_one_of_several == matches!(node.op, Op::Result { .. }),
+            "misuses several results",
+        )?;
         if let Op::Fold { operator, .. } = &node.op {
             let scalars = kinds.iter().map(|kind| Type::new(kind.dtype, &[])).cycle();
             let ends = operator.parameters.iter().chain(&operator.results);

@@ -177,6 +177,11 @@ impl Invocation<'_, '_> {
                     self.block(taken)?;
                     self.registers.assign(&branch.outputs, &taken.results);
                 }
+                Op::Call(callee) if callee.function == FunctionId::EXTERNAL => {
+                    let fault =
+                        |problem| Stop::Fault(Error::new(ErrorKind::Internal, "external", problem));
+                    self.external(callee).map_err(fault)?;
+                }
                 Op::Call(callee) => self.call(callee).map_err(Stop::Fault)?,
                 Op::ReturnIf(mask) if self.registers.scalar(*mask) != 0 => {
                     return Err(Stop::Return);
@@ -226,6 +231,31 @@ impl Invocation<'_, '_> {
             None => run(self.space),
             Some(count) => self.space.parallel(self.registers.scalar(count) as i64, run),
         }
+    }
+
+    fn external(&mut self, callee: &Call) -> Result<(), String> {
+        let mut arguments =
+            callee.arguments.iter().map(|&argument| self.registers.scalar(argument));
+        let external =
+            arguments.next().and_then(|position| self.program.externals.get(position as usize));
+        let external = external.ok_or("there is no such routine")?;
+        let mut operands = Vec::new();
+        for (&bytes, address) in external.operand_bytes.iter().zip(&mut arguments) {
+            operands.push(self.space.read(address, bytes, false)?.to_vec());
+        }
+        let mut results: Vec<_> =
+            external.result_bytes.iter().map(|&bytes| vec![0; bytes]).collect();
+        let operands: Vec<_> = operands.iter().map(Vec::as_slice).collect();
+        let succeeded = external
+            .routine
+            .run(&operands, &mut results.iter_mut().map(Vec::as_mut_slice).collect::<Vec<_>>());
+        for (result, address) in results.iter().zip(arguments) {
+            self.space.write(address, result.len(), 1)?.copy_from_slice(result);
+        }
+        if !succeeded && self.space.failure().check == 0 {
+            self.space.set_failure(Failure { check: external.check as i64 + 1, values: [0; 2] });
+        }
+        Ok(())
     }
 
     /// Runs an instruction that does not pass control elsewhere.

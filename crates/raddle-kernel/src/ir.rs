@@ -91,6 +91,12 @@ pub struct Value(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FunctionId(pub u32);
 
+impl FunctionId {
+    /// Stands for [`Context::external`](crate::Context::external), which is called once and takes the
+    /// position of an [`External`](crate::External) and the addresses of its operands and results.
+    pub const EXTERNAL: FunctionId = FunctionId(u32::MAX);
+}
+
 /// An operation on one value, whose result has the same type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]

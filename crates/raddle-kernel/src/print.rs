@@ -157,7 +157,11 @@ impl<'a> Printer<'a> {
                 format!("if {rarely}{}", self.name(branch.condition))
             }
             Op::Call(ref call) => {
-                let text = format!("call f{}({})", call.function.0, self.names(&call.arguments));
+                let callee = match call.function {
+                    FunctionId::EXTERNAL => "external".into(),
+                    FunctionId(number) => format!("f{number}"),
+                };
+                let text = format!("call {callee}({})", self.names(&call.arguments));
                 match call.tasks {
                     Some(count) => format!("{text} as {} tasks", self.name(count)),
                     None => text,

@@ -1,7 +1,8 @@
 //! A whole compiled program, and what its code expects of the runtime.
 
 use crate::{Function, FunctionId};
-use raddle_base::CheckMessage;
+use raddle_base::{CheckMessage, Routine};
+use std::sync::Arc;
 
 /// What the compiler needs to know of the machine. Rounding may depend on it, so it is fixed for
 /// each back end rather than measured.
@@ -54,6 +55,21 @@ pub struct Context {
     pub failure: Failure,
     /// The way into the thread pool.
     pub parallel: Parallel,
+    /// The way back into Rust; see [`FunctionId::EXTERNAL`].
+    pub external: Entry,
+    /// The first of [`Program::externals`].
+    pub externals: *const External,
+}
+
+/// A Rust routine that the program calls.
+#[derive(Clone, Debug)]
+#[allow(missing_docs)]
+pub struct External {
+    pub routine: Arc<dyn Routine>,
+    pub operand_bytes: Vec<usize>,
+    pub result_bytes: Vec<usize>,
+    /// The position in [`Program::checks`] of what to say if it fails.
+    pub check: usize,
 }
 
 /// Where a result is left.
@@ -94,6 +110,7 @@ pub struct Program {
     /// Temporary memory for each thread.
     pub scratch_bytes: usize,
     pub checks: Vec<CheckMessage>,
+    pub externals: Vec<External>,
 }
 
 impl Program {

@@ -199,6 +199,10 @@ impl<'a> Verifier<'a> {
                 self.place(place, kind)
             }
             Op::Prefetch(ref address) => self.address(address),
+            Op::Call(ref call) if call.function == FunctionId::EXTERNAL => {
+                require(call.tasks.is_none(), "a routine is called once")?;
+                self.expect(&call.arguments, Type::INDEX)
+            }
             Op::Call(ref call) => {
                 let arity = self.arities.get(call.function.0 as usize);
                 let arity = *arity.ok_or("a function may call only those before it")?;

@@ -59,6 +59,7 @@ fn program(bodies: &[Body]) -> Program {
         functions: functions.collect(),
         inputs: vec![Input { bytes: 64, written: false }],
         results: vec![Destination::Fresh(64)],
+        externals: Vec::new(),
         padded_results: true,
         arena_bytes: 64,
         scratch_bytes: 64,

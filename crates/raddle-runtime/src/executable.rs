@@ -143,6 +143,7 @@ impl Executable {
         fresh.iter().for_each(|buffer| arguments.push(buffer.address() as i64));
         arguments.push(scratch.wrapping_add(scratch_bytes) as i64);
         let mut context = pool::context(scratch, scratch_bytes);
+        context.externals = self.program.externals.as_ptr();
         pool::THREADS.set(threads);
         // SAFETY: each buffer has the length that the program asks for, those that it writes are
         // borrowed uniquely, and the caller of `new` vouched for the rest.

@@ -4,6 +4,7 @@ mod buffer;
 mod c_library;
 mod code;
 mod executable;
+mod external;
 mod memory;
 mod pool;
 

@@ -6,7 +6,7 @@
 //! a worker that is asleep, descheduled or, after a fork, gone.
 
 use crate::memory::Allocation;
-use raddle_kernel::{Context, Entry, Failure};
+use raddle_kernel::{Context, Entry, External, Failure};
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -41,6 +41,7 @@ struct Job {
     /// Each thread's scratch, `scratch_bytes` apart; the caller has its own.
     scratch: *mut u8,
     scratch_bytes: usize,
+    externals: *const External,
     unfinished: Padded<AtomicUsize>,
     /// The lowest task that failed, and how.
     failure: Mutex<Option<(i64, Failure)>>,
@@ -117,7 +118,8 @@ unsafe fn take_part(seat: usize, first: Option<Range<u64>>, own: Option<*mut u8>
     let claimed = sources.flat_map(|(seat, front)| std::iter::from_fn(move || claim(seat, front)));
     let mut finished = 0;
     for task in first.into_iter().chain(claimed).flatten().map(|task| task as i64) {
-        let mut context = Context { task, ..context(scratch, job.scratch_bytes) };
+        let mut context =
+            Context { task, externals: job.externals, ..context(scratch, job.scratch_bytes) };
         // SAFETY: the caller of `parallel` vouches for the task, and the scratch is this thread's.
         unsafe { (job.task)(job.arguments, &mut context) };
         if context.failure.check != 0 {
@@ -166,7 +168,15 @@ fn work(seat: usize) {
 /// A context with no failure.
 #[inline]
 pub(crate) fn context(scratch: *mut u8, scratch_bytes: usize) -> Context {
-    Context { task: 0, scratch, scratch_bytes, failure: Failure::default(), parallel }
+    Context {
+        task: 0,
+        scratch,
+        scratch_bytes,
+        failure: Failure::default(),
+        parallel,
+        external: crate::external::call,
+        externals: std::ptr::null(),
+    }
 }
 
 /// See [`raddle_kernel::Parallel`].
@@ -200,6 +210,7 @@ unsafe extern "C" fn parallel(
         arguments,
         scratch,
         scratch_bytes: context.scratch_bytes,
+        externals: context.externals,
         unfinished: Padded(AtomicUsize::new(count as usize)),
         failure: Mutex::new(None),
     };

@@ -37,6 +37,7 @@ fn compare(functions: Vec<Function>, target: Target, input: &[u8], result_bytes:
         functions,
         inputs: vec![Input { bytes: input.len(), written: false }],
         results: vec![Destination::Fresh(result_bytes)],
+        externals: Vec::new(),
         padded_results: true,
         arena_bytes: 0,
         scratch_bytes: 0,
@@ -56,6 +57,8 @@ fn compare(functions: Vec<Function>, target: Target, input: &[u8], result_bytes:
             scratch_bytes: 0,
             failure: Failure::default(),
             parallel: in_order,
+            external: library.entry(),
+            externals: std::ptr::null(),
         };
         let arguments = [input.as_ptr() as i64, result.as_mut_ptr() as i64, 0];
         // SAFETY: the interpreter found that the program stays inside buffers of these sizes.

@@ -10,7 +10,9 @@ use smallvec::SmallVec;
 fn ancestors(graph: &Graph, first: Value, outputs: &[Value]) -> Vec<Value> {
     let mut needed = vec![false; graph.nodes().len() - first.index()];
     let need = |needed: &mut [bool], value: Value| {
-        if value >= first && graph[value].kind.dtype.is_float() {
+        let node = &graph[value];
+        // A fold is needed only through a float result, and then it is refused.
+        if value >= first && (node.kind.dtype.is_float() || node.op.has_several_results()) {
             needed[value.index() - first.index()] = true;
         }
     };
@@ -41,6 +43,17 @@ pub fn jvp(
             continue;
         }
         let node = graph[value].clone();
+        if let Op::External(call) = &node.op {
+            let found = call.rules.tangents(graph, value, &given)?;
+            tangents.extend(
+                graph
+                    .results_of(value)
+                    .into_iter()
+                    .zip(found)
+                    .filter_map(|(x, tangent)| Some((x, tangent?))),
+            );
+            continue;
+        }
         let mut builder = Builder { graph, source: node.source };
         if let Some(tangent) = builder.tangent(&node, value, &given)? {
             tangents.insert(value, tangent);
@@ -118,6 +131,7 @@ impl Builder<'_> {
                 let count = self.scatter(Some(Combiner::Add), ones[0], ones[1], indices);
                 self.divide(total, count)
             }
+            Op::External(_) => unreachable!("`jvp` applies a routine's own rule"),
             Op::Fold { .. } | Op::Result { .. } => {
                 let message = "a reduction with an operator of its own has no derivative";
                 return Err(Error::new(ErrorKind::Type, "jvp", message).at(node.source));

@@ -3,7 +3,7 @@
 use crate::builder::{Builder, offset_index};
 use crate::jvp;
 use raddle_base::{Affine, BinaryOp, Combiner, DType, Lmad, Result, ScalarOp, Size, UnaryOp};
-use raddle_graph::{Axes, Contraction, Graph, Node, Op, Type, Value, is_one_to_one};
+use raddle_graph::{Axes, Contraction, External, Graph, Node, Op, Type, Value, is_one_to_one};
 use rustc_hash::FxHashMap;
 
 /// Appends the cotangents of some [`Op::Mark`] nodes, given those of outputs. `None` is zero.
@@ -33,10 +33,13 @@ pub fn vjp(
         tangent.into_iter().for_each(|tangent| transposer.send(tangent, |_| seed));
     }
     for value in linear.into_iter().rev() {
-        if let Some(cotangent) = cotangents[&value] {
-            let node = graph[value].clone();
-            let builder = Builder { graph, source: node.source };
-            Transposer { builder, cotangents: &mut cotangents }.node(&node, cotangent);
+        let (node, cotangent) = (graph[value].clone(), cotangents[&value]);
+        let builder = Builder { graph, source: node.source };
+        let mut transposer = Transposer { builder, cotangents: &mut cotangents };
+        match (&node.op, cotangent) {
+            (Op::External(call), _) => transposer.external(call, value, &node.operands)?,
+            (_, Some(cotangent)) => transposer.node(&node, cotangent),
+            (_, None) => {}
         }
     }
     Ok(placeholders.iter().map(|pair| cotangents[&pair.1]).collect())
@@ -66,6 +69,22 @@ impl Transposer<'_, '_> {
             let term = term(builder);
             so_far.map_or(term, |so_far| builder.add(so_far, term))
         });
+    }
+
+    /// A routine takes the cotangents of all its results at once.
+    fn external(&mut self, call: &External, value: Value, operands: &[Value]) -> Result<()> {
+        let results = self.builder.graph.results_of(value);
+        let given: Vec<_> =
+            results.iter().map(|x| self.cotangents.get(x).copied().flatten()).collect();
+        if given.iter().any(Option::is_some) {
+            let is_linear: Vec<_> =
+                operands.iter().map(|x| self.cotangents.contains_key(x)).collect();
+            let found = call.rules.transpose(self.builder.graph, value, &is_linear, &given)?;
+            for (&operand, term) in operands.iter().zip(found) {
+                term.into_iter().for_each(|term| self.send(operand, |_| term));
+            }
+        }
+        Ok(())
     }
 
     fn node(&mut self, node: &Node, cotangent: Value) {
@@ -140,6 +159,8 @@ impl Transposer<'_, '_> {
             Op::Materialize => {
                 self.send(first, |builder| builder.apply(Op::Materialize, &[cotangent]))
             }
+            Op::Mark => self.send(first, |_| cotangent),
+            Op::Result { .. } => {}
             Op::Scatter(Some(_))
             | Op::Reduce { .. }
             | Op::Scan { .. }
@@ -147,12 +168,11 @@ impl Transposer<'_, '_> {
             | Op::Fill { .. }
             | Op::Iota { .. }
             | Op::Fold { .. }
-            | Op::Result { .. }
+            | Op::External(_)
             | Op::ArgSort
             | Op::Atom { .. }
             | Op::Check(_)
             | Op::Require(_)
-            | Op::Mark
             | Op::StopGradient => {
                 unreachable!("no forward rule applies {:?} to a tangent", node.op)
             }
@@ -165,9 +185,16 @@ impl Transposer<'_, '_> {
             ScalarOp::Binary(BinaryOp::Add) => {
                 operands.iter().for_each(|&operand| self.send(operand, |_| cotangent));
             }
-            // The forward rules always put the tangent first.
-            ScalarOp::Binary(op @ (BinaryOp::Multiply | BinaryOp::Divide)) => {
-                self.send(operands[0], |builder| builder.binary(op, cotangent, operands[1]));
+            ScalarOp::Binary(BinaryOp::Subtract) => {
+                self.send(operands[0], |_| cotangent);
+                self.send(operands[1], |builder| builder.negate(cotangent));
+            }
+            ScalarOp::Binary(BinaryOp::Multiply) => {
+                self.send(operands[0], |builder| builder.multiply(cotangent, operands[1]));
+                self.send(operands[1], |builder| builder.multiply(cotangent, operands[0]));
+            }
+            ScalarOp::Binary(BinaryOp::Divide) => {
+                self.send(operands[0], |builder| builder.divide(cotangent, operands[1]));
             }
             ScalarOp::Select => {
                 let zeros = self.builder.like(cotangent, 0.0);

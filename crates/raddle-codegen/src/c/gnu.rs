@@ -141,6 +141,10 @@ impl Dialect for Gnu {
         tasks: Option<&str>,
     ) -> String {
         let arguments = format!("(const u64[]){}", initializer(arguments.iter().cloned()));
+        if FunctionId(id) == FunctionId::EXTERNAL {
+            let offset = std::mem::offset_of!(Context, external);
+            return format!("AT(Entry, (u64)context + {offset})({arguments}, context)");
+        }
         let Some(count) = tasks else { return format!("function{id}({arguments}, context)") };
         let offset = std::mem::offset_of!(Context, parallel);
         format!(

@@ -108,6 +108,10 @@ impl Encoder {
             }
             Step::Instruction(&Instruction::Call(callee), _) => {
                 assembler.put(Encoded::with2(Code::Mov_r64_rm64, RDI, RSP));
+                if callee == raddle_kernel::FunctionId::EXTERNAL {
+                    let external = memory(RSI, std::mem::offset_of!(Context, external) as i32);
+                    return assembler.put(Encoded::with1(Code::Call_rm64, external));
+                }
                 let call = Encoded::with_branch(Code::Call_rel32_64, 0);
                 assembler.put_relative(call, Symbol::Function(callee));
             }

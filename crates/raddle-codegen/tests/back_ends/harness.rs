@@ -14,6 +14,7 @@ pub fn program(functions: Vec<Function>, input_bytes: usize, output_bytes: usize
         functions,
         inputs: vec![input, Input { bytes: output_bytes, written: true }],
         results: Vec::new(),
+        externals: Vec::new(),
         padded_results: false,
         arena_bytes: 0,
         scratch_bytes: 0,
@@ -60,7 +61,17 @@ unsafe fn run(entry: Entry, program: &Program, input: &[u8]) -> Vec<u8> {
     guarded[end - input.len()..end].copy_from_slice(input);
     let mut output = MmapMut::map_anon(program.inputs[1].bytes).unwrap();
     let (task, scratch, failure) = (0, std::ptr::null_mut(), Failure::default());
-    let mut context = Context { task, scratch, scratch_bytes: 0, failure, parallel: in_turn };
+    // These programs call no routine.
+    let (external, externals) = (entry, std::ptr::null());
+    let mut context = Context {
+        task,
+        scratch,
+        scratch_bytes: 0,
+        failure,
+        parallel: in_turn,
+        external,
+        externals,
+    };
     // SAFETY: the guard is the end of our own map, and is not read again. The caller vouches that
     // the code keeps within the buffers.
     unsafe {

@@ -6,6 +6,7 @@
 mod access;
 mod accumulate;
 mod evaluate;
+mod external;
 mod grid;
 mod group;
 mod kernel;
@@ -60,6 +61,7 @@ pub fn emit(schedule: &Schedule, plan: &Plan, target: &Target) -> Program {
         arena_bytes: plan.arena_bytes,
         scratch_bytes,
         checks: schedule.checks.clone(),
+        externals: schedule.externals.clone(),
         padded_results: arrays
             .results
             .iter()

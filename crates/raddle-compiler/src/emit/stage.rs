@@ -6,7 +6,7 @@
 
 use super::kernel::Kernel;
 use super::scope::{Memory, Range, Scope};
-use super::{Module, map, reduce, sort, tile};
+use super::{Module, external, map, reduce, sort, tile};
 use crate::nest::{Access, ArrayId, Form, Nest, Translation};
 use crate::schedule::Tiling;
 use raddle_base::{Affine, Atom, Size};
@@ -175,6 +175,9 @@ fn function(module: &Module, stage: Stage) -> (FunctionId, usize) {
     }
     match Tiling::find(nest, &scope) {
         Some(tiling) => tile::emit(&mut builder, &scope, nest, tiling, &workspace),
+        None if matches!(nest.form, Form::External(_)) => {
+            external::emit(&mut builder, &Kernel::new(&scope, nest, None))
+        }
         None if nest.form == Form::Sort => {
             sort::emit(&mut builder, &Kernel::new(&scope, nest, None))
         }

@@ -61,7 +61,7 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                     continue;
                 }
                 Op::Scalar(_) if node.operands[..position].contains(&operand) => continue,
-                Op::Reshape(_) => demand.in_memory = true,
+                Op::Reshape(_) | Op::External(_) => demand.in_memory = true,
                 Op::Gather => demand.repeated |= position == 0 || grows,
                 Op::Scatter(_) if position > 1 => {
                     demand.repeated |= count(graph, node.operands[1]) > count(graph, operand);

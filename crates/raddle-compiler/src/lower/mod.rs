@@ -9,7 +9,7 @@ use crate::schedule::{Arrays, Group, Schedule, Work};
 use body::NestWriter;
 use raddle_base::{Affine, Atom, BinaryOp, CheckMessage, Combiner, Comparison, DType, Scalar};
 use raddle_base::{ScalarOp, Shape, Size, UnaryOp};
-use raddle_graph::{Axes, Contraction, Graph, Op, Region, Value};
+use raddle_graph::{Axes, Contraction, External, Graph, Op, Region, Type, Value};
 use rustc_hash::FxHashMap;
 
 /// Lowers a simplified graph. `donated` says which of its first parameters may be overwritten.
@@ -23,6 +23,7 @@ pub fn lower(graph: &Graph, donated: &[bool]) -> Schedule {
         homes: vec![None; live.len()],
         groups: Vec::new(),
         checks: FxHashMap::default(),
+        externals: Vec::new(),
         requirement: None,
         current: Value(0),
     };
@@ -38,17 +39,23 @@ pub fn lower(graph: &Graph, donated: &[bool]) -> Schedule {
     let mut checks: Vec<_> = lowering.checks.into_iter().collect();
     checks.sort_by_key(|(_, position)| *position);
     let checks = checks.into_iter().map(|(message, _)| message).collect();
-    Schedule { arrays: lowering.arrays, groups: lowering.groups, checks }
+    Schedule {
+        arrays: lowering.arrays,
+        groups: lowering.groups,
+        checks,
+        externals: lowering.externals,
+    }
 }
 
 struct Lowering<'g> {
     graph: &'g Graph,
     uses: Vec<u32>,
     arrays: Arrays,
-    /// The array of each stored value that has been lowered. A fold's results follow its own.
+    /// The array of each stored value that has been lowered. Several results lie in a row.
     homes: Vec<Option<ArrayId>>,
     groups: Vec<Group>,
     checks: FxHashMap<CheckMessage, usize>,
+    externals: Vec<raddle_kernel::External>,
     /// The result of the latest [`Op::Require`].
     requirement: Option<ArrayId>,
     /// The stored value being lowered.
@@ -123,6 +130,7 @@ impl Lowering<'_> {
             }
             Op::Contract(labels) => self.contract(value, array, labels),
             Op::ArgSort => self.sort(value, array),
+            Op::External(call) => self.external(value, array, call),
             _ => self.cell_by_cell(value, array),
         }
         array
@@ -238,6 +246,43 @@ impl Lowering<'_> {
         };
         writer.nest.reductions.push(Reduction { outputs: [output].into(), operator });
         writer.nest.reduced = writer.iterators(labels.result.len()..space.len());
+        writer.credit(value);
+        writer.finish(None);
+    }
+
+    /// Calls a routine, with its results in the arrays from `first` on.
+    fn external(&mut self, value: Value, first: ArrayId, call: &External) {
+        let node = &self.graph[value];
+        for kind in &call.results[1..] {
+            self.arrays.allocate(kind.dtype, &kind.shape);
+        }
+        let bytes =
+            |kind: &Type| self.arrays.capacity(&kind.shape[call.batch_rank..]) * kind.dtype.bytes();
+        let operand_bytes = node.operands.iter().map(|&x| bytes(&self.graph[x].kind)).collect();
+        let (routine, result_bytes) =
+            (call.routine.clone(), call.results.iter().map(bytes).collect());
+        let (external, check) = (self.externals.len(), self.check(&call.failure));
+        self.externals.push(raddle_kernel::External {
+            routine,
+            operand_bytes,
+            result_bytes,
+            check,
+        });
+
+        let graph = self.graph;
+        let mut writer = NestWriter::new(self, &node.kind.shape[..call.batch_rank]);
+        let batch = writer.point.clone();
+        let item = |kind: &Type| {
+            [batch.clone(), vec![Affine::default(); kind.rank() - batch.len()]].concat()
+        };
+        let operands =
+            node.operands.iter().map(|&x| writer.read(x, &item(&graph[x].kind))).collect();
+        let results =
+            writer.nest.body.add(Expression::External(external, operands), node.kind.dtype);
+        (first.0..)
+            .zip(&call.results)
+            .for_each(|(array, kind)| writer.store(ArrayId(array), item(kind), results));
+        writer.nest.form = Form::External((call.routine.cycles() as u64).max(1));
         writer.credit(value);
         writer.finish(None);
     }

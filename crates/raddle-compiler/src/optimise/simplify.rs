@@ -32,7 +32,7 @@ impl Simplifier<'_> {
     fn node(&mut self, Node { op, operands, kind, .. }: Node) -> Value {
         let is_empty = |graph: &Graph, x: Value| graph[x].kind.count() == 0;
         match op {
-            Op::Fold { .. } => self.add(op, &operands),
+            _ if op.has_several_results() => self.add(op, &operands),
             _ if kind.count() == 0 => self.graph.fill(&kind, 0.0, self.source),
             Op::Mark | Op::StopGradient => operands[0],
             Op::Scalar(op) => self.scalar(op, &operands),

@@ -10,7 +10,7 @@ use super::cost::{Extents, Profile, chain_cost, is_short, is_worth_joining};
 use super::order::{Cluster, cluster};
 use super::partials::split_reductions;
 use super::{Arrays, BandAxis, Group, Schedule, StorageId, Work};
-use crate::nest::Access;
+use crate::nest::{Access, Form};
 use raddle_base::Size;
 use raddle_kernel::Target;
 use rustc_hash::FxHashMap;
@@ -283,7 +283,8 @@ impl Cluster for Chain {
             return Some(member);
         }
         // A slight nest that keeps the bands as they are joins at any price, for the sake of those after it.
-        let is_slight = member.layout.most_points * SLIGHT <= self.layout.most_points
+        let is_slight = work.nest.form == Form::Plain
+            && member.layout.most_points * SLIGHT <= self.layout.most_points
             && self
                 .layout
                 .axes

@@ -4,7 +4,7 @@
 //! reduction they decide how it rounds, which must be the same on every machine and thread count.
 
 use super::{Arrays, StorageId, Tiling, Work};
-use crate::nest::{Term, iterators_of};
+use crate::nest::{Form, Term, iterators_of};
 use raddle_graph::Axes;
 use raddle_kernel::Target;
 use smallvec::SmallVec;
@@ -76,6 +76,7 @@ pub struct Profile {
     reduced: Axes,
     cycles_per_point: f64,
     lanes: f64,
+    is_vectorised: bool,
     walks: Vec<Walk>,
     pub tiling: Option<Tiling>,
 }
@@ -116,19 +117,30 @@ impl Profile {
         let lanes = (target.vector_bytes / widest) as f64;
         let instructions: u32 = (0..nest.body.0.len()).map(|term| nest.body.cost(Term(term))).sum();
         let tiling = Tiling::find(nest, arrays);
+        let cycles_per_call = if let Form::External(cycles) = nest.form { cycles } else { 0 };
         let cycles_per_point = match tiling {
             Some(_) => 0.5 / lanes,
+            None if cycles_per_call > 0 => cycles_per_call as f64,
             None if !nest.serial.is_empty() => 1.0 + f64::from(instructions) * 0.1,
             None => (0.5 + 0.4 * (f64::from(instructions) + walks.len() as f64)) / lanes,
         };
         let extents =
             nest.extents.iter().map(|extent| extent.greatest(arrays).max(1) as f64).collect();
-        Profile { extents, reduced: nest.reduced, cycles_per_point, lanes, walks, tiling }
+        Profile {
+            extents,
+            reduced: nest.reduced,
+            cycles_per_point,
+            lanes,
+            is_vectorised: cycles_per_call == 0,
+            walks,
+            tiling,
+        }
     }
 
     /// The iterator that vectors are likely to lie along.
     pub fn innermost(&self) -> Option<usize> {
-        self.tiling.map(|tiling| tiling.column).or(self.extents.len().checked_sub(1))
+        let last = self.extents.len().checked_sub(1).filter(|_| self.is_vectorised);
+        self.tiling.map(|tiling| tiling.column).or(last)
     }
 
     fn arithmetic(&self, extents: &[f64]) -> f64 {

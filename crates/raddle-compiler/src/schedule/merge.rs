@@ -132,8 +132,8 @@ fn without_dead_stores(passes: Vec<Pass>, arrays: &Arrays) -> Vec<Group> {
             let storage = arrays.storage(store.target.array).0;
             is_needed[storage] || arrays.storages[storage].pinned
         };
-        // A sort needs its room for as long as anything needs its result.
-        if work.nest.form != Form::Sort || !is_live(&work.nest.stores[0]) {
+        // A sort or a routine writes everything or nothing.
+        if work.nest.form == Form::Plain || !work.nest.stores.iter().any(is_live) {
             work.nest.stores.retain(is_live);
         }
         if work.nest.stores.len() < before {

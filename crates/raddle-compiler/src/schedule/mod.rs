@@ -109,6 +109,7 @@ pub struct Schedule {
     /// One for each nest, until they are banded.
     pub groups: Vec<Group>,
     pub checks: Vec<CheckMessage>,
+    pub externals: Vec<raddle_kernel::External>,
 }
 
 impl Schedule {

@@ -34,6 +34,9 @@ impl Display for Body {
                 Expression::Load(access) => access.to_string(),
                 Expression::Apply(op, operands) => op.name() + &list(operands),
                 Expression::Check(check, operands) => format!("check{check}{}", list(operands)),
+                Expression::External(external, operands) => {
+                    format!("external{external}{}", list(operands))
+                }
                 Expression::Operand(position) => format!("operand{position}"),
             };
             writeln!(formatter, "    t{position}: {dtype} = {text}")?;
@@ -48,6 +51,7 @@ impl Display for Nest {
             Form::Plain => "for",
             Form::Scan => "scan",
             Form::Sort => "sort",
+            Form::External(_) => "call",
         };
         write!(formatter, "  {form}")?;
         for (iterator, extent) in self.extents.iter().enumerate() {

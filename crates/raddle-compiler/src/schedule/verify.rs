@@ -27,8 +27,9 @@ pub fn verify(schedule: &Schedule) -> Result<()> {
             for (access, writes) in work.nest.accesses() {
                 let storage = arrays.storage(access.array).0;
                 // Behind a requirement that can never hold, anything goes.
+                let is_exempt = !work.guards.is_empty() || arrays.storages[storage].bytes == 0;
                 require(
-                    !work.guards.is_empty() || fits(schedule, &work.nest, access),
+                    is_exempt || fits(schedule, &work.nest, access),
                     "a projection leaves its array",
                 )?;
                 require(

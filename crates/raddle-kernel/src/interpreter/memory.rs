@@ -234,7 +234,7 @@ impl<'a> AddressSpace<'a> {
         }
     }
 
-    fn set_failure(&mut self, Failure { check, values: [first, second] }: Failure) {
+    pub fn set_failure(&mut self, Failure { check, values: [first, second] }: Failure) {
         self.set_context(FAILURE.start, &[check, first, second]);
     }
 

@@ -81,6 +81,7 @@ pub fn run(op: ScalarOp, columns: &[Column], lanes: u8) -> Vec<Scalar> {
         functions: vec![builder.finish()],
         inputs: inputs.iter().map(|input| Input { bytes: input.len(), written: false }).collect(),
         results: outputs.iter().map(|output| Destination::Fresh(output.len())).collect(),
+        externals: Vec::new(),
         padded_results: false,
         arena_bytes: 0,
         scratch_bytes: 0,

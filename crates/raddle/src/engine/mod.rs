@@ -5,6 +5,7 @@
 //! array, whose recipe is traced when its value is wanted. Either way one graph goes to a
 //! [`routine`], which compiles and runs it.
 
+pub mod external;
 pub mod pending;
 pub mod record;
 pub mod routine;

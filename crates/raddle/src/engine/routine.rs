@@ -176,18 +176,10 @@ fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engin
 fn interpret(graph: &Graph, inputs: &[Input]) -> Result<Buffers> {
     let tensor = |(input, &parameter): (&Input, &Value)| {
         let Type { dtype, shape } = &graph[parameter].kind;
-        let cells =
-            input.bytes(dtype.bytes()).chunks(dtype.bytes()).map(|cell| Scalar::read(*dtype, cell));
-        Tensor {
-            shape: shape.iter().map(|extent| extent.greatest(graph) as usize).collect(),
-            cells: cells.collect(),
-        }
+        let shape = shape.iter().map(|extent| extent.greatest(graph) as usize).collect();
+        Tensor::from_bytes(*dtype, shape, input.bytes(dtype.bytes()))
     };
-    let buffer = |tensor: Tensor| {
-        let bytes =
-            |cell: &Scalar| cell.bits().to_le_bytes().into_iter().take(cell.dtype().bytes());
-        Buffer::copy_of(&tensor.cells.iter().flat_map(bytes).collect::<Vec<_>>()).map(Arc::new)
-    };
+    let buffer = |tensor: Tensor| Buffer::copy_of(&tensor.to_bytes()).map(Arc::new);
     let inputs = inputs.iter().zip(&graph.body.parameters).map(tensor).collect();
     raddle_graph::interpret(graph, inputs)?.into_iter().map(buffer).collect()
 }

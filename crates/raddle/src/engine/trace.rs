@@ -51,7 +51,13 @@ impl Trace {
     pub fn new(literals: Literals) -> Trace {
         static NEXT_SCOPE: AtomicU64 = AtomicU64::new(1);
         let graph = Graph::with_scope(NEXT_SCOPE.fetch_add(1, Ordering::Relaxed));
-        Trace { graph, literals, captured: Vec::new(), by_address: FxHashMap::default(), depth: 0 }
+        Trace { literals, ..Trace::continuing(graph) }
+    }
+
+    /// A trace that appends to `graph`.
+    pub fn continuing(graph: Graph) -> Trace {
+        let (literals, by_address) = (Literals::Constants, FxHashMap::default());
+        Trace { graph, literals, captured: Vec::new(), by_address, depth: 0 }
     }
 
     /// Runs `body` with this as the active trace. A panic leaves the thread as it was before.
@@ -124,6 +130,14 @@ pub fn is_active() -> bool {
 /// Works on the active trace, which there must be. `body` may not build operations.
 pub fn with_active<R>(body: impl FnOnce(&mut Trace) -> R) -> R {
     TRACES.with_borrow_mut(|traces| body(traces.last_mut().expect("a trace is active")))
+}
+
+/// As [`with_active`], with the trace set aside so that `body` may run another on its graph.
+pub fn with_detached<R>(body: impl FnOnce(&mut Trace) -> R) -> R {
+    let mut trace = TRACES.with_borrow_mut(Vec::pop).expect("a trace is active");
+    let result = body(&mut trace);
+    TRACES.with_borrow_mut(|traces| traces.push(trace));
+    result
 }
 
 fn escaped() -> Problem {

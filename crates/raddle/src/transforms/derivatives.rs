@@ -91,7 +91,7 @@ impl<T: Tree, R: Tree> Marked<T, R> {
         let attempt = || -> Result<Vec<Array>, Problem> {
             first_error(&self.input).and(first_error(&self.output))?;
             let (seeds, source) = (self.seeds(primal, seeds)?, self.site.source);
-            trace::with_active(|trace| {
+            trace::with_detached(|trace| {
                 let arrays = targets.arrays();
                 let values: Result<Vec<_>, _> =
                     arrays.iter().map(|x| trace.value(x, source)).collect();
