@@ -26,8 +26,9 @@ use crate::engine::record::{Problem, build, try_build};
 use crate::ops::Checked;
 use crate::ops::promote::cast;
 use crate::tree::{failed_like, same_structure, with_arrays};
-use crate::{Array, DType, Tree, select, zeros};
+use crate::{Array, DType, Scalar, Tree, select, zeros};
 use std::f64::consts::PI;
+use std::fmt;
 use std::sync::Arc;
 
 /// A learning rate, as a function of the number of steps already taken. A number converts to a
@@ -79,6 +80,12 @@ impl Schedule {
     }
 }
 
+impl fmt::Debug for Schedule {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Schedule").finish_non_exhaustive()
+    }
+}
+
 impl<T: Into<Array>> From<T> for Schedule {
     fn from(rate: T) -> Schedule {
         Schedule::constant(rate)
@@ -113,7 +120,8 @@ fn update<T: Tree, const N: usize>(
             let (old, slope) = (old.each_ref().map(|arrays| arrays[position]), slopes[position]);
             if let Some(odd) = old.iter().chain([&slope]).find(|x| x.shape() != weight.shape()) {
                 let (own, other) = (weight.shape(), odd.shape());
-                let message = format!("`{path}` is {own:?}, and its gradient or state {other:?}");
+                let name = if path.is_empty() { "the model".into() } else { format!("`{path}`") };
+                let message = format!("{name} is {own:?}, and its gradient or state {other:?}");
                 return Err(Problem::shape(message));
             } else if !weight.dtype().is_float() {
                 return Ok(old.map(Array::clone));
@@ -138,8 +146,18 @@ fn scalar_for(value: &Array, weight: &Array) -> Checked {
     }
 }
 
+/// Fails if one of the named `settings` is negative or NaN, which would ruin a run silently.
+fn require_not_negative(settings: &[(&str, f64)]) -> Checked<()> {
+    match settings.iter().find(|(_, value)| value.is_nan() || *value < 0.0) {
+        Some((name, value)) => {
+            Err(Problem::value(format!("the {name} must be at least 0, not {value}")))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Stochastic gradient descent, with momentum.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Sgd {
     /// The learning rate.
     pub rate: Schedule,
@@ -152,7 +170,7 @@ pub struct Sgd {
 }
 
 /// What [`Sgd`] carries from step to step.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct SgdState<T> {
     /// The number of steps taken, an `i64` scalar.
     pub step: Array,
@@ -179,6 +197,10 @@ impl Sgd {
         let plus =
             |x: Array, factor: f64, y: &Array| if factor == 0.0 { x } else { x + y * factor };
         let rule = |[weight, velocity]: [Array; 2], slope| {
+            require_not_negative(&[
+                ("momentum", self.momentum),
+                ("weight decay", self.weight_decay),
+            ])?;
             let slope = plus(slope, self.weight_decay, &weight);
             let velocity = plus(slope.clone(), self.momentum, &velocity);
             let direction = match self.nesterov {
@@ -193,7 +215,7 @@ impl Sgd {
 }
 
 /// Adam, which is AdamW if it has a weight decay.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[doc(alias = "AdamW")]
 pub struct Adam {
     /// The learning rate.
@@ -209,7 +231,7 @@ pub struct Adam {
 }
 
 /// What [`Adam`] carries from step to step.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct AdamState<T> {
     /// The number of steps taken, an `i64` scalar.
     pub step: Array,
@@ -252,6 +274,7 @@ impl Adam {
                     "the betas {beta1} and {beta2} are not in 0..1"
                 )));
             }
+            require_not_negative(&[("epsilon", epsilon), ("weight decay", weight_decay)])?;
             let (rate, step) = (scalar_for(&rate, &weight)?, scalar_for(&step, &weight)?);
             // The means start at 0, and so fall short by this factor: 1 - beta^step.
             let [first, second] = [beta1, beta2].map(|beta| -(&step * beta.ln()).expm1());
@@ -278,6 +301,18 @@ pub fn global_norm(tree: &impl Tree) -> Array {
     })
 }
 
+/// `limit`, which must be a scalar, and not a negative number: that would turn gradients around.
+#[track_caller]
+fn checked_limit(name: &'static str, limit: Array) -> Array {
+    build(name, [&limit], || {
+        if limit.ndim() != 0 {
+            return Err(Problem::shape(format!("the limit is a scalar, not {:?}", limit.shape())));
+        }
+        require_not_negative(&[("limit", limit.as_literal().map_or(0.0, Scalar::to_float))])?;
+        Ok(limit.clone())
+    })
+}
+
 /// Applies `clip` to each float array of `tree`, with `limit`, a scalar.
 #[track_caller]
 fn clip_each<T: Tree>(
@@ -294,7 +329,8 @@ fn clip_each<T: Tree>(
 /// `gradients`, scaled down together if their [`global_norm`] is over `limit`.
 #[track_caller]
 pub fn clip_by_global_norm<T: Tree>(gradients: &T, limit: impl Into<Array>) -> T {
-    let (norm, limit) = (global_norm(gradients), limit.into());
+    let (norm, limit) =
+        (global_norm(gradients), checked_limit("clip_by_global_norm", limit.into()));
     let scale = select(norm.greater(&limit), limit / norm, 1);
     clip_each("clip_by_global_norm", gradients, &scale, |x, scale| x * scale)
 }
@@ -302,5 +338,6 @@ pub fn clip_by_global_norm<T: Tree>(gradients: &T, limit: impl Into<Array>) -> T
 /// `gradients`, with each element brought within `±limit`.
 #[track_caller]
 pub fn clip_by_value<T: Tree>(gradients: &T, limit: impl Into<Array>) -> T {
-    clip_each("clip_by_value", gradients, &limit.into(), |x, limit| x.clip(-&limit, limit))
+    let limit = checked_limit("clip_by_value", limit.into());
+    clip_each("clip_by_value", gradients, &limit, |x, limit| x.clip(-&limit, limit))
 }

@@ -33,7 +33,7 @@ const FOLD: u32 = 1 << 30;
 
 /// The source of a draw: a tree that holds one `u32[2]` array, so that it passes through `jit` and
 /// into checkpoints.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct Key {
     /// The two words.
     pub words: Array,

@@ -1,6 +1,7 @@
 //! Bad arguments give an error that names the operation, the values and the caller's line.
 
-use raddle::nn::{self, Linear};
+use raddle::nn::{self, BatchNorm, Embedding, GroupNorm, LayerNorm, Linear, Mask, Statistics};
+use raddle::optim::{Adam, Sgd, clip_by_global_norm, clip_by_value};
 use raddle::random::{self, Key};
 use raddle::{Array, ConvOptions, DType, Ellipsis, ErrorKind, Padding, Size, Slice};
 use raddle::{arange, concatenate, einsum, eye_offset, jit, range, stack, zeros};
@@ -49,6 +50,34 @@ fn shapes_and_types() {
 
 #[test]
 #[rustfmt::skip]
+fn layers_of_the_wrong_size() {
+    let (x, key, running) = (matrix(), Key::new(0), Statistics::new);
+    fails!(LayerNorm::new(1).forward(&x) => Shape, "LayerNorm::forward: the weight [1] does not fit axis 1 of the input [2, 3]");
+    fails!(GroupNorm::new(1, 1).forward(&x) => Shape, "GroupNorm::forward: the weight [1] does not fit axis 1");
+    fails!(BatchNorm::new(1).train(&x, &running(3)).0 => Shape, "BatchNorm::train: the weight [1] does not fit");
+    fails!(BatchNorm::new(3).train(&x, &running(1)).0 => Shape, "BatchNorm::train: the running statistic [1]");
+    fails!(BatchNorm::new(3).forward(&x, &running(1)) => Shape, "BatchNorm::forward: the variance [1]");
+    fails!(Linear::new(&key, 1 << 48, 2).weight => Limit, "Linear::new: the shape");
+    fails!(Embedding::new(&key, 3, 2).forward(&(arange(2) - 1)) => Index, "Embedding::forward: index -1 is negative");
+    fails!(Embedding::new(&key, 3, 2).forward(&arange(4)) => Index, "Embedding::forward: index 3 is out of range");
+    fails!(nn::attention(&x, &x.mt(), &x, Mask::None) => Shape, "attention: the queries [2, 3], keys [3, 2] and values [2, 3] have the depths 3 and 2");
+    fails!(nn::attention(&x, &x, &x.mt(), Mask::None) => Shape, "attention: the queries [2, 3], keys [2, 3] and values [3, 2] pair 2 keys with 3");
+    fails!(x.max_pool(&[4], &[1], &[]) => Shape, "max_pool: a window spans 4 cells, and axis 1 of [2, 3] has only 3");
+}
+
+#[test]
+#[rustfmt::skip]
+fn optimisers() {
+    let (x, sgd, adam) = (matrix(), Sgd::new(0.1, f64::NAN), Adam::adamw(0.1, -1.0));
+    fails!(sgd.step(&x, &x.mt(), &sgd.init(&x)).0 => Shape, "Sgd::step: the model is [2, 3], and its gradient");
+    fails!(sgd.step(&x, &x, &sgd.init(&x)).0 => Value, "Sgd::step: the momentum must be at least 0, not NaN");
+    fails!(adam.step(&x, &x, &adam.init(&x)).0 => Value, "Adam::step: the weight decay must be at least 0, not -1");
+    fails!(clip_by_global_norm(&x, -1.0) => Value, "clip_by_global_norm: the limit must be at least 0, not -1");
+    fails!(clip_by_value(&x, &x) => Shape, "clip_by_value: the limit is a scalar, not [2, 3]");
+}
+
+#[test]
+#[rustfmt::skip]
 fn indices() {
     let (x, picks) = (matrix(), Array::from_slice(&[0i8, -4], [2]));
     fails!(x.get((0, 3)) => Index, "get: index 3 is out of range for axis 1 of extent 3");
@@ -83,7 +112,7 @@ fn values_known_only_at_run_time() {
 #[rustfmt::skip]
 fn einsums() {
     let x = [matrix()];
-    fails!(einsum("ii", &x) => Shape, "einsum: the index `i` has extents 2 and 3");
+    fails!(einsum("ii", &x) => Shape, "einsum: the index `i` has extents 2 and 3, in operands of [[2, 3]]");
     fails!(einsum("ijk", &x) => Shape, "einsum: operand 0 is [2, 3], with 3 indices");
     fails!(einsum("ij,j", &x) => Value, "einsum: 2 operands are named, and 1 passed");
     fails!(einsum("ij->k", &x) => Value, "einsum: the result's `k` is in no operand");

@@ -105,6 +105,24 @@ fn layers_add_their_bias_and_dropout_keeps_the_mean() -> Result<()> {
 }
 
 #[test]
+fn an_embedding_takes_rows_and_adds_up_their_gradients() {
+    let table = nn::Embedding { weight: list(&[1.0, 2.0, 3.0]).expand_dims(1) };
+    for indices in [Array::from([2i8, 0, 2]), vec![2u8, 0, 2].into(), [2i64, 0, 2][..].into()] {
+        check(&table.forward(&indices), &[3.0, 1.0, 3.0]);
+        let slope = grad(|table: &nn::Embedding| table.forward(&indices).sum(..))(&table);
+        check(&slope.weight, &[1.0, 0.0, 2.0]);
+    }
+}
+
+#[test]
+fn layers_and_optimisers_can_be_printed() {
+    let layer = LayerNorm::new(1);
+    let text = format!("{:?}", (&layer, Key::new(0), Adam::new(0.1).init(&layer), Adam::new(0.1)));
+    assert!(text.starts_with("(LayerNorm { weight: Array([1.], shape=[1], dtype=f32),"), "{text}");
+    assert!(text.contains("Adam { rate: Schedule(..), beta1: 0.9,"), "{text}");
+}
+
+#[test]
 fn adamw_follows_its_formula_and_leaves_integers_alone() -> Result<()> {
     let optimizer = Adam::adamw(Schedule::constant(0.1).warmup(2), 0.5);
     let mut model = (list(&[2.0]), arange(2));

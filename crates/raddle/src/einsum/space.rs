@@ -94,9 +94,21 @@ impl Access<'_> {
     }
 }
 
-fn extents(accesses: &[Access<'_>], given: &[(char, Size)]) -> Checked<BTreeMap<u8, Size>> {
+fn extents(
+    accesses: &[Access<'_>],
+    operands: &[Array],
+    given: &[(char, Size)],
+) -> Checked<BTreeMap<u8, Size>> {
     let mut extents = BTreeMap::<u8, Size>::new();
-    let mismatch = |label| move || format!("the index {} has extents {{0}} and {{1}}", name(label));
+    let mismatch = |label| {
+        move || {
+            let shapes: Vec<_> = operands.iter().map(Array::shape).collect();
+            format!(
+                "the index {} has extents {{0}} and {{1}}, in operands of {shapes:?}",
+                name(label)
+            )
+        }
+    };
     // Between operands an extent of 1 broadcasts, but a diagonal needs equal sides.
     let mut sides = BTreeMap::new();
     for access in accesses {
@@ -187,7 +199,7 @@ impl Space {
             }));
         }
         let output = output(text.output.as_deref(), &accesses, widest)?;
-        let space = Space { extents: extents(&accesses, given)?, output };
+        let space = Space { extents: extents(&accesses, operands, given)?, output };
         let factor = |(operand, array)| {
             space.factor(array, accesses.iter().filter(|access| access.operand == operand))
         };

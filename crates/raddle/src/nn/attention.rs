@@ -4,12 +4,12 @@ use super::softmax;
 use crate::engine::record::{Problem, build};
 use crate::ops::creation::above_diagonal;
 use crate::ops::promote::{cast, require_float, widened};
-use crate::ops::shapes::{broadcast, constant_like};
+use crate::ops::shapes::{agree, broadcast, constant_like};
 use crate::{Array, select};
 use raddle_base::DType;
 
 /// Which keys each query may attend to.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Mask<'a> {
     /// All of them.
     None,
@@ -35,6 +35,12 @@ pub fn attention(query: &Array, key: &Array, value: &Array, mask: Mask<'_>) -> A
                 return Err(Problem::shape(format!("the {name} {shape:?} need two axes")));
             }
         }
+        let [first, second, third] = [query, key, value].map(Array::shape);
+        let mismatch = |what: &str| {
+            format!("the queries {first:?}, keys {second:?} and values {third:?} {what}")
+        };
+        agree(&query.dim(-1), &key.dim(-1), || mismatch("have the depths {0} and {1}"))?;
+        agree(&key.dim(-2), &value.dim(-2), || mismatch("pair {0} keys with {1} values"))?;
         let (queries, keys) = (query.dim(-2), key.dim(-2));
         let scores = query.matmul(key.mt()).checked()?;
         let weights = widened(&scores, scores.dtype(), |scores| {

@@ -1,9 +1,11 @@
 //! Layers with weights.
 
 use crate::engine::record::build;
+use crate::ops::guard;
 use crate::ops::shapes::equal_parts;
 use crate::random::{Key, normal, uniform_in};
 use crate::{Array, ConvOptions, DType, Tree, zeros};
+use raddle_base::{ErrorKind, Kind};
 
 /// Weights within `±1 / sqrt(inputs)`, so that an output's scale does not grow with its inputs.
 #[track_caller]
@@ -13,12 +15,12 @@ fn initial_weights(key: &Key, shape: &[usize], inputs: f64) -> Array {
 }
 
 /// One value for each channel, which is axis 1 of `x`, shaped to broadcast against it.
-pub(super) fn per_channel(values: &Array, x: &Array) -> Array {
+fn per_channel(values: &Array, x: &Array) -> Array {
     values.expand_dims((1..x.ndim().saturating_sub(1)).collect::<Vec<_>>())
 }
 
 /// An affine map of the last axis.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct Linear {
     /// `[inputs, outputs]`.
     pub weight: Array,
@@ -30,7 +32,9 @@ impl Linear {
     /// A layer with weights spread evenly within `±1 / sqrt(inputs)`, and a bias of zeros.
     #[track_caller]
     pub fn new(key: &Key, inputs: usize, outputs: usize) -> Linear {
-        let weight = initial_weights(key, &[inputs, outputs], inputs as f64);
+        let weight = build("Linear::new", [], || {
+            Ok(initial_weights(key, &[inputs, outputs], inputs as f64))
+        });
         Linear { weight, bias: Some(zeros(outputs, DType::F32)) }
     }
 
@@ -50,7 +54,7 @@ impl Linear {
 }
 
 /// A convolution in one, two or three dimensions; see [`Array::conv`].
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct Conv {
     /// `[outputs, inputs / groups, kernel...]`.
     pub weight: Array,
@@ -96,7 +100,7 @@ impl Conv {
 }
 
 /// A table with a vector for each integer.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct Embedding {
     /// `[count, width]`.
     pub weight: Array,
@@ -106,14 +110,25 @@ impl Embedding {
     /// A table of normal numbers with variance `1 / width`, so that each vector has a length near 1.
     #[track_caller]
     pub fn new(key: &Key, count: usize, width: usize) -> Embedding {
-        Embedding {
-            weight: normal(key, [count, width], DType::F32) * (width as f64).sqrt().recip(),
-        }
+        let weight = build("Embedding::new", [], || {
+            Ok(normal(key, [count, width], DType::F32) * (width as f64).sqrt().recip())
+        });
+        Embedding { weight }
     }
 
-    /// The vector of each integer, along a new last axis.
+    /// The vector of each integer, along a new last axis. One outside `0..count` is an error: a
+    /// negative one, which often marks padding, does not count from the end.
     #[track_caller]
     pub fn forward(&self, indices: &Array) -> Array {
-        build("Embedding::forward", [indices], || Ok(self.weight.take(indices, 0)))
+        build("Embedding::forward", [indices], || {
+            if indices.dtype().kind() != Kind::Signed {
+                return Ok(self.weight.take(indices, 0));
+            }
+            let (holds, count) = (indices.greater_equal(0), self.weight.dim(0).into());
+            let template = "index {0} is negative, in a table of {1} vectors".into();
+            let checked = guard(indices, &holds, &count, ErrorKind::Index, template)?;
+            // Unsigned positions need no wrapping.
+            Ok(self.weight.take(checked.astype(DType::U64), 0))
+        })
     }
 }

@@ -1,10 +1,10 @@
 //! Normalisation layers. Each starts as the plain normalisation: a weight of 1 and a bias of 0.
 
-use super::layers::per_channel;
 use crate::engine::record::{Problem, build, try_build};
 use crate::ops::Checked;
+use crate::ops::axes::resolve;
 use crate::ops::promote::{cast, require_float, widened};
-use crate::ops::shapes::{broadcast, equal_parts, user_count};
+use crate::ops::shapes::{agree, equal_parts, spread, user_count};
 use crate::tree::failed_like;
 use crate::{Array, DType, Keep, Size, Tree, ones, zeros};
 
@@ -19,9 +19,15 @@ fn layer(name: &'static str, x: &Array, steps: impl FnOnce(&Array) -> Checked) -
     })
 }
 
-/// A weight or a bias, in the type and the shape of `x`.
-fn like(x: &Array, parameter: &Array) -> Checked {
-    broadcast(&cast(parameter, x.dtype())?, x.shape())
+/// One of `values` for each position of `axis`, in the type and the shape of `x`. An extent of 1 does
+/// not stretch: that would hide a layer of the wrong size.
+fn along(x: &Array, axis: isize, values: &Array, name: &str) -> Checked {
+    let (axis, values) = (resolve(axis, x.ndim())?, cast(values, x.dtype())?);
+    let (own, given) = (x.shape(), values.shape());
+    let mismatch = || format!("the {name} {given:?} does not fit axis {axis} of the input {own:?}");
+    let [extent] = given else { return Err(Problem::shape(mismatch())) };
+    agree(extent, &own[axis], mismatch)?;
+    spread(&values, [axis].into_iter(), own.into())
 }
 
 /// `x` with a mean square of 1 along its last axis.
@@ -43,7 +49,7 @@ fn channels_of(x: &Array) -> Checked<(&Size, &Size, &[Size])> {
 }
 
 /// Standardises the last axis, then scales and shifts it.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct LayerNorm {
     /// The scale, `[width]`.
     pub weight: Array,
@@ -65,13 +71,14 @@ impl LayerNorm {
     #[track_caller]
     pub fn forward(&self, x: &Array) -> Array {
         layer("LayerNorm::forward", x, |x| {
-            Ok(standardise(x, self.epsilon) * like(x, &self.weight)? + like(x, &self.bias)?)
+            let weight = along(x, -1, &self.weight, "weight")?;
+            Ok(standardise(x, self.epsilon) * weight + along(x, -1, &self.bias, "bias")?)
         })
     }
 }
 
 /// Divides the last axis by its root mean square, then scales it.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct RmsNorm {
     /// The scale, `[width]`.
     pub weight: Array,
@@ -89,12 +96,14 @@ impl RmsNorm {
     /// Normalises `[..., width]`.
     #[track_caller]
     pub fn forward(&self, x: &Array) -> Array {
-        layer("RmsNorm::forward", x, |x| Ok(unit_scale(x, self.epsilon) * like(x, &self.weight)?))
+        layer("RmsNorm::forward", x, |x| {
+            Ok(unit_scale(x, self.epsilon) * along(x, -1, &self.weight, "weight")?)
+        })
     }
 }
 
 /// Standardises each group of channels of each example, then scales and shifts each channel.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct GroupNorm {
     /// The scale, `[channels]`.
     pub weight: Array,
@@ -122,14 +131,14 @@ impl GroupNorm {
             let each = equal_parts(channels, self.groups, "channels", "groups")?;
             let grouped = x.reshape((batch, self.groups, each * Size::product(space)));
             let y = standardise(&grouped, self.epsilon).reshape(x.shape());
-            Ok(y * like(x, &per_channel(&self.weight, x))? + like(x, &per_channel(&self.bias, x))?)
+            Ok(y * along(x, 1, &self.weight, "weight")? + along(x, 1, &self.bias, "bias")?)
         })
     }
 }
 
 /// The running mean and variance of each channel of a [`BatchNorm`]. They are apart from the layer
 /// so that an optimiser does not take them for weights.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct Statistics {
     /// `[channels]`.
     pub mean: Array,
@@ -146,7 +155,7 @@ impl Statistics {
 }
 
 /// Standardises each channel across the batch, then scales and shifts it.
-#[derive(Clone, Tree)]
+#[derive(Clone, Debug, Tree)]
 pub struct BatchNorm {
     /// The scale, `[channels]`.
     pub weight: Array,
@@ -171,9 +180,12 @@ impl BatchNorm {
     pub fn forward(&self, x: &Array, statistics: &Statistics) -> Array {
         layer("BatchNorm::forward", x, |x| {
             channels_of(x)?;
-            let spread = |values: &Array| like(x, &per_channel(values, x));
+            let channels = |values, name| along(x, 1, values, name);
+            // Checked apart, as their product would broadcast.
+            channels(&self.weight, "weight").and(channels(&statistics.variance, "variance"))?;
             let scale = &self.weight * (&statistics.variance + self.epsilon).rsqrt();
-            Ok((x - spread(&statistics.mean)?) * spread(&scale)? + spread(&self.bias)?)
+            let centred = x - channels(&statistics.mean, "mean")?;
+            Ok(centred * channels(&scale, "scale")? + channels(&self.bias, "bias")?)
         })
     }
 
@@ -189,7 +201,8 @@ impl BatchNorm {
             let own = Statistics { mean: wide.mean(&axes), variance: wide.var(&axes) };
             let y = self.forward(x, &own).checked()?;
             let blend = |old: &Array, new: Array| {
-                Checked::Ok(old + (like(old, &new.stop_gradient())? - old) * self.momentum)
+                along(x, 1, old, "running statistic")?;
+                Checked::Ok(old + (cast(&new.stop_gradient(), old.dtype())? - old) * self.momentum)
             };
             let unbiased = own.variance * (Array::from(&count) / (count - 1));
             let (mean, variance) =

@@ -144,7 +144,14 @@ impl Array {
     }
 
     /// The greatest element of each window over the last axes, one for each entry of `window`.
-    /// `stride` and `padding` are as in [`ConvOptions`]; padding is below every element.
+    /// `stride` and `padding` are as in [`ConvOptions`]; padding is below every element, and an
+    /// empty list adds none.
+    ///
+    /// ```
+    /// let x = raddle::arange(8).reshape([2, 4]);
+    /// assert_eq!(x.max_pool(&[2, 2], &[2], &[]).to_vec::<i64>()?, [5, 7]);
+    /// # Ok::<(), raddle::Error>(())
+    /// ```
     #[track_caller]
     pub fn max_pool(
         &self,
@@ -179,6 +186,7 @@ impl Array {
         padding: &[(usize, usize)],
         combiner: Combiner,
     ) -> Checked {
+        let padding = if padding.is_empty() { &[(0, 0)] } else { padding };
         let (stride, padding) = (stride.to_vec(), padding.to_vec());
         let lengths: Shape = window.iter().map(|&length| length.into()).collect();
         let options = ConvOptions { stride, padding, ..ConvOptions::default() };

@@ -168,6 +168,19 @@ pub fn eye_offset(
     })
 }
 
+macro_rules! vectors {
+    ($([$($generics:tt)*] $list:ty),*) => {$(
+        /// A vector of copies of the elements. It has their type, and is not weak.
+        impl<T: Element, $($generics)*> From<$list> for Array {
+            #[track_caller]
+            fn from(elements: $list) -> Array {
+                Array::from_slice(&elements, elements.len())
+            }
+        }
+    )*};
+}
+vectors!([const N: usize] [T; N], [] &[T], [] Vec<T>);
+
 impl Array {
     /// `elements` in row-major order, repeated as often as it takes to fill `shape`.
     ///

@@ -5,7 +5,7 @@ use raddle_base::Size;
 use std::ops::{Range, RangeFrom, RangeFull, RangeInclusive, RangeTo, RangeToInclusive};
 
 /// A place along an axis: an integer, a [`Size`] or an integer array with no axes.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Position {
     /// A number or a run-time size.
     Size(Size),
@@ -23,7 +23,7 @@ pub enum Position {
 /// assert_eq!(arange(6).get(Slice::new(-2, 0).step(-2)).to_vec::<i64>()?, [4, 2]);
 /// # Ok::<(), raddle::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Slice {
     /// The first cell, or `None` for the end that the steps lead away from.
     pub start: Option<Position>,
@@ -49,7 +49,7 @@ impl Slice {
 }
 
 /// One item of an index; see [`Array::get`]. Integers, sizes, ranges and arrays convert to it.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Index {
     /// One position of an axis, which is dropped.
     At(Size),

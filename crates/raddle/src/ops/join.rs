@@ -76,7 +76,7 @@ pub fn stack(arrays: &[impl Borrow<Array>], axis: isize) -> Array {
 }
 
 /// What [`Array::pad`] puts in the new cells. A scalar converts to a `Constant`.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Padding {
     /// One value.
     Constant(Array),

@@ -91,7 +91,9 @@ pub fn slide(x: &Array, windows: &[Sliding]) -> Checked {
             return Err(Problem::value(message));
         }
         let span = user_size((&length - 1) * dilation + 1)?;
-        let template = || format!("a window spans {{0}} cells, and axis {axis} has only {{1}}");
+        let template = || {
+            format!("a window spans {{0}} cells, and axis {axis} of {:?} has only {{1}}", x.shape())
+        };
         require_at_most(&span, &shape[axis], template)?;
         // A longer stride than the axis is never taken, and could overflow in an address.
         let [step, dilation] =
