@@ -76,11 +76,14 @@ pub use ops::creation::{
     arange, eye, eye_offset, full, linspace, linspace_open, ones, range, zeros,
 };
 pub use ops::elementwise::select;
+pub use ops::grids::{Indexing, broadcast_arrays, meshgrid};
 pub use ops::index::Index::{Ellipsis, NewAxis};
 pub use ops::index::{Index, IntoIndex, Position, Slice};
 pub use ops::indexing::At;
 pub use ops::join::{Padding, concatenate, stack};
 pub use ops::promote::result_type;
+pub use ops::search::Side;
+pub use ops::sets::Unique;
 pub use ops::shapes::broadcast_shapes;
 pub use raddle_base::{Combiner, DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
 pub use raddle_compiler::Report;

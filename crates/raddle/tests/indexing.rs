@@ -1,6 +1,6 @@
 //! Indexing and updates, with known and with run-time positions.
 
-use raddle::{Array, DType, Ellipsis, ErrorKind, Index, NewAxis, Padding, Result, Size, Slice};
+use raddle::{Array, DType, Ellipsis, Index, NewAxis, Padding, Result, Size, Slice};
 use raddle::{arange, concatenate, grad, jit, zeros};
 
 fn list(values: &[i64]) -> Array {
@@ -51,15 +51,14 @@ fn arrays_stay_in_place_when_adjacent_and_go_first_when_not() {
 }
 
 #[test]
-fn masks_select_outside_jit_and_update_inside() -> Result<()> {
+fn masks_select_and_update() -> Result<()> {
     let x = arange(6).reshape([2, 3]);
     check(x.get(x.greater(3)), &[2], &[4, 5]);
     check(x.get((.., list(&[1, 0, 1]).astype(DType::Bool))), &[2, 2], &[0, 2, 3, 5]);
     check(x.get(Array::from(false)), &[0, 2, 3], &[]);
     check(x.at(x.less(2)).set(list(&[8, 9])), &[2, 3], &[8, 9, 2, 3, 4, 5]);
     check(jit(|x: &Array| x.at(x.less(2)).add(7)).call(&x)?, &[2, 3], &[7, 8, 2, 3, 4, 5]);
-    let read = jit(|x: &Array| x.get(x.less(2))).call(&x);
-    assert_eq!(read.err().map(|error| error.kind()), Some(ErrorKind::Trace));
+    check(jit(|x: &Array| x.get(x.less(2))).call(&x)?, &[2], &[0, 1]);
     Ok(())
 }
 

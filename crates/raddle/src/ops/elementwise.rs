@@ -34,7 +34,7 @@ fn unary(op: UnaryOp, x: &Array) -> Checked {
 }
 
 /// The type that an elementary function of two arrays has.
-fn float_type_of_both(x: &Array, y: &Array) -> DType {
+pub fn float_type_of_both(x: &Array, y: &Array) -> DType {
     match result_type([x, y]) {
         dtype if dtype.is_float() => dtype,
         _ if x.is_weak() && y.is_weak() => DType::F64,

@@ -18,7 +18,7 @@ pub fn gather_along(x: &Array, axis: usize, positions: &Array) -> Checked {
 }
 
 /// As [`gather_along`], where each line along `axis` has positions of its own.
-fn gather_lines(x: &Array, axis: usize, positions: &Array) -> Checked {
+pub fn gather_lines(x: &Array, axis: usize, positions: &Array) -> Checked {
     let along = |other| match other == axis {
         true => Ok(positions.clone()),
         false => iota(Affine::variable(other), positions.shape()),

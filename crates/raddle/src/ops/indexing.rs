@@ -9,13 +9,14 @@ use super::elementwise::binary;
 use super::index::{Index, IntoIndex, Position};
 use super::promote::convert;
 use super::reduce::combiner_for;
+use super::sets::true_positions;
 use super::shapes::{agree, arrange, broadcast, shape_of_all, user_shape, view};
 use super::views::move_axes;
 use super::{Checked, apply};
 use crate::engine::record::{Problem, build};
 use crate::engine::trace;
 use crate::{Array, select};
-use raddle_base::{Affine, Combiner, DType, ErrorKind, ScalarOp, Shape, Size};
+use raddle_base::{Affine, Combiner, DType, ScalarOp, Shape, Size};
 use raddle_graph::Op;
 
 /// The cells that an index selects.
@@ -55,24 +56,6 @@ fn require_mask_fits(mask: &Array, x: &Array, first: usize) -> Checked<()> {
         let template = || format!("the mask has {{0}} cells for axis {axis} of extent {{1}}");
         agree(extent, &x.shape()[axis], template).map(drop)
     })
-}
-
-/// For each axis of `mask`, the positions of its true cells. A scalar counts as one cell of one axis.
-fn true_positions(mask: &Array) -> Checked<Vec<Array>> {
-    if mask.is_traced() {
-        let message = "a traced mask selects a number of cells that is not known; use `select`";
-        return Err(Problem::Fresh(ErrorKind::Trace, message.into()));
-    }
-    let (cells, mut extents) = (mask.to_bytes()?, mask.extents()?);
-    extents.resize(extents.len().max(1), 1);
-    let along = |axis: usize| {
-        let stride: usize = extents[axis + 1..].iter().product();
-        let found = cells.iter().enumerate().filter(|cell| *cell.1 != 0);
-        let positions: Vec<_> =
-            found.map(|cell| (cell.0 / stride % extents[axis]) as i64).collect();
-        Array::from_slice(&positions, positions.len()).checked()
-    };
-    (0..extents.len()).map(along).collect()
 }
 
 impl Selection {
@@ -274,7 +257,7 @@ impl Array {
     /// | an integer, a [`Size`] or an integer scalar | one position; negative ones count from the end |
     /// | a range of those, or a [`Slice`](crate::Slice) | a part of the axis, clamped to it |
     /// | an integer array | those positions; several arrays broadcast together |
-    /// | a bool array that is not traced | the cells where it is true |
+    /// | a bool array | the cells where it is true; if it is traced, their number is a run-time size |
     /// | [`NewAxis`](Index::NewAxis), [`Ellipsis`](Index::Ellipsis) | a new axis of extent 1; all other axes |
     ///
     /// A position out of range is an error, at once if it is known and otherwise when the program
@@ -301,8 +284,7 @@ impl Array {
 
     /// The cells that [`Array::get`] would select, to be updated. The update gives a new array of the
     /// same shape and type, which the compiler makes in place where it can. The values are converted
-    /// to that type and broadcast to the selection. A traced mask may stand alone as the index, if
-    /// every cell that it selects takes the same values.
+    /// to that type and broadcast to the selection.
     ///
     /// ```
     /// use raddle::{Array, DType, zeros};

@@ -11,6 +11,7 @@ pub mod conv;
 pub mod creation;
 pub mod elementwise;
 pub mod gather;
+pub mod grids;
 pub mod index;
 pub mod indexing;
 pub mod join;
@@ -18,6 +19,9 @@ mod operators;
 pub mod products;
 pub mod promote;
 pub mod reduce;
+pub mod search;
+mod series;
+pub mod sets;
 pub mod shapes;
 pub mod views;
 
@@ -34,6 +38,17 @@ impl Array {
     pub(crate) fn checked(self) -> Checked {
         self.error().map_or(Ok(self), |error| Err(error.into()))
     }
+}
+
+/// As [`build`](crate::engine::record::build), for `N` results that each carry any error.
+#[track_caller]
+pub fn build_several<'a, const N: usize>(
+    name: &'static str,
+    operands: impl IntoIterator<Item = &'a Array>,
+    body: impl FnOnce() -> Checked<[Array; N]>,
+) -> [Array; N] {
+    let failed = |error: crate::Error| std::array::from_fn(|_| Array::failed(error.clone()));
+    crate::engine::record::try_build(name, operands, body).unwrap_or_else(failed)
 }
 
 /// Applies a primitive to operands that fit it.

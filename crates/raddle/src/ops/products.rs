@@ -97,6 +97,19 @@ impl Array {
         })
     }
 
+    /// The dot products of the vectors along `axis` of each array. The other axes broadcast.
+    #[track_caller]
+    pub fn vecdot(&self, other: impl Into<Array>, axis: isize) -> Array {
+        let other = other.into();
+        build("vecdot", [self, &other], || {
+            let [x, y] = [self, &other].map(|x| x.move_axis(axis, -1).checked());
+            let (x, y) = (x?, y?);
+            let template = || "vectors of {0} and {1} cells have no dot product".into();
+            agree(&x.dim(-1), &y.dim(-1), template)?;
+            Ok(x.expand_dims(-2).matmul(y.expand_dims(-1)).squeeze([-2, -1]))
+        })
+    }
+
     /// The matrix of products of each element of this array with each of the other.
     #[track_caller]
     pub fn outer(&self, other: impl Into<Array>) -> Array {

@@ -52,6 +52,12 @@ pub fn require_at_most(
     sizes::require_sizes(Comparison::LessEqual, [first, second], ErrorKind::Shape, template)
 }
 
+/// Fails unless `x`, which is `what`, has one axis.
+pub fn require_vector(x: &Array, what: &str) -> Checked<()> {
+    let problem = || Problem::shape(format!("{what} must be a vector, not {:?}", x.shape()));
+    (x.ndim() == 1).then_some(()).ok_or_else(problem)
+}
+
 /// Requires two extents to be equal, and gives the one to go on with: the known one, if any.
 pub fn agree(first: &Size, second: &Size, template: impl FnOnce() -> String) -> Checked<Size> {
     if first != second {

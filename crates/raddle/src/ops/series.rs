@@ -1,0 +1,128 @@
+//! Sums and products in a chosen type, differences, and the steps between floats.
+
+use super::Checked;
+use super::axes::{IntoAxes, resolve};
+use super::elementwise::float_type_of_both;
+use super::promote::{cast, require_float};
+use super::shapes::{greatest, part};
+use crate::engine::record::build;
+use crate::engine::sizes;
+use crate::{Array, select};
+use raddle_base::{DType, Size};
+
+/// Runs a sum or product of `x` in `dtype`. Integers go through 64 bits, and wrap to the same result.
+fn within(x: &Array, dtype: Option<DType>, combine: impl FnOnce(&Array) -> Array) -> Checked {
+    match dtype {
+        Some(dtype) => combine(&x.astype(dtype)).astype(dtype),
+        None => combine(x),
+    }
+    .checked()
+}
+
+/// `running` with `initial`, if any, put first along `axis`.
+fn starting(running: Array, axis: isize, initial: Option<i64>) -> Checked {
+    let Some(initial) = initial else { return Ok(running) };
+    let mut widths = vec![(0, 0); running.ndim()];
+    widths[resolve(axis, running.ndim())?].0 = 1;
+    Ok(running.pad(&widths, initial))
+}
+
+fn difference(x: &Array, axis: usize) -> Checked {
+    let extent = &x.shape()[axis];
+    let start = sizes::clamp(&Size::ONE, &Size::ZERO, extent)?;
+    let length = extent - &start;
+    let (later, earlier) =
+        (part(x, axis, start, length.clone())?, part(x, axis, Size::ZERO, length)?);
+    if x.dtype() == DType::Bool { later ^ earlier } else { later - earlier }.checked()
+}
+
+fn next_after(x: &Array, target: &Array) -> Checked {
+    let dtype = float_type_of_both(x, target);
+    require_float(dtype, "the operands")?;
+    let (x, target) = (cast(x, dtype)?, cast(target, dtype)?);
+    let integer = match dtype.bytes() {
+        2 => DType::I16,
+        4 => DType::I32,
+        _ => DType::I64,
+    };
+    // Magnitudes are ordered as their bits are. A zero leaves on the target's side.
+    let from = select(x.equal(0), x.copysign(&target), &x).bitcast(integer);
+    let grows = x.equal(0) | x.less(&target).equal(x.greater(0));
+    let next = select(grows, &from + 1, &from - 1).bitcast(dtype);
+    Ok(select(x.is_nan() | target.is_nan(), &x + &target, select(x.equal(&target), &target, next)))
+}
+
+impl Array {
+    /// As [`Array::sum`], of the elements converted to `dtype`, which the result has too.
+    #[track_caller]
+    pub fn sum_as(&self, axes: impl IntoAxes, dtype: impl Into<Option<DType>>) -> Array {
+        build("sum", [self], || within(self, dtype.into(), |x| x.sum(axes)))
+    }
+
+    /// As [`Array::prod`], of the elements converted to `dtype`, which the result has too.
+    #[track_caller]
+    pub fn prod_as(&self, axes: impl IntoAxes, dtype: impl Into<Option<DType>>) -> Array {
+        build("prod", [self], || within(self, dtype.into(), |x| x.prod(axes)))
+    }
+
+    /// As [`Array::cumsum`], in `dtype` if one is given, and after a 0 if `include_initial`.
+    #[track_caller]
+    pub fn cumulative_sum(
+        &self,
+        axis: isize,
+        dtype: Option<DType>,
+        include_initial: bool,
+    ) -> Array {
+        build("cumulative_sum", [self], || {
+            starting(within(self, dtype, |x| x.cumsum(axis))?, axis, include_initial.then_some(0))
+        })
+    }
+
+    /// As [`Array::cumprod`], in `dtype` if one is given, and after a 1 if `include_initial`.
+    #[track_caller]
+    pub fn cumulative_prod(
+        &self,
+        axis: isize,
+        dtype: Option<DType>,
+        include_initial: bool,
+    ) -> Array {
+        build("cumulative_prod", [self], || {
+            starting(within(self, dtype, |x| x.cumprod(axis))?, axis, include_initial.then_some(1))
+        })
+    }
+
+    /// The sum of each [`Array::diagonal`].
+    #[track_caller]
+    pub fn trace(&self, offset: isize) -> Array {
+        self.trace_as(offset, None)
+    }
+
+    /// As [`Array::trace`], summed as by [`Array::sum_as`].
+    #[track_caller]
+    pub fn trace_as(&self, offset: isize, dtype: impl Into<Option<DType>>) -> Array {
+        build("trace", [self], || Ok(self.diagonal(offset).sum_as(-1, dtype)))
+    }
+
+    /// Each cell along `axis` less the one before it, `order` times over. For bools, whether the two
+    /// differ.
+    ///
+    /// ```
+    /// assert_eq!(raddle::arange(5).square().diff(2, 0).to_vec::<i64>()?, [2, 2, 2]);
+    /// # Ok::<(), raddle::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn diff(&self, order: usize, axis: isize) -> Array {
+        build("diff", [self], || {
+            let axis = resolve(axis, self.ndim())?;
+            let order = order.min(greatest(&self.shape()[axis]) as usize);
+            (0..order).try_fold(self.clone(), |x, _| difference(&x, axis))
+        })
+    }
+
+    /// The float next to each element in the direction of `target`, or `target` if the two are equal.
+    #[track_caller]
+    pub fn nextafter(&self, target: impl Into<Array>) -> Array {
+        let target = target.into();
+        build("nextafter", [self, &target], || next_after(self, &target))
+    }
+}
