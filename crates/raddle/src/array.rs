@@ -1,7 +1,8 @@
 //! The array: what it knows about itself, and how its elements get in and out.
 
 use crate::Tree;
-use crate::engine::pending::{self, Pending};
+use crate::engine::compute::compute;
+use crate::engine::pending::Pending;
 use crate::engine::record::{Problem, build};
 use crate::engine::{sizes, trace};
 use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Shape, Size, Source};
@@ -30,7 +31,7 @@ pub(crate) enum State {
     /// A scalar on the host.
     Literal(Scalar),
     Stored(Arc<Buffer>),
-    Pending(Box<Pending>),
+    Pending(Pending),
     /// A value in the graph of the trace with this scope.
     Traced(u64, Value),
     Failed(Error),
@@ -232,6 +233,12 @@ impl Array {
         self.buffer().map(|buffer| buffer.owner())
     }
 
+    /// What tells this array from every other that is alive.
+    #[inline]
+    pub(crate) fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// The value of a host scalar.
     pub(crate) fn as_literal(&self) -> Option<Scalar> {
         if let State::Literal(value) = self.0.state { Some(value) } else { None }
@@ -261,7 +268,7 @@ impl Array {
     /// true unless it is 0.
     #[track_caller]
     pub fn to_bytes(&self) -> Result<Cow<'_, [u8]>> {
-        pending::compute(&[self], Source::caller())?;
+        compute(&[self], Source::caller())?;
         Ok(match (self.buffer(), self.as_literal()) {
             (Some(buffer), _) => Cow::Borrowed(buffer.bytes()),
             (_, literal) => {
@@ -280,12 +287,22 @@ impl Array {
                 format!("the elements are {}, not {}; use `astype`", self.dtype(), T::DTYPE);
             return Err(Error::new(ErrorKind::Type, "to_vec", problem));
         }
-        let mut elements = Vec::new();
-        if let Err(cause) = elements.try_reserve_exact(bytes.len() / size_of::<T>()) {
+        let (mut elements, count) = (Vec::<T>::new(), bytes.len() / size_of::<T>());
+        if let Err(cause) = elements.try_reserve_exact(count) {
             return Err(Error::new(ErrorKind::Limit, "to_vec", cause.to_string()));
         }
-        let cells = bytes.chunks_exact(size_of::<T>());
-        elements.extend(cells.map(|cell| T::from_scalar(Scalar::read(T::DTYPE, cell))));
+        if T::DTYPE == DType::Bool {
+            elements.extend(bytes.iter().map(|&byte| T::from_scalar((byte != 0).into())));
+        } else {
+            // SAFETY: there is room for these bytes, and any bytes are a valid element but a bool.
+            unsafe {
+                elements
+                    .as_mut_ptr()
+                    .cast::<u8>()
+                    .copy_from_nonoverlapping(bytes.as_ptr(), count * size_of::<T>());
+                elements.set_len(count);
+            }
+        }
         Ok(elements)
     }
 
@@ -309,7 +326,7 @@ fn bytes_of<T: Element>(elements: &[T]) -> &[u8] {
 /// Computes every array in `tree` in one program, or gives the first error that one carries.
 #[track_caller]
 pub fn evaluate(tree: &impl Tree) -> Result<()> {
-    pending::compute(&tree.arrays(), Source::caller())
+    compute(&tree.arrays(), Source::caller())
 }
 
 impl From<&Array> for Array {

@@ -113,6 +113,16 @@ impl Hasher for Record {
     }
 
     #[inline]
+    fn write_u8(&mut self, word: u8) {
+        self.0.push(word.into());
+    }
+
+    #[inline]
+    fn write_u32(&mut self, word: u32) {
+        self.0.push(word.into());
+    }
+
+    #[inline]
     fn write_u64(&mut self, word: u64) {
         self.0.push(word);
     }

@@ -12,7 +12,7 @@ fn a_view_that_has_lost_its_atoms_still_waits_for_their_check() {
         let n = n.to_size_in(0..=1i64 << 40).unwrap();
         (x.narrow(0, 0, n) * 2.0).narrow(0, 1i64 << 39, 1)
     });
-    assert_eq!(far.call(&ten(), 5).unwrap_err().kind(), ErrorKind::Index);
+    assert_eq!(far.call(ten(), 5).unwrap_err().kind(), ErrorKind::Index);
 }
 
 #[test]
@@ -23,8 +23,8 @@ fn an_index_with_huge_terms_is_still_checked() {
         let m = m.to_size_in(n.clone()..=Size::from(base + 1)).unwrap();
         x.get((m - n) * (1i64 << 40))
     });
-    assert_eq!(look_up.call(&ten(), base, base).unwrap().item::<f32>().unwrap(), 1.0);
-    assert_eq!(look_up.call(&ten(), base, base + 1).unwrap_err().kind(), ErrorKind::Index);
+    assert_eq!(look_up.call(ten(), base, base).unwrap().item::<f32>().unwrap(), 1.0);
+    assert_eq!(look_up.call(ten(), base, base + 1).unwrap_err().kind(), ErrorKind::Index);
 }
 
 #[test]
@@ -32,8 +32,8 @@ fn requirements_that_cannot_all_hold_are_an_error() {
     let add = jit(|x: &Array, n: &Array| {
         x.narrow(0, 0, n.to_size_in(0..=100).unwrap()) + ones([20], DType::F32)
     });
-    assert_eq!(add.call(&ten(), 5).unwrap_err().kind(), ErrorKind::Shape);
-    assert_eq!(add.call(&ten(), 20).unwrap_err().kind(), ErrorKind::Index);
+    assert_eq!(add.call(ten(), 5).unwrap_err().kind(), ErrorKind::Shape);
+    assert_eq!(add.call(ten(), 20).unwrap_err().kind(), ErrorKind::Index);
 }
 
 #[test]
@@ -42,13 +42,13 @@ fn a_derivative_at_the_size_limit_is_refused() {
         let n = n.to_size().unwrap();
         grad(|x: &Array| x.get(0).broadcast_to(&n).prod(..))(x)
     });
-    assert_eq!(slope.call(&ten(), 3).unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(slope.call(ten(), 3).unwrap_err().kind(), ErrorKind::Limit);
 }
 
 #[test]
 fn a_sort_whose_result_is_never_read_is_dropped() {
     let first = jit(|x: &Array, n: &Array| x.argsort(0).get(..n.to_size_in(0..=0).unwrap()));
-    assert_eq!(first.call(&ten(), 0).unwrap().dims().unwrap(), [0]);
+    assert_eq!(first.call(ten(), 0).unwrap().dims().unwrap(), [0]);
 }
 
 #[test]

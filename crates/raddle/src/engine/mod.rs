@@ -2,9 +2,10 @@
 //!
 //! An operation checks its arguments inside [`record::build`] and ends in [`record::primitive`].
 //! Under a transform that adds a node to the thread's [`trace`]; otherwise it makes a [`pending`]
-//! array, whose recipe is traced when its value is wanted. Either way one graph goes to a
+//! array, whose recipe [`compute`] traces when its value is wanted. Either way one graph goes to a
 //! [`routine`], which compiles and runs it.
 
+pub mod compute;
 pub mod external;
 pub mod pending;
 pub mod record;

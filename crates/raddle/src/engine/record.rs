@@ -156,7 +156,7 @@ pub fn with_weakness(array: Array, weak: bool) -> Array {
 pub type Operator = fn(&[Array], &[Array]) -> Vec<Array>;
 
 /// A reduction of several arrays together, of which one result is wanted.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 pub struct Fold {
     pub axes: Axes,
     pub neutral: Vec<Scalar>,

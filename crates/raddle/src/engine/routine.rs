@@ -1,6 +1,6 @@
 //! A traced graph, compiled and ready to run on arrays.
 
-use super::pending;
+use super::compute::compute;
 use super::record::Site;
 use super::settings::{Backend, Settings};
 use super::trace::{Trace, Traced};
@@ -51,7 +51,7 @@ pub type Inputs = SmallVec<[Input; 8]>;
 /// Computes `arrays`, and appends their elements to `inputs`.
 #[inline]
 pub fn push_inputs(inputs: &mut Inputs, arrays: &[&Array], site: Site) -> Result<()> {
-    pending::compute(arrays, site.source)?;
+    compute(arrays, site.source)?;
     for array in arrays {
         inputs.push(match array.buffer() {
             Some(buffer) => Input::Buffer(buffer.clone()),
@@ -62,7 +62,7 @@ pub fn push_inputs(inputs: &mut Inputs, arrays: &[&Array], site: Site) -> Result
 }
 
 enum Engine {
-    Compiled(Executable),
+    Compiled(Box<Executable>),
     Reference(Arc<Graph>),
 }
 
@@ -71,6 +71,7 @@ pub struct Routine {
     /// The type of each output. The atoms in their shapes are the results after the outputs.
     outputs: Vec<Type>,
     atoms: Vec<Value>,
+    has_run_time_sizes: bool,
     pub report: Report,
 }
 
@@ -88,7 +89,9 @@ impl Routine {
             Backend::Reference => (Engine::Reference(graph.clone()), Report::default()),
             _ => compile(graph, donated, settings)?,
         };
-        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), report })
+        let has_run_time_sizes =
+            graph.nodes().iter().any(|node| node.kind.count().known().is_none());
+        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), has_run_time_sizes, report })
     }
 
     /// Runs the program, and gives the type and the elements of each output.
@@ -98,11 +101,7 @@ impl Routine {
             Engine::Compiled(executable) => executable.call(inputs, threads),
             Engine::Reference(graph) => interpret(graph, inputs),
         };
-        // A failed check knows its own line. Anything else happened at the call.
-        let is_check =
-            |error: &Error| !matches!(error.kind(), ErrorKind::Limit | ErrorKind::Internal);
-        let mut buffers = buffers
-            .map_err(|error| if is_check(&error) { error } else { error.at(site.source) })?;
+        let mut buffers = buffers.map_err(|error| self.explain(error, site))?;
         let kinds = match self.atoms.is_empty() {
             true => Cow::Borrowed(&self.outputs[..]),
             false => {
@@ -110,6 +109,20 @@ impl Routine {
             }
         };
         Ok(Outputs { kinds, buffers: buffers.into_iter(), taken: 0 })
+    }
+
+    /// A failed check knows its own line. Anything else happened at the call.
+    #[cold]
+    fn explain(&self, error: Error, site: Site) -> Error {
+        match error.kind() {
+            ErrorKind::Limit if self.has_run_time_sizes => {
+                let advice = "an array with a run-time size gets room for its upper bound, which `to_size_in` declares";
+                Error::new(error.kind(), site.operation, format!("{}; {advice}", error.message()))
+                    .at(site.source)
+            }
+            ErrorKind::Limit | ErrorKind::Internal => error.at(site.source),
+            _ => error,
+        }
     }
 
     /// Works out the run-time shapes, and cuts the buffers that had room for larger ones.
@@ -142,6 +155,10 @@ pub struct Outputs<'a> {
 }
 
 impl Outputs<'_> {
+    pub fn into_buffers(self) -> impl Iterator<Item = Arc<Buffer>> {
+        self.buffers
+    }
+
     /// The next output, which `traced` stood for.
     #[inline]
     pub fn take(&mut self, traced: &Array) -> Array {
@@ -170,7 +187,7 @@ fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engin
     report.timings = driver.into_timings();
     // SAFETY: the code was just made from the program. The compiler keeps every access inside the
     // array that the graph's node reads or writes, and the API checks every index that a node takes.
-    Ok((Engine::Compiled(unsafe { Executable::new(program, code) }), report))
+    Ok((Engine::Compiled(Box::new(unsafe { Executable::new(program, code) })), report))
 }
 
 fn interpret(graph: &Graph, inputs: &[Input]) -> Result<Buffers> {

@@ -8,7 +8,7 @@ use raddle_graph::{Graph, Op, Region, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::RefCell;
-use std::sync::Arc;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 
 /// What becomes of the host scalars that a traced function uses.
@@ -95,7 +95,7 @@ impl Trace {
                 Ok(self.graph.add(Op::Fill { value, shape: Shape::new() }, &[], source))
             }
             State::Literal(_) | State::Stored(_) | State::Pending(_) => {
-                Ok(*self.by_address.entry(Arc::as_ptr(&array.0).addr()).or_insert_with(|| {
+                Ok(*self.by_address.entry(array.address()).or_insert_with(|| {
                     let value = self.graph.placeholder(array.0.kind.clone(), source);
                     self.captured.push((array.clone(), value));
                     value

@@ -1,7 +1,7 @@
 //! What every format's writer shares: computed arrays, and replacing a file atomically.
 
 use super::bad_file;
-use crate::engine::pending;
+use crate::engine::compute::compute;
 use crate::engine::record::{Problem, site};
 use crate::{Array, DType, Tree};
 use std::borrow::Cow;
@@ -36,7 +36,7 @@ pub fn entries(tree: &impl Tree) -> Result<Vec<Entry<'_>>, Problem> {
     if let Some((name, _)) = named.iter().find(|(name, _)| !seen.insert(name)) {
         return Err(Problem::value(format!("two arrays are named `{name}`")));
     }
-    pending::compute(&tree.arrays(), site("save").source)?;
+    compute(&tree.arrays(), site("save").source)?;
     named.into_iter().map(|(name, array)| entry(name, array)).collect()
 }
 
