@@ -1,6 +1,7 @@
 //! Graph to graph passes that leave every value's bits as they are, but for the one liberty that
 //! [`fuse_products`] takes.
 
+mod contractions;
 mod fuse_products;
 mod simplify;
 mod views;

@@ -55,6 +55,7 @@ impl Simplifier<'_> {
             }
             // Narrow integers wrap the same in 32 bits, where they can be tiled.
             Op::Contract(_) if kind.dtype.bytes() < 4 => self.widened(op, &operands, DType::I32),
+            Op::Contract(labels) => self.contraction(labels, &operands),
             _ => self.add(op, &operands),
         }
     }
@@ -67,7 +68,10 @@ impl Simplifier<'_> {
             false => x,
         };
         let operands: Vec<_> = operands.iter().map(widen).collect();
-        let result = self.add(op, &operands);
+        let result = match op {
+            Op::Contract(labels) => self.contraction(labels, &operands),
+            _ => self.add(op, &operands),
+        };
         self.scalar(ScalarOp::Cast(narrow), &[result])
     }
 

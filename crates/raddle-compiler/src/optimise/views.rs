@@ -98,24 +98,4 @@ impl Simplifier<'_> {
         let result = self.scalar(op, &operands);
         Some(self.view(result, shared.others(shape.len()).map(Affine::variable).collect(), &shape))
     }
-
-    /// Makes a contraction write the order of axes that its only user, `node`, permutes it to.
-    pub fn permuted_contraction(&mut self, node: &Node) -> Option<Value> {
-        let (Op::View { index, shape }, product) = (&node.op, &self.graph[node.operands[0]]) else {
-            return None;
-        };
-        let Op::Contract(labels) = &product.op else { return None };
-        let mut labels = labels.clone();
-        let label = |axis| {
-            let from = index.iter().position(|x| x.as_variable() == Some(axis))?;
-            (product.kind.shape[from] == shape[axis]).then_some(labels.result[from])
-        };
-        labels.result = (0..shape.len()).map(label).collect::<Option<_>>()?;
-        // Tiles are stored along the last axis, which therefore cannot be one of the batch.
-        let last = labels.result.last()?;
-        let is_tileable = !(labels.left.contains(last) && labels.right.contains(last));
-        let operands = product.operands.clone();
-        (shape.len() == index.len() && is_tileable)
-            .then(|| self.add(Op::Contract(labels), &operands))
-    }
 }

@@ -1,0 +1,70 @@
+//! The order of a contraction's axes. Tiles are stored along the last one, so it should be long, and
+//! belong to one operand only.
+
+use super::simplify::Simplifier;
+use raddle_base::Affine;
+use raddle_graph::{Contraction, Graph, Node, Op, Value};
+
+/// An axis shorter than this leaves lanes idle.
+const LONG: i64 = 8;
+/// Moving a long axis last may mean transposing its operand, which this much reuse repays.
+const REUSE: i64 = 16;
+
+/// The greatest extent of the axes with this label.
+fn extent(graph: &Graph, labels: &Contraction, operands: &[Value], label: u8) -> i64 {
+    let sides = [&labels.left, &labels.right].into_iter().zip(operands);
+    let mut axes =
+        sides.flat_map(|(labels, &operand)| labels.iter().zip(&graph[operand].kind.shape));
+    axes.find(|axis| *axis.0 == label).map_or(1, |axis| axis.1.greatest(graph))
+}
+
+/// The position of the axis that should be the last of the result, if that is another than is.
+fn better_last(graph: &Graph, labels: &Contraction, operands: &[Value]) -> Option<usize> {
+    let extent = |&label: &u8| extent(graph, labels, operands, label);
+    let is_good = |label: &u8| {
+        let own = match (labels.left.contains(label), labels.right.contains(label)) {
+            (true, true) => return false,
+            (true, false) => &labels.left,
+            (false, _) => &labels.right,
+        };
+        let others = labels.result.iter().filter(|other| !own.contains(other));
+        extent(label) >= LONG && others.map(extent).fold(1, i64::saturating_mul) >= REUSE
+    };
+    let last = labels.result.iter().rfind(|label| extent(label) != 1)?;
+    let is_batch = labels.left.contains(last) && labels.right.contains(last);
+    labels.result.iter().rposition(is_good).filter(|_| is_batch || extent(last) < LONG)
+}
+
+impl Simplifier<'_> {
+    /// A contraction, computed with a good last axis and viewed in the order asked for.
+    pub fn contraction(&mut self, mut labels: Contraction, operands: &[Value]) -> Value {
+        let Some(moved) = better_last(self.graph, &labels, operands) else {
+            return self.add(Op::Contract(labels), operands);
+        };
+        let mut index = Affine::identity(labels.result.len());
+        labels.result[moved..].rotate_left(1);
+        index[moved..].rotate_left(1);
+        let product = self.add(Op::Contract(labels), operands);
+        let mut shape = self.graph[product].kind.shape.clone();
+        shape[moved..].rotate_right(1);
+        self.view(product, index, &shape)
+    }
+
+    /// Makes a contraction write the order of axes that its only user, `node`, permutes it to.
+    pub fn permuted_contraction(&mut self, node: &Node) -> Option<Value> {
+        let (Op::View { index, shape }, product) = (&node.op, &self.graph[node.operands[0]]) else {
+            return None;
+        };
+        let Op::Contract(labels) = &product.op else { return None };
+        let mut labels = labels.clone();
+        let label = |axis| {
+            let from = index.iter().position(|x| x.as_variable() == Some(axis))?;
+            (product.kind.shape[from] == shape[axis]).then_some(labels.result[from])
+        };
+        labels.result = (0..shape.len()).map(label).collect::<Option<_>>()?;
+        let last = labels.result.last()?;
+        let is_batch = labels.left.contains(last) && labels.right.contains(last);
+        let operands = product.operands.clone();
+        (shape.len() == index.len() && !is_batch).then(|| self.contraction(labels, &operands))
+    }
+}
