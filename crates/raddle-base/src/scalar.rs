@@ -2,6 +2,7 @@
 
 use crate::{DType, Kind};
 use half::{bf16, f16};
+use num_complex::Complex;
 use std::fmt;
 
 /// One element. Equality and hashing compare bits, so `NaN == NaN` and `0.0 != -0.0`.
@@ -9,17 +10,42 @@ use std::fmt;
 pub struct Scalar {
     dtype: DType,
     bits: u64,
+    /// The bits of the imaginary part, which are 0 for a real type.
+    imaginary: u64,
 }
 
 impl Scalar {
-    /// The element whose memory holds the low bits of `bits`. Any non-zero byte is `true`.
+    /// The element whose memory holds the low bits of `bits`. Any non-zero byte is `true`. Of a
+    /// complex element they are the real part.
     pub fn from_bits(dtype: DType, bits: u64) -> Scalar {
-        let bits = bits & (u64::MAX >> (64 - dtype.bits()));
-        Scalar { dtype, bits: if dtype == DType::Bool { u64::from(bits != 0) } else { bits } }
+        let bits = bits & (u64::MAX >> (64 - dtype.real_part().bits()));
+        let bits = if dtype == DType::Bool { u64::from(bits != 0) } else { bits };
+        Scalar { dtype, bits, imaginary: 0 }
+    }
+
+    /// The element of the complex type `dtype` with these real and imaginary parts.
+    pub fn from_parts(dtype: DType, parts: [Scalar; 2]) -> Scalar {
+        let [bits, imaginary] = parts.map(|part| part.cast(dtype.real_part()).bits);
+        Scalar { dtype, bits, imaginary }
+    }
+
+    /// The real and the imaginary part.
+    pub fn parts(self) -> [Scalar; 2] {
+        [self.bits, self.imaginary].map(|bits| Scalar::from_bits(self.dtype.real_part(), bits))
+    }
+
+    /// The element's little-endian memory.
+    pub fn to_bytes(self) -> impl Iterator<Item = u8> {
+        let memory = u128::from(self.imaginary) << self.dtype.real_part().bits();
+        (memory | u128::from(self.bits)).to_le_bytes().into_iter().take(self.dtype.bytes())
     }
 
     /// Reads one little-endian element from the start of `bytes`.
     pub fn read(dtype: DType, bytes: &[u8]) -> Scalar {
+        if dtype.is_complex() {
+            let part = |start| Scalar::read(dtype.real_part(), &bytes[start..]);
+            return Scalar::from_parts(dtype, [0, dtype.bytes() / 2].map(part));
+        }
         let mut word = [0; 8];
         word[..dtype.bytes()].copy_from_slice(&bytes[..dtype.bytes()]);
         Scalar::from_bits(dtype, u64::from_le_bytes(word))
@@ -30,8 +56,8 @@ impl Scalar {
     pub fn from_integer(dtype: DType, value: i128) -> Scalar {
         match dtype {
             DType::Bool => Scalar::from(value != 0),
-            DType::F64 => Scalar::from(value as f64),
-            _ if dtype.is_float() => Scalar::from_float(dtype, f64::from(value as f32)),
+            DType::F64 | DType::Complex128 => Scalar::from_float(dtype, value as f64),
+            _ if dtype.is_inexact() => Scalar::from_float(dtype, f64::from(value as f32)),
             _ => Scalar::from_bits(dtype, value as u64),
         }
     }
@@ -45,6 +71,9 @@ impl Scalar {
             DType::BF16 => Scalar::from(bf16::from_f32(value as f32)),
             DType::F32 => Scalar::from(value as f32),
             DType::F64 => Scalar::from(value),
+            DType::Complex64 | DType::Complex128 => {
+                Scalar::from_parts(dtype, [value.into(), 0.0.into()])
+            }
             _ => {
                 let (least, greatest) = dtype.integer_range();
                 Scalar::from_integer(dtype, (value as i128).clamp(least, greatest))
@@ -57,24 +86,24 @@ impl Scalar {
         self.dtype
     }
 
-    /// The element's memory, zero-extended.
+    /// The element's memory, zero-extended, or that of its real part.
     pub fn bits(self) -> u64 {
         self.bits
     }
 
     /// The value of an integer or a bool; a float is truncated.
     pub fn to_integer(self) -> i128 {
-        let spare = 64 - self.dtype.bits();
+        let spare = 64 - self.dtype.real_part().bits();
         match self.dtype.kind() {
             Kind::Signed => i128::from((self.bits << spare) as i64 >> spare),
             Kind::Bool | Kind::Unsigned => i128::from(self.bits),
-            Kind::Float => self.to_float() as i128,
+            Kind::Float | Kind::Complex => self.to_float() as i128,
         }
     }
 
-    /// The nearest `f64`.
+    /// The `f64` nearest to the real part.
     pub fn to_float(self) -> f64 {
-        match self.dtype {
+        match self.dtype.real_part() {
             DType::F16 => f16::from_bits(self.bits as u16).to_f64(),
             DType::BF16 => bf16::from_bits(self.bits as u16).to_f64(),
             DType::F32 => f64::from(f32::from_bits(self.bits as u32)),
@@ -83,10 +112,13 @@ impl Scalar {
         }
     }
 
-    /// Converts to another type, as [`Scalar::from_integer`] and [`Scalar::from_float`] do.
+    /// Converts to another type, as [`Scalar::from_integer`] and [`Scalar::from_float`] do. A real
+    /// number keeps only the real part.
     pub fn cast(self, dtype: DType) -> Scalar {
-        match self.dtype.is_float() {
+        match self.dtype.is_inexact() {
             _ if dtype == self.dtype => self,
+            _ if dtype.is_complex() => Scalar::from_parts(dtype, self.parts()),
+            true if dtype == DType::Bool => self.parts().iter().any(|x| x.to_float() != 0.0).into(),
             true => Scalar::from_float(dtype, self.to_float()),
             false => Scalar::from_integer(dtype, self.to_integer()),
         }
@@ -98,6 +130,11 @@ impl fmt::Display for Scalar {
         match self.dtype {
             DType::Bool => write!(formatter, "{}", self.bits != 0),
             DType::F64 => write!(formatter, "{:?}", self.to_float()),
+            DType::Complex64 | DType::Complex128 => {
+                let [real, imaginary] = self.parts().map(|part| part.to_string());
+                let sign = if imaginary.starts_with('-') { "" } else { "+" };
+                write!(formatter, "({real}{sign}{imaginary}j)")
+            }
             dtype if dtype.is_float() => write!(formatter, "{:?}", self.to_float() as f32),
             _ => write!(formatter, "{}", self.to_integer()),
         }
@@ -157,4 +194,30 @@ elements! {
     bf16, BF16, bf16::to_bits, |bits| bf16::from_bits(bits as u16);
     f32, F32, f32::to_bits, |bits| f32::from_bits(bits as u32);
     f64, F64, f64::to_bits, f64::from_bits;
+}
+
+macro_rules! complex_elements {
+    ($($part:ty, $dtype:ident;)*) => {$(
+        impl sealed::Sealed for Complex<$part> {}
+
+        impl Element for Complex<$part> {
+            const DTYPE: DType = DType::$dtype;
+
+            fn from_scalar(scalar: Scalar) -> Self {
+                let [real, imaginary] = scalar.parts().map(<$part>::from_scalar);
+                Complex::new(real, imaginary)
+            }
+        }
+
+        impl From<Complex<$part>> for Scalar {
+            fn from(value: Complex<$part>) -> Scalar {
+                Scalar::from_parts(DType::$dtype, [value.re.into(), value.im.into()])
+            }
+        }
+    )*};
+}
+
+complex_elements! {
+    f32, Complex64;
+    f64, Complex128;
 }

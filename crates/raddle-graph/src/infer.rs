@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 /// The type of `op`'s result. The API explains bad arguments before it gets here, so a broken rule is
 /// an internal error.
 pub fn infer(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Result<Type> {
-    rule(op, operands, bounds).ok_or_else(|| {
+    rule(op, operands, bounds).filter(|kind| !kind.dtype.is_complex()).ok_or_else(|| {
         let message = format!("{op:?} does not apply to {operands:?}");
         Error::new(ErrorKind::Internal, "infer", message)
     })

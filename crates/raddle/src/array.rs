@@ -272,8 +272,8 @@ impl Array {
         Ok(match (self.buffer(), self.as_literal()) {
             (Some(buffer), _) => Cow::Borrowed(buffer.bytes()),
             (_, literal) => {
-                let bits = literal.expect("a computed array without a buffer is a literal").bits();
-                Cow::Owned(bits.to_le_bytes()[..self.dtype().bytes()].to_vec())
+                let value = literal.expect("a computed array without a buffer is a literal");
+                Cow::Owned(value.to_bytes().collect())
             }
         })
     }
@@ -314,6 +314,10 @@ impl Array {
             let problem = format!("the shape {:?} does not have exactly one element", self.shape());
             return Err(Error::new(ErrorKind::Shape, "item", problem));
         }
+        if self.dtype().is_complex() && !T::DTYPE.is_complex() && T::DTYPE != DType::Bool {
+            let problem = format!("the element is {}, not {}; use `real`", self.dtype(), T::DTYPE);
+            return Err(Error::new(ErrorKind::Type, "item", problem));
+        }
         Ok(T::from_scalar(Scalar::read(self.dtype(), &self.to_bytes()?)))
     }
 }
@@ -348,6 +352,9 @@ macro_rules! weak_scalars {
 
 weak_scalars!(bool => |value| value.into());
 weak_scalars!(f32, f64, half::f16, half::bf16 => |value| Scalar::from(value).cast(DType::F64));
+weak_scalars!(crate::Complex<f32>, crate::Complex<f64> => |value| {
+    Scalar::from(value).cast(DType::Complex128)
+});
 weak_scalars!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |value| {
     let dtype = if value as i128 > i64::MAX.into() { DType::U64 } else { DType::I64 };
     Scalar::from_integer(dtype, value as i128)

@@ -89,9 +89,10 @@ fn render(array: &Array, style: &Style) -> Result<String> {
     }
     let read = |offset: usize| Scalar::read(dtype, &bytes[offset * dtype.bytes()..]);
     let values: Vec<_> = offsets.into_iter().map(read).collect();
-    let cells = match dtype.is_float() {
-        true => float_cells(&values, style.precision),
-        false => values.iter().map(Scalar::to_string).collect(),
+    let cells = match dtype {
+        _ if dtype.is_complex() => complex_cells(&values, style.precision),
+        _ if dtype.is_float() => float_cells(&values, style.precision),
+        _ => values.iter().map(Scalar::to_string).collect(),
     };
     let least_width = if dtype == DType::Bool { "false".len() } else { 0 };
     let width = cells.iter().map(String::len).fold(least_width, usize::max);
@@ -170,11 +171,39 @@ fn float_cells(values: &[Scalar], precision: Option<usize>) -> Vec<String> {
     values.iter().map(cell).collect()
 }
 
+/// Complex numbers, with the real parts lined up and the imaginary parts too.
+fn complex_cells(values: &[Scalar], precision: Option<usize>) -> Vec<String> {
+    let [real, imaginary] = [0, 1].map(|part| {
+        float_cells(&values.iter().map(|value| value.parts()[part]).collect::<Vec<_>>(), precision)
+    });
+    let imaginary: Vec<_> = imaginary.iter().map(|cell| imaginary_text(cell)).collect();
+    let width = imaginary.iter().map(String::len).max().unwrap_or(0);
+    let join = |(real, cell): (String, String)| real + &" ".repeat(width - cell.len()) + &cell;
+    real.into_iter().zip(imaginary).map(join).collect()
+}
+
+/// A real number's text with a sign, and with `j` before any padding.
+fn imaginary_text(text: &str) -> String {
+    let (digits, padding) = text.split_at(text.trim_end().len());
+    format!("{}{digits}j{padding}", if digits.starts_with('-') { "" } else { "+" })
+}
+
 /// A value on its own, with all the digits that identify it.
 fn scalar_text(value: Scalar, precision: Option<usize>) -> String {
     let number = value.to_float();
     let is_positional = (1e-4..positional_limit(value.dtype())).contains(&number.abs());
     match precision {
+        _ if value.dtype().is_complex() => {
+            let texts = value.parts().map(|part| scalar_text(part, precision));
+            let [real, imaginary] = texts.each_ref().map(|text| match precision {
+                None => text.trim_end_matches(".0"),
+                Some(_) => text,
+            });
+            match real {
+                "0" => format!("{imaginary}j"),
+                _ => format!("({real}{})", imaginary_text(imaginary)),
+            }
+        }
         _ if !value.dtype().is_float() => value.to_string(),
         _ if !number.is_finite() => number.to_string().to_lowercase(),
         Some(decimals) => format!("{number:.decimals$}"),

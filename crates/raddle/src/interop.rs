@@ -19,7 +19,7 @@ impl<S: Data<Elem: Element>, D: Dimension> From<&ArrayBase<S, D>> for Array {
             let mut buffer = Buffer::zeroed(length).map_err(Problem::of)?;
             let bytes = buffer.bytes_mut().expect("a new buffer can be written");
             for (cell, &element) in bytes.chunks_exact_mut(size_of::<S::Elem>()).zip(array) {
-                cell.copy_from_slice(&element.into().bits().to_le_bytes()[..cell.len()]);
+                cell.iter_mut().zip(element.into().to_bytes()).for_each(|(to, from)| *to = from);
             }
             Array::from_buffer(buffer, dtype, array.shape().into_shape())
         })

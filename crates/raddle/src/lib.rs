@@ -70,7 +70,9 @@ pub use array::{Array, IntoShape, evaluate};
 pub use einsum::{Einsum, einsum};
 pub use engine::settings::{Backend, Settings};
 pub use half::{bf16, f16};
+pub use num_complex::Complex;
 pub use ops::axes::{Axis, AxisList, IntoAxes, Keep};
+pub use ops::complex::complex;
 pub use ops::conv::ConvOptions;
 pub use ops::creation::{
     arange, eye, eye_offset, full, linspace, linspace_open, ones, range, zeros,

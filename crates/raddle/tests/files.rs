@@ -82,7 +82,7 @@ fn assert_refused<T>(outcome: Result<T>, path: &Path, cause: &str) {
 #[test]
 fn every_type_and_shape_comes_back_from_every_format() {
     let folder = Folder::new();
-    let bytes = folder.file("bytes", (0..64).map(|at| (at % 3 % 2) as u8).collect::<Vec<_>>());
+    let bytes = folder.file("bytes", (0..128).map(|at| (at % 3 % 2) as u8).collect::<Vec<_>>());
     let mut arrays = BTreeMap::new();
     for dtype in DType::ALL {
         for shape in [&[][..], &[3], &[2, 0, 5], &[2, 1, 3]] {
@@ -90,6 +90,8 @@ fn every_type_and_shape_comes_back_from_every_format() {
         }
     }
     let (path, metadata) = (folder.path("à b"), Metadata::from([("clé".into(), "\"1\"".into())]));
+    assert_eq!(io::save_safetensors(&path, &arrays).unwrap_err().kind(), ErrorKind::Type);
+    let widest: Vec<_> = arrays.extract_if(.., |_, x| x.dtype() == DType::Complex128).collect();
     io::save_safetensors_with(&path, &arrays, &metadata).unwrap();
     for archive in [io::load_safetensors(&path).unwrap(), map_safetensors(&path).unwrap()] {
         assert_eq!((contents(&archive.arrays), &archive.metadata), (contents(&arrays), &metadata));
@@ -98,6 +100,7 @@ fn every_type_and_shape_comes_back_from_every_format() {
 
     assert_eq!(io::save_npz(&path, &arrays).unwrap_err().kind(), ErrorKind::Type);
     arrays.retain(|_, array| array.dtype() != DType::BF16);
+    arrays.extend(widest);
     arrays.insert("compressible".into(), Array::from_owner(vec![1.5f32; 50_000], [50_000]));
     for save in [io::save_npz, io::save_npz_compressed] {
         save(&path, &arrays).unwrap();

@@ -49,8 +49,32 @@ impl Simplifier<'_> {
                     Err(_) => self.add(Op::View { index, shape: shape.into() }, &[x]),
                 }
             }
+            &Op::Concatenate { axis } => match self.part_around(operands, axis, &index, shape) {
+                Some((part, index)) => self.view(part, index, shape),
+                None => self.add(Op::View { index, shape: shape.into() }, &[x]),
+            },
             _ => self.add(Op::View { index, shape: shape.into() }, &[x]),
         }
+    }
+
+    /// The one of `parts`, joined along `axis`, that a view lies inside, and its index there.
+    fn part_around(
+        &self,
+        parts: &[Value],
+        axis: usize,
+        index: &[Affine],
+        shape: &[Size],
+    ) -> Option<(Value, Vec<Affine>)> {
+        let mut index = index.to_vec();
+        for &part in parts {
+            let extent = &self.graph[part].kind.shape[axis];
+            let (first, last) = index[axis].range(shape, self.graph)?;
+            if 0 <= first && first <= last && last < extent.least(self.graph) {
+                return Some((part, index));
+            }
+            index[axis].offset = &index[axis].offset - extent;
+        }
+        None
     }
 
     pub fn reshape(&mut self, x: Value, shape: Shape) -> Value {

@@ -10,6 +10,7 @@ use raddle_base::{DType, Kind, Scalar};
 /// can represent. A bool may also be a `Mask64`.
 pub fn lane(dtype: DType) -> Lane {
     match dtype {
+        DType::Complex64 | DType::Complex128 => unreachable!("a graph has no complex values"),
         DType::Bool => Lane::Mask32,
         DType::I8 | DType::I16 | DType::I32 | DType::U8 | DType::U16 | DType::U32 => Lane::I32,
         DType::I64 | DType::U64 => Lane::I64,
@@ -74,6 +75,7 @@ pub(super) fn narrow(dtype: DType, x: Term) -> Term {
     match dtype.kind() {
         _ if spare == 0 => x,
         Kind::Bool => x,
+        Kind::Complex => unreachable!("a graph has no complex values"),
         Kind::Signed => (x << spare) >> spare,
         Kind::Unsigned => x & dtype.integer_range().1 as i64,
         Kind::Float if dtype == DType::F16 => decoded(dtype, encoded(dtype, x)),

@@ -67,7 +67,8 @@ fn check(
     tables: impl Fn(DType, &mut Rng) -> Vec<Vec<Column>>,
 ) {
     let mut rng = Rng::with_seed(1);
-    let tables: Vec<_> = DType::ALL.into_iter().flat_map(|dtype| tables(dtype, &mut rng)).collect();
+    let tables: Vec<_> =
+        DType::REAL.into_iter().flat_map(|dtype| tables(dtype, &mut rng)).collect();
     let mut faults = Vec::new();
     for op in ops {
         let accepted = tables.iter().filter(|columns| {
@@ -101,7 +102,7 @@ fn unary_operations() {
 #[test]
 fn casts() {
     check(
-        DType::ALL.into_iter().flat_map(|to| [ScalarOp::Cast(to), ScalarOp::Bitcast(to)]),
+        DType::REAL.into_iter().flat_map(|to| [ScalarOp::Cast(to), ScalarOp::Bitcast(to)]),
         one_column,
     );
 }

@@ -5,6 +5,7 @@
 //! array, whose recipe [`compute`] traces when its value is wanted. Either way one graph goes to a
 //! [`routine`], which compiles and runs it.
 
+pub mod complex;
 pub mod compute;
 pub mod external;
 pub mod pending;

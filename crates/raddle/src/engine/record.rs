@@ -118,6 +118,9 @@ pub fn build<'a>(
 pub fn primitive(op: Op, operands: &[&Array]) -> Array {
     build("primitive", operands.iter().copied(), || {
         let weak = !operands.is_empty() && operands.iter().all(|operand| operand.is_weak());
+        if super::complex::is_involved(&op, operands) {
+            return Ok(with_weakness(super::complex::expand(op, operands)?, weak));
+        }
         let mut foreign = Ok(());
         op.for_each_size(|size| {
             foreign = std::mem::replace(&mut foreign, Ok(())).and(sizes::check(size))
@@ -138,18 +141,26 @@ pub fn primitive(op: Op, operands: &[&Array]) -> Array {
 
 /// The same array, weak or not.
 pub fn with_weakness(array: Array, weak: bool) -> Array {
+    if array.is_weak() == weak {
+        return array;
+    }
+    let kind = array.0.kind.clone();
+    reinterpret(array, kind, weak)
+}
+
+/// The same memory, or the same value of the graph, as an array of another type.
+pub fn reinterpret(array: Array, kind: Type, weak: bool) -> Array {
     let state = match &array.0.state {
-        _ if array.is_weak() == weak => return array,
         State::Failed(_) => return array,
         State::Literal(value) => State::Literal(*value),
         State::Stored(buffer) => State::Stored(buffer.clone()),
         &State::Traced(scope, value) => State::Traced(scope, value),
         State::Pending(_) => {
             let (same, source) = (Recipe::Primitive(Op::Mark), site("weaken").source);
-            return pending::defer(same, &[&array], array.0.kind.clone(), weak, source);
+            return pending::defer(same, &[&array], kind, weak, source);
         }
     };
-    Array::new(array.0.kind.clone(), weak, state)
+    Array::new(kind, weak, state)
 }
 
 /// Combines the scalars so far with the next ones; see [`Op::Fold`].
@@ -167,6 +178,7 @@ pub struct Fold {
 /// Applies a [`Fold`] to operands of one shape.
 pub fn fold(fold: Fold, operands: &[&Array]) -> Array {
     build("fold", operands.iter().copied(), || {
+        operands.iter().try_for_each(|x| super::complex::require_real(x.dtype()))?;
         let (source, like) = (site("fold").source, operands[fold.wanted]);
         let shape = fold.axes.others(like.ndim()).map(|axis| like.shape()[axis].clone()).collect();
         let kind = Type { dtype: like.dtype(), shape };

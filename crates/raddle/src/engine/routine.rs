@@ -55,6 +55,9 @@ pub fn push_inputs(inputs: &mut Inputs, arrays: &[&Array], site: Site) -> Result
     for array in arrays {
         inputs.push(match array.buffer() {
             Some(buffer) => Input::Buffer(buffer.clone()),
+            None if array.dtype().is_complex() => {
+                Input::Buffer(Arc::new(Buffer::copy_of(&array.to_bytes()?)?))
+            }
             None => Input::Scalar(array.as_literal().map_or(0, Scalar::bits).to_le_bytes()),
         });
     }
@@ -165,7 +168,8 @@ impl Outputs<'_> {
         self.taken += 1;
         match self.kinds.get(self.taken - 1).zip(self.buffers.next()) {
             Some((kind, buffer)) => {
-                Array::new(kind.clone(), traced.is_weak(), State::Stored(buffer))
+                let kind = super::complex::kind_like(kind, traced.dtype());
+                Array::new(kind, traced.is_weak(), State::Stored(buffer))
             }
             None => traced.clone(),
         }

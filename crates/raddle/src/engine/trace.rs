@@ -1,9 +1,10 @@
 //! Tracing: while a transform runs the user's function, operations add nodes to this thread's graph.
 
+use super::complex;
 use super::record::{Problem, at_site};
 use crate::Array;
 use crate::array::State;
-use raddle_base::{Error, ErrorKind, Result, Shape, Source};
+use raddle_base::{Error, ErrorKind, Result, Source};
 use raddle_graph::{Graph, Op, Region, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -81,8 +82,8 @@ impl Trace {
 
     /// Declares the next parameter.
     pub fn parameter(&mut self, kind: Type, weak: bool, source: Source) -> Array {
-        let value = self.graph.parameter(kind, source);
-        self.array(value, weak)
+        let value = self.graph.parameter(complex::stored_kind(&kind), source);
+        Array::new(kind, weak, State::Traced(self.graph.scope(), value))
     }
 
     /// The value that stands for `array`, which is captured if it comes from outside.
@@ -92,11 +93,11 @@ impl Trace {
             State::Traced(scope, value) if scope == self.graph.scope() => Ok(value),
             State::Traced(..) => Err(escaped()),
             State::Literal(value) if self.literals == Literals::Constants || self.depth > 0 => {
-                Ok(self.graph.add(Op::Fill { value, shape: Shape::new() }, &[], source))
+                Ok(complex::constant(&mut self.graph, value, source))
             }
             State::Literal(_) | State::Stored(_) | State::Pending(_) => {
                 Ok(*self.by_address.entry(array.address()).or_insert_with(|| {
-                    let value = self.graph.placeholder(array.0.kind.clone(), source);
+                    let value = self.graph.placeholder(complex::stored_kind(&array.0.kind), source);
                     self.captured.push((array.clone(), value));
                     value
                 }))

@@ -75,6 +75,7 @@ fn type_code(dtype: DType) -> Option<String> {
         Kind::Signed => 'i',
         Kind::Unsigned => 'u',
         Kind::Float => 'f',
+        Kind::Complex => 'c',
     };
     Some(format!("{letter}{}", dtype.bytes()))
 }
@@ -155,7 +156,7 @@ impl Header {
             let Some(bytes) = buffer.bytes_mut() else {
                 return Err(bad_file("big-endian elements cannot be mapped; use `load_npy`"));
             };
-            bytes.chunks_exact_mut(self.dtype.bytes()).for_each(<[u8]>::reverse);
+            bytes.chunks_exact_mut(self.dtype.real_part().bytes()).for_each(<[u8]>::reverse);
         }
         if !self.is_fortran || self.shape.len() < 2 {
             return Array::from_buffer(buffer, self.dtype, self.shape);
@@ -175,7 +176,6 @@ fn element_type(code: &str) -> Result<DType, Problem> {
             Some('O') => "pickled Python objects",
             Some('S' | 'U') => "strings",
             Some('M' | 'm') => "dates or durations",
-            Some('c') => "complex numbers",
             Some('V') => "untyped bytes",
             _ => "of an unknown type",
         };

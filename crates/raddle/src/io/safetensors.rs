@@ -52,8 +52,8 @@ pub fn save_safetensors_with(
     on_file("save_safetensors_with", path.as_ref(), || write(path.as_ref(), tree, metadata))
 }
 
-fn stored_type(dtype: DType) -> Dtype {
-    match dtype {
+fn stored_type(dtype: DType) -> Option<Dtype> {
+    Some(match dtype {
         DType::Bool => Dtype::BOOL,
         DType::I8 => Dtype::I8,
         DType::I16 => Dtype::I16,
@@ -67,7 +67,9 @@ fn stored_type(dtype: DType) -> Dtype {
         DType::BF16 => Dtype::BF16,
         DType::F32 => Dtype::F32,
         DType::F64 => Dtype::F64,
-    }
+        DType::Complex64 => Dtype::C64,
+        DType::Complex128 => return None,
+    })
 }
 
 fn read(path: &Path, access: Access) -> Result<Archive, Problem> {
@@ -143,7 +145,8 @@ fn read_table(input: &Input) -> Result<(Table, usize), Problem> {
 }
 
 fn read_array(input: &Input, start: usize, info: &TensorInfo) -> Result<Array, Problem> {
-    let Some(dtype) = DType::ALL.into_iter().find(|&dtype| stored_type(dtype) == info.dtype) else {
+    let Some(dtype) = DType::ALL.into_iter().find(|&dtype| stored_type(dtype) == Some(info.dtype))
+    else {
         return Err(bad_file(format!(
             "the elements are {}, which an array cannot hold",
             info.dtype
@@ -159,7 +162,10 @@ fn write(path: &Path, tree: &impl Tree, metadata: &Metadata) -> Result<(), Probl
     entries.sort_by_key(|entry| Reverse(entry.dtype.bytes()));
     let (mut table, mut end) = (Map::new(), 0);
     for entry in &entries {
-        let (dtype, shape) = (stored_type(entry.dtype), entry.extents.clone());
+        let unknown = || {
+            Problem::dtype(format!("`{}` is {}, which the format lacks", entry.name, entry.dtype))
+        };
+        let (dtype, shape) = (stored_type(entry.dtype).ok_or_else(unknown)?, entry.extents.clone());
         let info = TensorInfo { dtype, shape, data_offsets: (end, end + entry.bytes.len()) };
         end = info.data_offsets.1;
         table.insert(entry.name.clone(), json!(info));

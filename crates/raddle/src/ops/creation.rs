@@ -67,6 +67,7 @@ pub fn range(
     let given = [start.into(), stop.into(), step.into()];
     build("range", &given, || {
         require_scalars(&given)?;
+        given.iter().try_for_each(|x| crate::engine::complex::require_real(x.dtype()))?;
         let read = |x: &Array| Checked::Ok(Scalar::read(x.dtype(), &x.to_bytes()?));
         let [start, stop, step] = [read(&given[0])?, read(&given[1])?, read(&given[2])?];
         let exact = given.iter().all(|x| !x.dtype().is_float());
@@ -107,7 +108,8 @@ fn require_scalars(arrays: &[Array]) -> Checked<()> {
 fn evenly_spaced(ends: &[Array; 2], count: Size, closed: bool, dtype: DType) -> Checked {
     require_scalars(ends)?;
     let count = user_count(count, 0, "the count")?;
-    let (start, stop) = (cast(&ends[0], DType::F64)?, cast(&ends[1], DType::F64)?);
+    let wide = dtype.promote(DType::F64);
+    let (start, stop) = (cast(&ends[0], wide)?, cast(&ends[1], wide)?);
     let steps = sizes::to_array(&(&count - i64::from(closed))).maximum(1);
     let index = iota(Affine::variable(0), &[count])?;
     let values = &index * ((&stop - &start) / &steps) + start;

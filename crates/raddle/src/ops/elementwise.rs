@@ -2,7 +2,7 @@
 
 use super::promote::{cast, convert, float_type, is_literal_within, result_type, widened};
 use super::shapes::{broadcast, shape_of_all};
-use super::{Checked, apply};
+use super::{Checked, apply, complex};
 use crate::Array;
 use crate::engine::record::{Problem, build, with_weakness};
 use raddle_base::{BinaryOp, Comparison, DType, Kind, Scalar, ScalarOp, UnaryOp};
@@ -23,7 +23,7 @@ fn map(op: ScalarOp, operands: &[&Array]) -> Checked {
 fn unary(op: UnaryOp, x: &Array) -> Checked {
     use UnaryOp::*;
     let dtype = match op {
-        _ if op.accepts(x.dtype()) => x.dtype(),
+        _ if x.dtype().is_complex() || op.accepts(x.dtype()) => x.dtype(),
         Abs | Floor | Ceil | Trunc | Round => return Ok(x.clone()),
         Negate | Sign | Not => {
             return Err(Problem::dtype(format!("not defined on {}", x.dtype())));
@@ -36,7 +36,7 @@ fn unary(op: UnaryOp, x: &Array) -> Checked {
 /// The type that an elementary function of two arrays has.
 pub fn float_type_of_both(x: &Array, y: &Array) -> DType {
     match result_type([x, y]) {
-        dtype if dtype.is_float() => dtype,
+        dtype if dtype.is_inexact() => dtype,
         _ if x.is_weak() && y.is_weak() => DType::F64,
         dtype if x.is_weak() || y.is_weak() => dtype.to_float(),
         _ => x.dtype().to_float().promote(y.dtype().to_float()),
@@ -48,6 +48,9 @@ pub fn binary(op: BinaryOp, x: &Array, y: &Array) -> Checked {
     use BinaryOp::*;
     let weak = x.is_weak() && y.is_weak();
     let (op, dtype) = match (op, result_type([x, y])) {
+        (_, dtype) if dtype.is_complex() => {
+            return Ok(with_weakness(complex::binary(op, x, y, dtype)?, weak));
+        }
         (_, dtype) if op.accepts(dtype) => (op, dtype),
         (Divide, _) => (op, DType::F64),
         (Atan2 | Hypot | CopySign, _) => (op, float_type_of_both(x, y)),
@@ -82,7 +85,7 @@ fn small_power(x: &Array, exponent: &Array) -> Checked<Option<Array>> {
 fn compare(comparison: Comparison, x: &Array, y: &Array) -> Checked {
     let within = |dtype| map(ScalarOp::Compare(comparison), &[&cast(x, dtype)?, &cast(y, dtype)?]);
     let promoted = result_type([x, y]);
-    if x.dtype().is_float() || y.dtype().is_float() {
+    if x.dtype().is_inexact() || y.dtype().is_inexact() {
         return within(promoted);
     }
     let fits = |operand: &Array| {
@@ -168,9 +171,9 @@ macro_rules! of_two {
 of_one! { |x|
     /// `-x`.
     negative => unary(UnaryOp::Negate, x);
-    /// The absolute value.
+    /// The absolute value, which is real.
     abs => unary(UnaryOp::Abs, x);
-    /// -1, 0 or 1. A float zero or NaN is kept.
+    /// -1, 0 or 1. A float zero or NaN is kept. A complex number is divided by its magnitude.
     sign => unary(UnaryOp::Sign, x);
     /// `!x`: every bit of an integer flipped, or the opposite of a bool.
     bitwise_not => unary(UnaryOp::Not, x);
@@ -231,12 +234,18 @@ of_one! { |x|
     reciprocal => binary(BinaryOp::Divide, &1.into(), x);
     /// `1 / sqrt(x)`.
     rsqrt => widened(x, float_type(x), |x| Ok(x.sqrt().reciprocal()));
-    /// Whether each element is NaN.
+    /// Whether each element, or either of its parts, is NaN.
     is_nan => compare(Comparison::NotEqual, x, x);
-    /// Whether each element is infinite.
-    is_inf => Ok(x.abs().equal(f64::INFINITY));
+    /// Whether each element, or either of its parts, is infinite.
+    is_inf => Ok(match x.dtype().is_complex() {
+        true => x.real().is_inf() | x.imag().is_inf(),
+        false => x.abs().equal(f64::INFINITY),
+    });
     /// Whether each element is neither infinite nor NaN.
-    is_finite => Ok(x.abs().less(f64::INFINITY));
+    is_finite => Ok(match x.dtype().is_complex() {
+        true => x.real().is_finite() & x.imag().is_finite(),
+        false => x.abs().less(f64::INFINITY),
+    });
     /// Whether the sign bit is set, as it is for -0.
     signbit => Ok(match x.dtype() {
         DType::F16 | DType::BF16 => x.bitcast(DType::I16).less(0),

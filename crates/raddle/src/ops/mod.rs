@@ -7,6 +7,7 @@
 
 pub mod axes;
 pub mod bounds;
+pub mod complex;
 pub mod conv;
 pub mod creation;
 pub mod elementwise;

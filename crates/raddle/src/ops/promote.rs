@@ -12,7 +12,7 @@ pub fn result_type<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> DType {
     let (mut strong, mut weak) = (None, DType::Bool);
     for array in arrays {
         match array.is_weak() {
-            // Weak types are bool, i64, u64 and f64, and each gives way to the next.
+            // Weak types are bool, i64, u64, f64 and complex128: each gives way to the next.
             true => weak = weak.max(array.dtype()),
             false => strong = Some(array.dtype().promote(strong.unwrap_or(DType::Bool))),
         }
@@ -22,7 +22,7 @@ pub fn result_type<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> DType {
 
 /// The type that an elementary function of `x` has.
 pub fn float_type(x: &Array) -> DType {
-    if x.is_weak() { DType::F64 } else { x.dtype().to_float() }
+    if x.is_weak() { x.dtype().max(DType::F64) } else { x.dtype().to_float() }
 }
 
 /// `x` in another type, and as weak as it was.
@@ -73,7 +73,8 @@ pub fn require_integer(dtype: DType, what: &str) -> Checked<()> {
 
 impl Array {
     /// The elements converted to `dtype`. Integers wrap; a float truncates and saturates into an
-    /// integer, where NaN gives 0. The result is never weak.
+    /// integer, where NaN gives 0. Complex numbers become only other complex numbers or bools:
+    /// take [`Array::real`] first. The result is never weak.
     ///
     /// ```
     /// use raddle::{Array, DType};

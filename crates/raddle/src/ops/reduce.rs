@@ -40,13 +40,13 @@ fn summable(x: &Array) -> Checked {
     match x.dtype().kind() {
         Kind::Bool | Kind::Signed => cast(x, DType::I64),
         Kind::Unsigned => cast(x, DType::U64),
-        Kind::Float => Ok(x.clone()),
+        Kind::Float | Kind::Complex => Ok(x.clone()),
     }
 }
 
 /// The type of a mean of `x`.
 pub fn mean_type(x: &Array) -> DType {
-    if x.dtype().is_float() { x.dtype() } else { DType::F64 }
+    if x.dtype().is_inexact() { x.dtype() } else { DType::F64 }
 }
 
 fn mean(x: &Array, axes: Axes) -> Checked {
@@ -55,9 +55,17 @@ fn mean(x: &Array, axes: Axes) -> Checked {
 
 /// The variance of floats, from their deviations: the mean of squares would cancel badly.
 fn variance(x: &Array, axes: Axes, correction: f64) -> Checked {
+    if x.dtype().is_complex() {
+        return Ok(variance(&x.real(), axes, correction)? + variance(&x.imag(), axes, correction)?);
+    }
     let deviations = x - restore(&mean(x, axes)?, axes, x)?;
     let freedom = (Array::from(count(x, axes)) - correction).maximum(0.0);
     Ok(reduce(&deviations.square(), axes, Combiner::Add)? / freedom)
+}
+
+/// As [`widened`], for a measure of spread, which is real.
+fn spread_of(x: &Array, steps: impl FnOnce(&Array) -> Checked) -> Checked {
+    cast(&steps(&cast(x, mean_type(x).accumulator())?)?, mean_type(x).real_part())
 }
 
 fn require_cells(x: &Array, axes: Axes) -> Checked<()> {
@@ -145,14 +153,13 @@ reductions! { |x, axes|
     /// The mean over `axes`. Bools and integers give `f64`, and no cells give NaN.
     mean() => mean(x, axes);
     /// The mean squared deviation from the mean, over `axes`.
-    var() => widened(x, mean_type(x), |x| variance(x, axes, 0.0));
+    var() => spread_of(x, |x| variance(x, axes, 0.0));
     /// As [`Array::var`], divided by the count less `correction`: 1 gives the sample variance.
-    var_corrected(correction) => widened(x, mean_type(x), |x| variance(x, axes, correction));
+    var_corrected(correction) => spread_of(x, |x| variance(x, axes, correction));
     /// The square root of [`Array::var`].
-    std() => widened(x, mean_type(x), |x| Ok(variance(x, axes, 0.0)?.sqrt()));
+    std() => spread_of(x, |x| Ok(variance(x, axes, 0.0)?.sqrt()));
     /// The square root of [`Array::var_corrected`].
-    std_corrected(correction) =>
-        widened(x, mean_type(x), |x| Ok(variance(x, axes, correction)?.sqrt()));
+    std_corrected(correction) => spread_of(x, |x| Ok(variance(x, axes, correction)?.sqrt()));
     /// The greatest element over `axes`, or NaN if there is one. An empty axis is an error.
     max() => extreme(x, axes, Combiner::Maximum);
     /// The least element over `axes`, or NaN if there is one. An empty axis is an error.

@@ -1,8 +1,10 @@
 //! Derivatives of functions on trees.
 
+use crate::engine::complex;
 use crate::engine::record::{Problem, Site, at_site, first_error};
 use crate::engine::routine::run_once;
 use crate::engine::trace::{self, Literals, Trace};
+use crate::ops::promote::cast;
 use crate::tree::{failed_like, same_structure, with_arrays};
 use crate::{Array, Tree};
 use raddle_base::{Result, Source};
@@ -42,7 +44,7 @@ impl<T: Tree, R: Tree> Marked<T, R> {
     fn call(function: impl FnOnce(&T) -> R, input: &T, site: Site) -> Marked<T, R> {
         let mark = |(name, array): (String, &Array)| {
             let marked = match array.error() {
-                None if !array.dtype().is_float() => {
+                None if !array.dtype().is_inexact() => {
                     let name =
                         if name.is_empty() { "the input".into() } else { format!("`{name}`") };
                     Err(Problem::dtype(format!(
@@ -50,7 +52,8 @@ impl<T: Tree, R: Tree> Marked<T, R> {
                         array.dtype()
                     )))
                 }
-                _ => trace::add(Op::Mark, &[array], array.is_weak(), site.source),
+                _ => trace::add(Op::Mark, &[array], array.is_weak(), site.source)
+                    .map(|marked| complex::like(marked, array.dtype())),
             };
             marked.unwrap_or_else(|problem| failed_like(array, &problem.error(site)))
         };
@@ -71,13 +74,12 @@ impl<T: Tree, R: Tree> Marked<T, R> {
                     "a value is {primal:?}, but its derivative is {seed:?}"
                 )));
             }
+            let seed = at_site(Some(self.site), || cast(seed, primal.dtype()))?;
             trace::with_active(|trace| {
-                let source = self.site.source;
-                let (value, seed) = (trace.value(primal, source)?, trace.value(seed, source)?);
-                Ok((value, trace.graph.cast(seed, primal.dtype(), source)))
+                Ok((trace.value(primal, self.site.source)?, trace.value(&seed, self.site.source)?))
             })
         };
-        pairs.filter(|pair| pair.0.dtype().is_float()).map(pair).collect()
+        pairs.filter(|pair| pair.0.dtype().is_inexact()).map(pair).collect()
     }
 
     /// The derivatives that `transform` appends for the arrays of `targets`, from `seeds` for those
@@ -97,9 +99,9 @@ impl<T: Tree, R: Tree> Marked<T, R> {
                     arrays.iter().map(|x| trace.value(x, source)).collect();
                 let derivatives = transform(trace, &seeds, &values?)?.into_iter().zip(arrays);
                 let array = |(derivative, target): (Option<Value>, &Array)| {
-                    let value =
-                        derivative.unwrap_or_else(|| trace.graph.fill(&target.0.kind, 0.0, source));
-                    trace.array(value, target.is_weak())
+                    let kind = complex::stored_kind(&target.0.kind);
+                    let value = derivative.unwrap_or_else(|| trace.graph.fill(&kind, 0.0, source));
+                    complex::like(trace.array(value, target.is_weak()), target.dtype())
                 };
                 Ok(derivatives.map(array).collect())
             })
@@ -111,9 +113,17 @@ impl<T: Tree, R: Tree> Marked<T, R> {
     }
 
     fn pull_back(&self, cotangent: &R) -> T {
-        self.derive((&self.output, cotangent), &self.input, |trace, seeds, inputs| {
+        // The transpose over pairs of reals is the adjoint. Conjugating on both sides gives the
+        // plain transpose, so that a holomorphic function pulls back by its derivative.
+        let conjugate = |x: &Array| match x.dtype().is_complex() && x.error().is_none() {
+            true => at_site(Some(self.site), || x.conj()),
+            false => x.clone(),
+        };
+        let seeds = (&self.output, &cotangent.map_arrays(conjugate));
+        let adjoint = self.derive(seeds, &self.input, |trace, seeds, inputs| {
             raddle_transform::vjp(&mut trace.graph, inputs, seeds)
-        })
+        });
+        adjoint.map_arrays(conjugate)
     }
 }
 

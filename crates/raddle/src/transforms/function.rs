@@ -88,3 +88,4 @@ macro_rules! host_numbers {
 }
 
 host_numbers!(bool, f32, f64, i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+host_numbers!(crate::Complex<f32>, crate::Complex<f64>);

@@ -151,7 +151,7 @@ impl Generator<'_> {
         match self.earlier(|this, x| this.shape(x) == shape && x != other) {
             Some(value) if !self.one_in(3) => Some(value),
             _ => {
-                let (own, any) = (self.dtype(other), self.pick(&DType::ALL));
+                let (own, any) = (self.dtype(other), self.pick(&DType::REAL));
                 let dtype = self.pick(&[own, own, own, own, own, own, self.dtype, any]);
                 self.input(dtype, shape)
             }
@@ -225,7 +225,7 @@ impl Generator<'_> {
 
 pub fn generate(scale: &Scale, seed: u64) -> Program {
     let mut rng = Rng::with_seed(seed);
-    let any = rng.choice(DType::ALL).unwrap();
+    let any = rng.choice(DType::REAL).unwrap();
     let dtype = rng.choice([DType::F32, DType::F32, DType::F64, any, any]).unwrap();
     let (program, oracle, has_special_values) =
         (Program::default(), Oracle::default(), rng.u8(..4) == 0);

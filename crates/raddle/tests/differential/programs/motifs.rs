@@ -111,7 +111,7 @@ fn mask(g: &mut Generator, x: usize) -> Option<usize> {
 }
 
 fn cast(g: &mut Generator, x: usize) -> Option<usize> {
-    let dtype = g.pick(&DType::ALL);
+    let dtype = g.pick(&DType::REAL);
     let is_alike = dtype.bytes() == g.dtype(x).bytes() && g.rng.bool();
     g.push(if is_alike { Op::Bitcast(dtype) } else { Op::Cast(dtype) }, &[x])
 }
@@ -195,7 +195,7 @@ fn positions(g: &mut Generator, x: usize, axis: usize, shape: &[usize]) -> Optio
         let source = g.shaped(shape, x)?;
         return g.push(Op::Positions(axis as isize), &[source, x]);
     }
-    let dtype = g.pick(&DType::ALL);
+    let dtype = g.pick(&DType::REAL);
     let fits = dtype.is_integer() && dtype.integer_range().1 > extent as i128 + 9;
     g.filled(if fits { dtype } else { DType::I32 }, shape, Fill::Positions(extent))
 }
