@@ -38,6 +38,8 @@ pub fn vjp(
         let mut transposer = Transposer { builder, cotangents: &mut cotangents };
         match (&node.op, cotangent) {
             (Op::External(call), _) => transposer.external(call, value, &node.operands)?,
+            // An empty value adds nothing to any cotangent, and an empty view may point anywhere.
+            _ if node.kind.count() == 0 => {}
             (_, Some(cotangent)) => transposer.node(&node, cotangent),
             (_, None) => {}
         }
