@@ -1,5 +1,9 @@
 //! Checks of the whole pipeline through the public API, in one binary so that it links once.
 
+mod calls;
 mod cells;
+mod fusion;
+mod numbers;
+mod operations;
 mod programs;
 mod regressions;

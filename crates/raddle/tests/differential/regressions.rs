@@ -2,7 +2,7 @@
 
 use crate::cells::{array, assert_gives};
 use raddle::DType::*;
-use raddle::{Array, select};
+use raddle::{Array, einsum, grad, select};
 
 #[test]
 fn a_comparison_of_wide_scalars_selects_between_narrow_vectors() {
@@ -20,4 +20,12 @@ fn narrow_integers_multiply_as_matrices_and_wrap() {
 fn a_sort_whose_result_is_never_loaded_is_dropped_whole() {
     let x = Array::from_slice(&[2.0, 1.0], [1, 2]);
     assert_gives(|x| x[0].argsort(1).argsort(0), &[x], &[0.0, 0.0]);
+}
+
+#[test]
+fn an_einsum_over_empty_axes_has_a_gradient() {
+    let inputs = [array(F32, &[2, 0, 0], []), array(F32, &[0, 3], [])];
+    let gradient =
+        |x: &Vec<Array>| grad(|y: &Array| einsum("abc,bd->dcba", &[y, &x[1]]).sum(..))(&x[0]);
+    assert_gives(gradient, &inputs, &[]);
 }

@@ -38,7 +38,10 @@ fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
         if chosen.is_some() {
             eprintln!("seed {seed}");
         }
-        let (program, plan) = (generator::generate(scale, seed), scale.plan(seed));
+        let plan = scale.plan(seed);
+        let Ok(program) = std::panic::catch_unwind(|| generator::generate(scale, seed)) else {
+            return Some(format!("seed {seed}: a step panicked while the program was generated"));
+        };
         let failure = run::check(&program, plan, &mut coverage).err()?;
         let (program, failure) = shrink::shrink(program, plan, failure);
         Some(format!("seed {seed}: {failure}\n{program}"))
