@@ -38,6 +38,7 @@
 //! | Make arrays | [`Array::from_slice`], [`Array::from_owner`], [`zeros`], [`full`], [`arange`], [`linspace`], [`random`] |
 //! | Read them | [`Array::item`], [`Array::to_vec`], [`Array::dims`], `Display` |
 //! | Compute | Rust's operators, the methods of [`Array`], [`select`], [`einsum`], [`concatenate`] |
+//! | Solve and factorise | [`linalg`] |
 //! | Index and update | [`Array::get`], [`Array::at`], [`Slice`] |
 //! | Compile | [`jit`], [`Argument`], [`Array::to_size_in`] for run-time sizes, [`Report`] |
 //! | Differentiate | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`] |
@@ -59,6 +60,7 @@ mod engine;
 #[cfg(feature = "ndarray")]
 mod interop;
 pub mod io;
+pub mod linalg;
 pub mod nn;
 mod ops;
 pub mod optim;

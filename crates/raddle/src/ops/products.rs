@@ -97,7 +97,8 @@ impl Array {
         })
     }
 
-    /// The dot products of the vectors along `axis` of each array. The other axes broadcast.
+    /// The dot products of the vectors along `axis` of each array, with this one conjugated. The
+    /// other axes broadcast.
     #[track_caller]
     pub fn vecdot(&self, other: impl Into<Array>, axis: isize) -> Array {
         let other = other.into();
@@ -106,7 +107,7 @@ impl Array {
             let (x, y) = (x?, y?);
             let template = || "vectors of {0} and {1} cells have no dot product".into();
             agree(&x.dim(-1), &y.dim(-1), template)?;
-            Ok(x.expand_dims(-2).matmul(y.expand_dims(-1)).squeeze([-2, -1]))
+            Ok(x.conj().expand_dims(-2).matmul(y.expand_dims(-1)).squeeze([-2, -1]))
         })
     }
 

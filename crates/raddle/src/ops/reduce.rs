@@ -123,7 +123,7 @@ macro_rules! reductions {
 }
 
 /// Runs a reduction over the axes that the user named.
-fn over(x: &Array, axes: impl IntoAxes, reduction: impl FnOnce(Axes) -> Checked) -> Checked {
+pub fn over(x: &Array, axes: impl IntoAxes, reduction: impl FnOnce(Axes) -> Checked) -> Checked {
     let list = axes.into_axes();
     let axes = list.set(x.ndim())?;
     let result = reduction(axes)?;

@@ -58,6 +58,12 @@ pub fn require_vector(x: &Array, what: &str) -> Checked<()> {
     (x.ndim() == 1).then_some(()).ok_or_else(problem)
 }
 
+/// The rows and the columns of the matrices in the last two axes of `x`.
+pub fn require_matrices(x: &Array) -> Checked<[&Size; 2]> {
+    let problem = || Problem::shape(format!("the shape {:?} has no matrices", x.shape()));
+    x.shape().last_chunk().map(<[Size; 2]>::each_ref).ok_or_else(problem)
+}
+
 /// Requires two extents to be equal, and gives the one to go on with: the known one, if any.
 pub fn agree(first: &Size, second: &Size, template: impl FnOnce() -> String) -> Checked<Size> {
     if first != second {
