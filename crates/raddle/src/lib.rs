@@ -39,6 +39,7 @@
 //! | Read them | [`Array::item`], [`Array::to_vec`], [`Array::dims`], `Display` |
 //! | Compute | Rust's operators, the methods of [`Array`], [`select`], [`einsum`], [`concatenate`] |
 //! | Solve and factorise | [`linalg`] |
+//! | Use complex numbers | [`Complex`], [`complex`], [`Array::real`], [`Array::conj`], [`fft`] |
 //! | Index and update | [`Array::get`], [`Array::at`], [`Slice`] |
 //! | Compile | [`jit`], [`Argument`], [`Array::to_size_in`] for run-time sizes, [`Report`] |
 //! | Differentiate | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`] |
@@ -57,6 +58,7 @@ mod array;
 mod display;
 mod einsum;
 mod engine;
+pub mod fft;
 #[cfg(feature = "ndarray")]
 mod interop;
 pub mod io;

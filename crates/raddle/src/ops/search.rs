@@ -7,6 +7,7 @@ use super::promote::{cast, convert, result_type};
 use super::shapes::{agree, constant_like, fill, greatest, part, require_at_most, user_count};
 use super::shapes::{require_vector, with_extents};
 use super::{Checked, build_several};
+use crate::engine::complex::require_real;
 use crate::engine::record::build;
 use crate::engine::sizes;
 use crate::{Array, select};
@@ -22,8 +23,12 @@ pub enum Side {
     Right,
 }
 
-/// Whether `x` comes before `y` in the order of [`Array::sort`].
+/// Whether `x` comes before `y` in the order of [`Array::sort`], or part by part if complex.
 fn precedes(x: &Array, y: &Array) -> Array {
+    if result_type([x, y]).is_complex() {
+        let (first, second) = (x.real(), y.real());
+        return precedes(&first, &second) | first.equal(second) & precedes(&x.imag(), &y.imag());
+    }
     x.less(y) | (y.is_nan() & !x.is_nan())
 }
 
@@ -142,6 +147,7 @@ impl Array {
         let values = values.into();
         build("searchsorted", [self, &values], || {
             require_vector(self, "the sorted array")?;
+            require_real(result_type([self, &values]))?;
             search(self, &values, side)
         })
     }
@@ -153,6 +159,7 @@ impl Array {
         build("searchsorted", [self, &values, sorter], || {
             require_vector(self, "the searched array")?;
             require_vector(sorter, "the sorter")?;
+            require_real(result_type([self, &values]))?;
             let template = || "the sorter has {0} positions for {1} cells".into();
             let length = agree(&sorter.size(), &self.size(), template)?;
             let sorter = with_extents(sorter, [length.clone()].into_iter().collect())?;

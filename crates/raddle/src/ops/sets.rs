@@ -71,7 +71,7 @@ pub fn true_positions(mask: &Array) -> Checked<Vec<Array>> {
 
 fn unique(x: &Array) -> Checked<[Array; 4]> {
     let (flat, length) = (x.flatten().checked()?, x.size());
-    let order = flat.argsort(0).checked()?;
+    let order = grouping_order(&flat)?;
     let (sorted, ranks) = (gather_along(&flat, 0, &order)?, numbers(&length)?);
     let previous = gather_along(&sorted, 0, &(&ranks - 1).maximum(0).checked()?)?;
     let is_first = (ranks.equal(0) | sorted.not_equal(previous)).checked()?;
@@ -134,6 +134,15 @@ fn bincount(x: &Array, weights: Option<&Array>, length: Size) -> Checked {
     require_vector(weights, "the weights")?;
     agree(&x.size(), &weights.size(), || "{0} values have {1} weights".into())?;
     Ok(zeros(length, weights.dtype().promote(DType::F64)).at(bins).add(weights))
+}
+
+/// The positions that stably sort a vector. Complex numbers go by their real parts first.
+fn grouping_order(x: &Array) -> Checked {
+    if !x.dtype().is_complex() {
+        return x.argsort(0).checked();
+    }
+    let order = x.imag().argsort(0).checked()?;
+    gather_along(&order, 0, &gather_along(&x.real(), 0, &order)?.argsort(0).checked()?)
 }
 
 impl Array {
@@ -203,7 +212,8 @@ impl Array {
             if candidates.ndim() == 0 {
                 return Ok(self.equal(&candidates));
             }
-            let sorted = candidates.flatten().sort(0).checked()?;
+            let flat = candidates.flatten().checked()?;
+            let sorted = gather_along(&flat, 0, &grouping_order(&flat)?)?;
             let position = search(&sorted, self, Side::Left)?;
             Ok(position.less(sorted.size()) & gather_clamped(&sorted, &position)?.equal(self))
         })

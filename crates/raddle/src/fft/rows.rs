@@ -1,0 +1,75 @@
+//! The unscaled transform of each row, as a call from compiled code.
+
+use crate::engine::complex::stored_kind;
+use crate::engine::external::{self, Derivatives, Differentiable};
+use crate::engine::routine::Cache;
+use crate::ops::Checked;
+use crate::{Array, arange, select};
+use raddle_base::{Routine, Shape};
+use raddle_fourier::{Form, Plan, Transform};
+use raddle_graph::Type;
+use std::fmt;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+struct Rows {
+    transform: Transform,
+    /// Made by the first run, so that tracing costs nothing.
+    plan: OnceLock<Arc<Plan>>,
+}
+
+/// Applies `transform` along the last axis. Complex rows, given and returned, are pairs.
+pub fn transform_rows(rows: &Array, transform: Transform) -> Checked {
+    let Transform { form, length, dtype } = transform;
+    let batch_rank = rows.ndim() - if form == Form::FromReal { 1 } else { 2 };
+    let mut shape = Shape::from(&rows.shape()[..batch_rank]);
+    shape.push(if form == Form::FromReal { length / 2 + 1 } else { length }.into());
+    let dtype = if form == Form::ToReal { dtype } else { dtype.to_complex() };
+    let results = vec![stored_kind(&Type { dtype, shape })];
+    let (routine, failure) = (Rows { transform, plan: OnceLock::new() }, "the transform failed");
+    Ok(external::call(routine, &[rows], batch_rank, results, failure)?.remove(0))
+}
+
+impl fmt::Debug for Rows {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Transform { form, length, dtype } = self.transform;
+        write!(formatter, "Fourier({form:?}, {length}, {dtype})")
+    }
+}
+
+impl Routine for Rows {
+    fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> bool {
+        static PLANS: LazyLock<Cache<Transform, Plan>> = LazyLock::new(Cache::new);
+        let key = self.transform;
+        let find = || PLANS.get(&key).unwrap_or_else(|| PLANS.insert(key, key.plan()));
+        self.plan.get_or_init(find)(operands[0], results[0])
+    }
+
+    fn cycles(&self) -> f64 {
+        let length = self.transform.length as f64;
+        100.0 + length * length.log2()
+    }
+}
+
+impl Differentiable for Rows {
+    fn tangents(&self, _: &[Array], _: &[Array], tangents: &[Option<Array>]) -> Derivatives {
+        let tangent = tangents[0].as_ref().map(|rows| transform_rows(rows, self.transform));
+        Ok(vec![tangent.transpose()?])
+    }
+
+    fn transpose(&self, _: &[Array], _: &[bool], cotangents: &[Array]) -> Derivatives {
+        let Transform { form, length, dtype } = self.transform;
+        let apply = |rows: &Array, form| transform_rows(rows, Transform { form, length, dtype });
+        // How many terms of the whole spectrum each of the half stands for.
+        let copies = || {
+            let term = arange(length / 2 + 1).expand_dims(1);
+            select(term.equal(0) | (term * 2).equal(length), 1, 2).astype(dtype)
+        };
+        let cotangent = match form {
+            Form::Forward => apply(&cotangents[0], Form::Backward)?,
+            Form::Backward => apply(&cotangents[0], Form::Forward)?,
+            Form::FromReal => apply(&(&cotangents[0] / copies()).checked()?, Form::ToReal)?,
+            Form::ToReal => apply(&cotangents[0], Form::FromReal)? * copies(),
+        };
+        Ok(vec![Some(cotangent)])
+    }
+}
