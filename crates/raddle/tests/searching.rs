@@ -63,7 +63,7 @@ fn unique_elements_are_the_same_under_jit() {
         let values: Vec<_> = (0..9).filter(|value| cells.contains(value)).collect();
         let find = |among: &[i64], x: &i64| among.iter().position(|y| y == x).unwrap() as i64;
         let count = |x: &i64| cells.iter().filter(|&y| y == x).count() as i64;
-        for unique in [vector(&cells).unique_all(), compiled.call(&vector(&cells)).unwrap()] {
+        for unique in [vector(&cells).unique_all(), compiled.call(vector(&cells)).unwrap()] {
             assert_eq!(integers(&unique.values), values);
             assert!(values.iter().map(|x| find(&cells, x)).eq(integers(&unique.indices)));
             assert!(cells.iter().map(|x| find(&values, x)).eq(integers(&unique.inverse_indices)));
