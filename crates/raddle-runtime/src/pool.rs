@@ -56,6 +56,21 @@ static WIDTH: AtomicUsize = AtomicUsize::new(0);
 /// The workers of seats 1 and up. Whoever holds the lock has the pool.
 static CREW: Mutex<Crew> = Mutex::new(Crew { workers: Vec::new(), scratch: None });
 
+/// Whether the crew's workers stayed behind in a parent process.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+fn watch_for_forks() {
+    #[cfg(unix)]
+    {
+        extern "C" fn in_child() {
+            FORKED.store(true, Relaxed);
+        }
+        static WATCHING: std::sync::Once = std::sync::Once::new();
+        // SAFETY: the handler only stores to an atomic, which the child of a fork may do.
+        WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+    }
+}
+
 struct Crew {
     workers: Vec<Thread>,
     /// Grown on demand and kept, so that it stays in the workers' caches.
@@ -66,7 +81,12 @@ impl Crew {
     /// Readies up to `width` threads, the caller included, and gives their number and the workers'
     /// scratch. Threads and memory that the system refuses only make the call narrower.
     fn ready(&mut self, width: usize, scratch_bytes: usize) -> Option<(usize, *mut u8)> {
+        if FORKED.load(Relaxed) {
+            FORKED.store(false, Relaxed);
+            self.workers.clear();
+        }
         for seat in self.workers.len() + 1..width {
+            watch_for_forks();
             let builder = std::thread::Builder::new().name(format!("raddle-{seat}"));
             let Ok(worker) = builder.spawn(move || work(seat)) else { break };
             self.workers.push(worker.thread().clone());

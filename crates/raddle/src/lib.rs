@@ -55,6 +55,7 @@
 extern crate self as raddle;
 
 mod array;
+pub mod binding;
 mod display;
 mod einsum;
 mod engine;
@@ -96,6 +97,7 @@ pub use raddle_compiler::Report;
 pub use raddle_macros::Tree;
 pub use raddle_runtime::{Device, Owner};
 pub use transforms::derivatives::{Pullback, grad, jvp, value_and_grad, value_and_grad_with, vjp};
+pub use transforms::flat;
 pub use transforms::function::{Argument, Function};
 pub use transforms::jit::{Compiled, Jit, jit};
 pub use tree::{Tree, Visitor};

@@ -1,13 +1,13 @@
 //! Derivatives of functions on trees.
 
 use crate::engine::complex;
-use crate::engine::record::{Problem, Site, at_site, first_error};
+use crate::engine::record::{Problem, Site, at_site, first_error, site};
 use crate::engine::routine::run_once;
 use crate::engine::trace::{self, Literals, Trace};
 use crate::ops::promote::cast;
 use crate::tree::{failed_like, same_structure, with_arrays};
 use crate::{Array, Tree};
-use raddle_base::{Result, Source};
+use raddle_base::Result;
 use raddle_graph::{Op, Value};
 
 /// Runs `body` in the active trace or, if there is none, in `outside` as a program of its own.
@@ -138,7 +138,7 @@ impl<T: Tree, R: Tree> Marked<T, R> {
 /// ```
 #[track_caller]
 pub fn jvp<T: Tree, R: Tree>(function: impl FnOnce(&T) -> R, input: &T, tangent: &T) -> (R, R) {
-    let site = Site { operation: "jvp", source: Source::caller() };
+    let site = site("jvp");
     let both = || {
         let marked = Marked::call(function, input, site);
         let tangent =
@@ -178,7 +178,7 @@ impl<T: Tree, R: Tree> Pullback<T, R> {
 /// ```
 #[track_caller]
 pub fn vjp<T: Tree, R: Tree>(function: impl FnOnce(&T) -> R, input: &T) -> (R, Pullback<T, R>) {
-    let site = Site { operation: "vjp", source: Source::caller() };
+    let site = site("vjp");
     let mut marked = None;
     let (output, suspended) = staged(site, fresh_trace, true, || {
         marked.insert(Marked::call(function, input, site)).output.map_arrays(Array::clone)
@@ -213,7 +213,7 @@ fn gradient<T: Tree, Extra: Tree>(
 /// ```
 #[track_caller]
 pub fn grad<T: Tree>(function: impl Fn(&T) -> Array) -> impl Fn(&T) -> T {
-    let site = Site { operation: "grad", source: Source::caller() };
+    let site = site("grad");
     move |input| {
         staged(site, fresh_trace, false, || gradient(|x| (function(x), ()), input, site).1).0
     }
@@ -234,6 +234,6 @@ pub fn value_and_grad<T: Tree>(function: impl Fn(&T) -> Array) -> impl Fn(&T) ->
 pub fn value_and_grad_with<T: Tree, Extra: Tree>(
     function: impl Fn(&T) -> (Array, Extra),
 ) -> impl Fn(&T) -> ((Array, Extra), T) {
-    let site = Site { operation: "value_and_grad", source: Source::caller() };
+    let site = site("value_and_grad");
     move |input| staged(site, fresh_trace, false, || gradient(&function, input, site)).0
 }

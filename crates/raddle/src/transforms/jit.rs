@@ -1,15 +1,13 @@
 //! `jit`: a function traced once for each kind of arguments, and compiled.
 
+use super::flat::{Call, Specialisation, Specialisations};
 use super::function::{Argument, Function};
-use crate::engine::record::{Site, at_site, first_error};
-use crate::engine::routine::{Cache, Inputs, Routine, push_inputs};
-use crate::engine::trace::{self, Literals, Trace, Traced};
-use crate::tree::{Record, with_arrays};
-use crate::{Array, Report, Settings, Tree, Visitor};
-use raddle_base::{Error, ErrorKind, Result, Source};
-use smallvec::SmallVec;
+use crate::engine::record::{at_site, first_error};
+use crate::engine::trace;
+use crate::tree::with_arrays;
+use crate::{Array, Report, Tree};
+use raddle_base::Result;
 use std::borrow::Borrow;
-use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -34,97 +32,22 @@ pub fn jit<'f, Signature, F>(function: F) -> Jit<'f, F::Input, F::Output>
 where
     F: Function<Signature> + Send + Sync + 'f,
 {
-    Jit { function: Box::new(move |input| function.invoke(input)), cache: Cache::new() }
+    Jit {
+        function: Box::new(move |input| function.invoke(input)),
+        cache: Specialisations::default(),
+    }
 }
 
 /// A function under [`jit`], from the tuple `Input` to `Output`. Threads can share it.
 pub struct Jit<'f, Input, Output> {
     function: Box<dyn Fn(Input) -> Output + Send + Sync + 'f>,
-    cache: Cache<Record, Specialisation<Output>>,
+    cache: Specialisations<Output>,
 }
 
 /// A function compiled for one kind of arguments.
 pub struct Compiled<Input, Output> {
-    key: Record,
     specialisation: Arc<Specialisation<Output>>,
     input: PhantomData<fn(Input)>,
-}
-
-struct Specialisation<Output> {
-    routine: Routine,
-    captured: Vec<Array>,
-    /// The result's structure, around the traced arrays.
-    template: Output,
-}
-
-/// The arguments of one call, flattened.
-struct Call<'a> {
-    /// Everything that the compiled code depends on.
-    key: Record,
-    arrays: SmallVec<[&'a Array; 8]>,
-    donated: SmallVec<[bool; 32]>,
-    settings: Settings,
-    site: Site,
-}
-
-impl<'a> Visitor<'a> for Call<'a> {
-    #[inline]
-    fn array(&mut self, array: &'a Array) {
-        let traits =
-            array.dtype() as usize | usize::from(array.is_weak()) << 8 | array.ndim() << 16;
-        self.key.write_usize(traits);
-        array
-            .shape()
-            .iter()
-            .for_each(|extent| self.key.write_u64(extent.known().unwrap_or(-1) as u64));
-        self.arrays.push(array);
-    }
-
-    #[inline]
-    fn fixed(&mut self, value: &impl Hash) {
-        value.hash(&mut self.key);
-    }
-}
-
-impl<'a> Call<'a> {
-    #[inline]
-    #[track_caller]
-    fn new() -> Result<Call<'a>> {
-        let (settings, site) =
-            (Settings::current()?, Site { operation: "call", source: Source::caller() });
-        let mut key = Record::default();
-        key.write_usize(settings.backend() as usize);
-        Ok(Call { key, arrays: SmallVec::new(), donated: SmallVec::new(), settings, site })
-    }
-
-    #[inline]
-    fn add(&mut self, tree: &'a impl Tree, donated: bool) {
-        self.key.write_usize(donated.into());
-        tree.walk(self);
-        self.donated.resize(self.arrays.len(), donated);
-    }
-
-    /// Takes hold of the buffers, so that the arguments can be dropped and leave them unique.
-    #[inline]
-    fn fill<Output>(
-        &self,
-        inputs: &mut Inputs,
-        specialisation: &Specialisation<Output>,
-    ) -> Result<(Settings, Site)> {
-        push_inputs(inputs, &self.arrays, self.site)?;
-        if !specialisation.captured.is_empty() {
-            push_inputs(inputs, &specialisation.captured.iter().collect::<Vec<_>>(), self.site)?;
-        }
-        Ok((self.settings, self.site))
-    }
-}
-
-impl<Output: Tree> Specialisation<Output> {
-    #[inline]
-    fn run(&self, inputs: &mut Inputs, (settings, site): (Settings, Site)) -> Result<Output> {
-        let mut results = self.routine.run(inputs, settings.threads(), site)?;
-        Ok(self.template.rebuild(&mut |traced| results.take(traced)))
-    }
 }
 
 impl<Input: Tree, Output: Tree> Jit<'_, Input, Output> {
@@ -134,28 +57,7 @@ impl<Input: Tree, Output: Tree> Jit<'_, Input, Output> {
         call: &Call,
         input: impl FnOnce() -> Input,
     ) -> Result<Arc<Specialisation<Output>>> {
-        match self.cache.get(&call.key) {
-            Some(specialisation) => Ok(specialisation),
-            None => Ok(self.cache.insert(call.key.clone(), self.trace(call, &input())?)),
-        }
-    }
-
-    #[cold]
-    fn trace(&self, call: &Call, input: &Input) -> Result<Specialisation<Output>> {
-        let Site { source, .. } = call.site;
-        call.arrays.iter().try_for_each(|array| array.check_readable(source))?;
-        let mut trace = Trace::new(Literals::Constants);
-        let parameter = |x: &&Array| trace.parameter(x.0.kind.clone(), x.is_weak(), source);
-        let input = with_arrays(input, call.arrays.iter().map(parameter));
-        let (template, trace) = trace.run(|| (self.function)(input));
-        let Traced { graph, captured, outputs } =
-            trace.finish(&template.arrays(), source).map_err(|problem| problem.error(call.site))?;
-        let routine = Routine::new(&Arc::new(graph), outputs, &call.donated, call.settings);
-        Ok(Specialisation {
-            routine: routine.map_err(|error| error.at(source))?,
-            captured,
-            template,
-        })
+        self.cache.get_or_compile(call, |traced| Ok((self.function)(with_arrays(&input(), traced))))
     }
 
     /// Inside another transform the function just becomes part of that one's graph.
@@ -182,11 +84,9 @@ macro_rules! calls {
                 let mut call = Call::new()?;
                 $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let specialisation = self.specialise(&call, input)?;
-                let mut inputs = Inputs::new();
-                let how = call.fill(&mut inputs, &specialisation)?;
-                drop(call);
+                let prepared = specialisation.prepare(call)?;
                 $(drop($name);)*
-                specialisation.run(&mut inputs, how)
+                prepared.run()
             }
 
             /// Compiles the function for arguments like these, passed the same way, without running it.
@@ -198,7 +98,7 @@ macro_rules! calls {
                 let mut call = Call::new()?;
                 $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let specialisation = self.specialise(&call, input)?;
-                Ok(Compiled { key: call.key, specialisation, input: PhantomData })
+                Ok(Compiled { specialisation, input: PhantomData })
             }
         }
 
@@ -210,12 +110,9 @@ macro_rules! calls {
                 #[allow(unused_mut)]
                 let mut call = Call::new()?;
                 $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
-                self.check(&call)?;
-                let mut inputs = Inputs::new();
-                let how = call.fill(&mut inputs, &self.specialisation)?;
-                drop(call);
+                let prepared = self.specialisation.prepare(call)?;
                 $(drop($name);)*
-                self.specialisation.run(&mut inputs, how)
+                prepared.run()
             }
         }
     )*};
@@ -234,19 +131,6 @@ calls! {
 impl<Input, Output> Compiled<Input, Output> {
     /// What was compiled, and what one call costs.
     pub fn report(&self) -> &Report {
-        &self.specialisation.routine.report
-    }
-
-    fn check(&self, call: &Call) -> Result<()> {
-        call.arrays.iter().try_for_each(|array| array.check_readable(call.site.source))?;
-        if call.key == self.key {
-            return Ok(());
-        }
-        let kinds: Vec<_> = call.arrays.iter().map(|array| &array.0.kind).collect();
-        let problem = format!(
-            "the arguments {kinds:?} differ from those that the function was compiled for, in \
-             structure, type, shape, donation or back end"
-        );
-        Err(Error::new(ErrorKind::Shape, "call", problem).at(call.site.source))
+        self.specialisation.report()
     }
 }

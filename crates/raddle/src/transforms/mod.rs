@@ -1,5 +1,6 @@
 //! Functions that take functions: compilation and derivatives.
 
 pub mod derivatives;
+pub mod flat;
 pub mod function;
 pub mod jit;

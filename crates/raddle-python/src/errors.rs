@@ -1,0 +1,45 @@
+//! raddle's errors as Python's exceptions.
+
+use crate::site::is_python;
+use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOSError, PyOverflowError};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
+use pyo3::prelude::*;
+use raddle::{Array, Error, ErrorKind};
+
+pyo3::import_exception!(numpy.exceptions, AxisError);
+
+/// The exception that NumPy would raise.
+#[cold]
+pub fn raise(error: Error) -> PyErr {
+    let mut text = error.to_string().replace("`select`", "`where`");
+    // The traceback has the line of an error that is raised at once.
+    if !is_python(error.line()) {
+        text.truncate(text.rfind(" (at ").unwrap_or(text.len()));
+    }
+    let says = |words| error.message().contains(words);
+    match error.kind() {
+        ErrorKind::Shape if says("there is no axis") => AxisError::new_err(text),
+        ErrorKind::Value if says("the integer") && says("fit") => PyOverflowError::new_err(text),
+        ErrorKind::Limit if says("bytes") => PyMemoryError::new_err(text),
+        ErrorKind::Shape | ErrorKind::Value | ErrorKind::Limit => PyValueError::new_err(text),
+        ErrorKind::Type | ErrorKind::Trace => PyTypeError::new_err(text),
+        ErrorKind::Index => PyIndexError::new_err(text),
+        ErrorKind::File => PyOSError::new_err(text),
+        _ => PyRuntimeError::new_err(text),
+    }
+}
+
+/// `array`, unless it carries an error.
+#[inline]
+pub fn checked(array: Array) -> PyResult<Array> {
+    array.error().map_or(Ok(array), |error| Err(raise(error)))
+}
+
+/// An exception, where raddle needs a type that its own errors convert to.
+pub struct Raised(pub PyErr);
+
+impl From<Error> for Raised {
+    fn from(error: Error) -> Raised {
+        Raised(raise(error))
+    }
+}

@@ -1,0 +1,37 @@
+//! The extension module `raddle._core`. It converts arguments and results, and gives arrays the
+//! identity that Python's assignment needs. Signatures and docstrings are in `python/raddle`.
+
+mod array;
+mod buffer;
+mod convert;
+mod derivatives;
+mod errors;
+mod handle;
+mod index;
+mod jit;
+mod networks;
+mod operations;
+mod site;
+mod table;
+mod threads;
+mod tree;
+
+use pyo3::prelude::*;
+
+#[pymodule(gil_used = true)]
+fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    threads::watch_for_forks();
+    module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<handle::Handle>()?;
+    module.add_class::<jit::Jit>()?;
+    module.add_class::<jit::Compiled>()?;
+    module.add_class::<jit::Report>()?;
+    module.add_class::<tree::Structure>()?;
+    module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
+    module.add_function(wrap_pyfunction!(derivatives::jvp, module)?)?;
+    module.add_function(wrap_pyfunction!(derivatives::value_and_grad, module)?)?;
+    module.add_function(wrap_pyfunction!(derivatives::vjp, module)?)?;
+    module.add_function(wrap_pyfunction!(tree::flatten, module)?)?;
+    let tables = operations::TABLES.iter().chain(networks::TABLES);
+    tables.copied().flatten().try_for_each(|entry| entry.add_to(module))
+}

@@ -1,0 +1,48 @@
+//! Work done without the interpreter's lock.
+
+use crate::errors::raise;
+use pyo3::prelude::*;
+use raddle::Array;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// How many threads are inside raddle without the interpreter's lock.
+static DETACHED: AtomicUsize = AtomicUsize::new(0);
+
+/// Runs `body`, which must not call Python, while other Python threads run.
+pub fn detached<R: Send>(py: Python<'_>, body: impl FnOnce() -> R + Send) -> R {
+    struct Leave;
+    impl Drop for Leave {
+        fn drop(&mut self) {
+            DETACHED.fetch_sub(1, Release);
+        }
+    }
+    DETACHED.fetch_add(1, Relaxed);
+    py.detach(|| {
+        let _leave = Leave;
+        body()
+    })
+}
+
+/// Computes `array`, if that is still to be done.
+pub fn compute(py: Python<'_>, array: &Array) -> PyResult<()> {
+    match raddle::binding::is_computed(array) {
+        true => Ok(()),
+        false => detached(py, || raddle::evaluate(array)).map_err(raise),
+    }
+}
+
+/// Makes a fork wait for detached threads, whose locks the child could never take. `os.fork` holds
+/// the interpreter's lock, so no other thread can enter meanwhile.
+pub fn watch_for_forks() {
+    #[cfg(unix)]
+    {
+        extern "C" fn wait() {
+            while DETACHED.load(Acquire) != 0 {
+                std::thread::sleep(std::time::Duration::from_micros(50));
+            }
+        }
+        // SAFETY: the handler takes no lock, and an extension module is never unloaded.
+        unsafe { libc::pthread_atfork(Some(wait), None, None) };
+    }
+}

@@ -1,0 +1,33 @@
+//! What a binding to another language needs, beside [`flat`](crate::flat) compilation.
+
+use crate::engine::record::{Problem, Site, at_site, build};
+use crate::engine::trace;
+use crate::{Array, DType, IntoShape, Source};
+use raddle_runtime::Buffer;
+
+/// Runs `body` as one operation called `operation`. Errors and reports name that and `source`, a
+/// line of the other language's program, in place of Rust's.
+#[inline]
+pub fn as_operation<R>(operation: &'static str, source: Source, body: impl FnOnce() -> R) -> R {
+    at_site(Some(Site { operation, source }), body)
+}
+
+/// Whether a transform is tracing this thread's operations.
+#[inline]
+pub fn is_tracing() -> bool {
+    trace::is_active()
+}
+
+/// Whether reading `array` would compute nothing.
+#[inline]
+pub fn is_computed(array: &Array) -> bool {
+    array.buffer().is_some() || array.as_literal().is_some()
+}
+
+/// Copies row-major, little-endian elements, which must fill `shape` exactly.
+#[track_caller]
+pub fn from_bytes(bytes: &[u8], shape: impl IntoShape, dtype: DType) -> Array {
+    build("from_bytes", [], || {
+        Array::from_buffer(Buffer::copy_of(bytes).map_err(Problem::of)?, dtype, shape.into_shape())
+    })
+}

@@ -1,0 +1,191 @@
+//! Compilation for callers whose arguments have no Rust type, such as another language's binding.
+//! [`jit`](crate::jit) is a typed layer over it.
+//!
+//! A [`Call`] collects the arrays, and whatever else the code depends on. [`Specialisations`] keeps
+//! the code for each kind of call.
+//!
+//! ```
+//! use raddle::flat::{Call, Specialisations};
+//! use raddle::{Array, Error};
+//!
+//! let (x, cache) = (raddle::arange(3), Specialisations::<Array>::default());
+//! let mut call = Call::new()?;
+//! call.add(&x, false);
+//! let code = cache.get_or_compile(&call, |traced| Ok::<_, Error>(&traced[0] * 2))?;
+//! assert_eq!(code.prepare(call)?.run()?.to_vec::<i64>()?, [0, 2, 4]);
+//! # Ok::<(), Error>(())
+//! ```
+
+use crate::engine::record::{Site, site};
+use crate::engine::routine::{Cache, Inputs, Routine, push_inputs};
+use crate::engine::trace::{Literals, Trace, Traced};
+use crate::tree::Record;
+use crate::{Array, Report, Settings, Tree, Visitor};
+use raddle_base::{Error, ErrorKind, Result};
+use smallvec::SmallVec;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+/// The arguments of one call, flattened. [`Visitor::fixed`] adds a value that the code depends on.
+pub struct Call<'a> {
+    /// Everything that the compiled code depends on.
+    key: Record,
+    arrays: SmallVec<[&'a Array; 8]>,
+    donated: SmallVec<[bool; 32]>,
+    settings: Settings,
+    site: Site,
+}
+
+impl<'a> Visitor<'a> for Call<'a> {
+    #[inline]
+    fn array(&mut self, array: &'a Array) {
+        let traits =
+            array.dtype() as usize | usize::from(array.is_weak()) << 8 | array.ndim() << 16;
+        self.key.write_usize(traits);
+        array
+            .shape()
+            .iter()
+            .for_each(|extent| self.key.write_u64(extent.known().unwrap_or(-1) as u64));
+        self.arrays.push(array);
+        self.donated.push(false);
+    }
+
+    #[inline]
+    fn fixed(&mut self, value: &impl Hash) {
+        value.hash(&mut self.key);
+    }
+}
+
+impl<'a> Call<'a> {
+    /// A call with no arguments yet, under the current [`Settings`].
+    #[inline]
+    #[track_caller]
+    pub fn new() -> Result<Call<'a>> {
+        let (settings, site) = (Settings::current()?, site("call"));
+        let mut key = Record::default();
+        key.write_usize(settings.backend() as usize);
+        Ok(Call { key, arrays: SmallVec::new(), donated: SmallVec::new(), settings, site })
+    }
+
+    /// Adds an argument. The results may take over the memory of a donated one, if the caller drops
+    /// it between [`Specialisation::prepare`] and [`Prepared::run`].
+    #[inline]
+    pub fn add(&mut self, tree: &'a impl Tree, donated: bool) {
+        let first = self.arrays.len();
+        self.key.write_usize(donated.into());
+        tree.walk(self);
+        self.donated[first..].fill(donated);
+    }
+}
+
+/// The code of one function for each kind of call, in a bounded cache. Threads can share it.
+pub struct Specialisations<Output>(Cache<Record, Specialisation<Output>>);
+
+impl<Output> Default for Specialisations<Output> {
+    fn default() -> Self {
+        Specialisations(Cache::new())
+    }
+}
+
+impl<Output: Tree> Specialisations<Output> {
+    /// The code for `call`. If there is none yet, `function` is traced on stand-ins for the call's
+    /// arrays, and compiled.
+    #[inline]
+    pub fn get_or_compile<E: From<Error>>(
+        &self,
+        call: &Call,
+        function: impl FnOnce(Vec<Array>) -> Result<Output, E>,
+    ) -> Result<Arc<Specialisation<Output>>, E> {
+        match self.0.get(&call.key) {
+            Some(specialisation) => Ok(specialisation),
+            None => Ok(self.0.insert(call.key.clone(), Specialisation::new(call, function)?)),
+        }
+    }
+}
+
+/// A function compiled for one kind of call.
+pub struct Specialisation<Output> {
+    key: Record,
+    routine: Routine,
+    captured: Vec<Array>,
+    /// The result's structure, around the traced arrays.
+    template: Output,
+}
+
+impl<Output> Specialisation<Output> {
+    /// What was compiled, and what one call costs.
+    pub fn report(&self) -> &Report {
+        &self.routine.report
+    }
+
+    /// What the function gave when it was traced.
+    pub fn template(&self) -> &Output {
+        &self.template
+    }
+}
+
+impl<Output: Tree> Specialisation<Output> {
+    #[cold]
+    fn new<E: From<Error>>(
+        call: &Call,
+        function: impl FnOnce(Vec<Array>) -> Result<Output, E>,
+    ) -> Result<Self, E> {
+        let Site { source, .. } = call.site;
+        call.arrays.iter().try_for_each(|array| array.check_readable(source))?;
+        let mut trace = Trace::new(Literals::Constants);
+        let parameter = |x: &&Array| trace.parameter(x.0.kind.clone(), x.is_weak(), source);
+        let parameters = call.arrays.iter().map(parameter).collect();
+        let (template, trace) = trace.run(|| function(parameters));
+        let template = template?;
+        let Traced { graph, captured, outputs } =
+            trace.finish(&template.arrays(), source).map_err(|problem| problem.error(call.site))?;
+        let routine = Routine::new(&Arc::new(graph), outputs, &call.donated, call.settings);
+        let routine = routine.map_err(|error| error.at(source))?;
+        Ok(Specialisation { key: call.key.clone(), routine, captured, template })
+    }
+
+    /// Computes the arguments and takes hold of their buffers, so that they can be dropped and leave
+    /// those unique. Fails if `call` is not of the kind that this was compiled for.
+    #[inline]
+    pub fn prepare(&self, call: Call) -> Result<Prepared<'_, Output>> {
+        if call.key != self.key {
+            return Err(misfit(&call));
+        }
+        let mut inputs = Inputs::new();
+        push_inputs(&mut inputs, &call.arrays, call.site)?;
+        if !self.captured.is_empty() {
+            push_inputs(&mut inputs, &self.captured.iter().collect::<Vec<_>>(), call.site)?;
+        }
+        Ok(Prepared { code: self, inputs, threads: call.settings.threads(), site: call.site })
+    }
+}
+
+#[cold]
+fn misfit(call: &Call) -> Error {
+    let unreadable = call.arrays.iter().find_map(|x| x.check_readable(call.site.source).err());
+    unreadable.unwrap_or_else(|| {
+        let kinds: Vec<_> = call.arrays.iter().map(|array| &array.0.kind).collect();
+        let problem = format!(
+            "the arguments {kinds:?} differ from those that the function was compiled for, in \
+             structure, type, shape, donation or back end"
+        );
+        Error::new(ErrorKind::Shape, "call", problem).at(call.site.source)
+    })
+}
+
+/// A call that holds its inputs, and has yet to run.
+pub struct Prepared<'a, Output> {
+    code: &'a Specialisation<Output>,
+    inputs: Inputs,
+    threads: usize,
+    site: Site,
+}
+
+impl<Output: Tree> Prepared<'_, Output> {
+    /// Runs the code.
+    #[inline]
+    pub fn run(mut self) -> Result<Output> {
+        let mut results = self.code.routine.run(&mut self.inputs, self.threads, self.site)?;
+        Ok(self.code.template.rebuild(&mut |traced| results.take(traced)))
+    }
+}

@@ -1,0 +1,51 @@
+"""A differentiable array compiler: the Array API standard, with JAX's transforms.
+
+Operations are recorded, and compiled together when a value is read. `jit` compiles a whole function.
+"""
+
+import importlib as _importlib
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from . import _methods as _methods
+from . import tree as tree
+from ._core import Array as Array
+from ._core import Compiled as Compiled
+from ._core import Jit as Jit
+from ._core import Report as Report
+from ._core import __version__ as __version__
+from ._creation import *
+from ._dtypes import *
+from ._elementwise import *
+from ._files import *
+from ._info import API_VERSIONS as _API_VERSIONS
+from ._info import __array_namespace_info__ as __array_namespace_info__
+from ._manipulation import *
+from ._products import *
+from ._reductions import *
+from ._searching import *
+from ._transforms import *
+
+__array_api_version__ = _API_VERSIONS[-1]
+newaxis = None
+tree_flatten, tree_leaves, tree_map = tree.flatten, tree.leaves, tree.map
+tree_structure, tree_unflatten = tree.structure, tree.unflatten
+
+if _TYPE_CHECKING:
+    from . import nn as nn
+    from . import optim as optim
+    from . import random as random
+else:
+    # These load at their first use, which keeps `import raddle` quick.
+    _SUBMODULES = ("nn", "optim", "random")
+
+    def __getattr__(name: str) -> object:
+        if name not in _SUBMODULES:
+            raise AttributeError(f"module 'raddle' has no attribute {name!r}")
+        return _importlib.import_module(f"raddle.{name}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_SUBMODULES})

@@ -1,0 +1,236 @@
+"""Making arrays, and converting them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _core
+from ._core import Array
+from ._dtypes import as_dtype, bfloat16, float64, int64, result_type
+from ._info import check_device
+
+if TYPE_CHECKING:
+    from ._types import ArrayLike, DTypeLike, Extent, Shape
+
+__all__ = [
+    "arange", "array", "asarray", "astype", "copy", "empty", "empty_like", "eye", "from_dlpack",
+    "full", "full_like", "identity", "linspace", "meshgrid", "ones", "ones_like", "tril", "triu",
+    "zeros", "zeros_like",
+]  # fmt: skip
+
+
+def _holds_array(items: object) -> bool:
+    if not isinstance(items, list | tuple):
+        return False
+    kinds = set(map(type, items))
+    is_nested = any(issubclass(kind, list | tuple) for kind in kinds)
+    return Array in kinds or (is_nested and any(map(_holds_array, items)))
+
+
+def _stacked(items: Any, dtype: DTypeLike | None) -> Any:
+    if not _holds_array(items):
+        return items if dtype is None else asarray(items, dtype=dtype)
+    return _core.stack([_stacked(item, dtype) for item in items], 0)
+
+
+def asarray(
+    obj: ArrayLike | Any,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+) -> Array:
+    """An array with the elements of a number, a nested sequence, a buffer or another array.
+
+    Another library's elements are copied, so that a later change to them does not show.
+    """
+    check_device(device)
+    dtype = None if dtype is None else as_dtype(dtype)
+    if isinstance(obj, Array):
+        is_same = dtype is None or dtype is obj.dtype
+        if copy is False and not is_same:
+            raise ValueError("asarray: a change of type needs a copy")
+        return astype(obj, dtype or obj.dtype, copy=bool(copy))
+    if copy is False:
+        raise ValueError("asarray: memory that its owner could change has to be copied")
+    if _holds_array(obj):
+        stacked = _stacked(obj, dtype)
+        return _core.astype(stacked, stacked.dtype)
+    # NumPy checks that Python's numbers fit. Any other conversion follows raddle's rules.
+    is_python = isinstance(obj, list | tuple | int | range) and dtype is not bfloat16
+    source = np.asarray(obj, dtype=dtype.dtype if dtype and is_python else None, order="C")
+    own = as_dtype(source.dtype)
+    if not source.dtype.isnative:
+        source = source.astype(own.dtype)
+    array = _core.from_buffer(source.reshape(-1).view(np.uint8), source.shape, own)
+    return array if dtype is None or dtype is own else _core.astype(array, dtype)
+
+
+def array(obj: ArrayLike | Any, /, dtype: DTypeLike | None = None) -> Array:
+    """As `asarray`, always giving a new array."""
+    return asarray(obj, dtype, copy=True)
+
+
+def copy(x: ArrayLike, /) -> Array:
+    """An array that assignments to `x` do not change. Memory is shared until one is written."""
+    return asarray(x, copy=True)
+
+
+def astype(
+    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+) -> Array:
+    """`x` converted to `dtype`. Integers wrap; floats truncate and saturate into integers."""
+    check_device(device)
+    if not copy and isinstance(x, Array) and not x.weak_type and x.dtype is as_dtype(dtype):
+        return x
+    return _core.astype(x, dtype)
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Array:
+    """An array with the elements of anything that has `__dlpack__`, copied as by `asarray`."""
+    if isinstance(x, Array):
+        return asarray(x, device=device, copy=copy)
+    if copy is False:
+        raise BufferError("from_dlpack: memory that its owner could change has to be copied")
+    return asarray(np.from_dlpack(x), device=device)
+
+
+def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """An array of zeros, `float64` by default."""
+    check_device(device)
+    return _core.zeros(shape, float64 if dtype is None else dtype)
+
+
+def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """An array of ones, `float64` by default."""
+    check_device(device)
+    return _core.ones(shape, float64 if dtype is None else dtype)
+
+
+def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
+    """An array to be filled in. It starts as zeros."""
+    return zeros(shape, dtype, device=device)
+
+
+def full(
+    shape: Shape,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Array:
+    """`fill_value`, broadcast to `shape`."""
+    check_device(device)
+    return _core.full(shape, fill_value, result_type(fill_value) if dtype is None else dtype)
+
+
+def full_like(
+    x: ArrayLike,
+    /,
+    fill_value: ArrayLike,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Array:
+    """`fill_value` in the shape of `x`, and by default in its type."""
+    x = _core.operand(x)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device)
+
+
+def zeros_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Array:
+    """Zeros in the shape of `x`, and by default in its type."""
+    x = _core.operand(x)
+    return zeros(x.shape, x.dtype if dtype is None else dtype, device=device)
+
+
+def ones_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Array:
+    """Ones in the shape of `x`, and by default in its type."""
+    x = _core.operand(x)
+    return ones(x.shape, x.dtype if dtype is None else dtype, device=device)
+
+
+def empty_like(
+    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+) -> Array:
+    """An array like `x`, to be filled in. It starts as zeros."""
+    return zeros_like(x, dtype, device=device)
+
+
+def arange(
+    start: ArrayLike,
+    /,
+    stop: ArrayLike | None = None,
+    step: ArrayLike = 1,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Array:
+    """The numbers `start`, `start + step` and so on, short of `stop`; or from 0 up to `start`.
+
+    Only the second form takes a traced number, which must be an extent of some array.
+    """
+    check_device(device)
+    if stop is None:
+        if isinstance(start, Array) and start._is_traced and step == 1:
+            return _core.astype(_core.iota(start), int64 if dtype is None else dtype)
+        start, stop = 0, start
+    dtype = result_type(int64, start, stop, step) if dtype is None else dtype
+    return _core.arange(start, stop, step, dtype)
+
+
+def linspace(
+    start: ArrayLike,
+    stop: ArrayLike,
+    /,
+    num: Extent = 50,
+    *,
+    dtype: DTypeLike | None = None,
+    device: str | None = None,
+    endpoint: bool = True,
+) -> Array:
+    """`num` evenly spaced numbers from `start` to `stop`, or to one step short of it."""
+    check_device(device)
+    dtype = result_type(start, stop, 1.0) if dtype is None else dtype
+    return _core.linspace(start, stop, num, dtype, endpoint)
+
+
+def eye(
+    n_rows: Extent,
+    n_cols: Extent | None = None,
+    /,
+    k: Extent = 0,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+) -> Array:
+    """A matrix with ones on the diagonal that is `k` above the main one, and zeros elsewhere."""
+    check_device(device)
+    columns = n_rows if n_cols is None else n_cols
+    return _core.eye(n_rows, columns, k, float64 if dtype is None else dtype)
+
+
+def identity(n: Extent, dtype: DTypeLike | None = None) -> Array:
+    """The identity matrix of order `n`."""
+    return eye(n, dtype=dtype)
+
+
+def tril(x: ArrayLike, /, k: Extent = 0) -> Array:
+    """Each matrix, with zeros above the diagonal that is `k` above the main one."""
+    return _core.tril(x, k)
+
+
+def triu(x: ArrayLike, /, k: Extent = 0) -> Array:
+    """Each matrix, with zeros below the diagonal that is `k` above the main one."""
+    return _core.triu(x, k)
+
+
+def meshgrid(*arrays: ArrayLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
+    """The coordinates of every point of the grid that the vectors span, one array for each."""
+    return _core.meshgrid(arrays, indexing)

@@ -1,0 +1,305 @@
+"""The methods of `Array` that are other spellings of functions. `_core.pyi` has their types."""
+
+import functools
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import _core, _creation, _elementwise, _manipulation, _products, _reductions, _searching
+from ._core import Array
+from ._dtypes import bfloat16, float32, uint16
+from ._info import API_VERSIONS, CPU, check_device
+from ._types import ArrayLike, DTypeLike
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Cells:
+    """Some elements of an array. Each update gives a new array, made in place where that is safe."""
+
+    __slots__ = ("_array", "_index")
+
+    def __init__(self, array: Array, index: Any) -> None:
+        self._array, self._index = array, index
+
+    def get(self) -> Array:
+        """These elements."""
+        return +self._array[self._index]
+
+    def set(self, values: ArrayLike, /) -> Array:
+        """The array with `values` here. Of several values for one element, the last wins."""
+        return _core.at_set(self._array, self._index, values)
+
+    def add(self, values: ArrayLike, /) -> Array:
+        """The array with `values` added here. An element selected twice is added to twice."""
+        return _core.at_add(self._array, self._index, values)
+
+    def multiply(self, values: ArrayLike, /) -> Array:
+        """The array with these elements multiplied by `values`."""
+        return _core.at_multiply(self._array, self._index, values)
+
+    def min(self, values: ArrayLike, /) -> Array:
+        """The array with these elements lowered to `values`, where those are less."""
+        return _core.at_min(self._array, self._index, values)
+
+    def max(self, values: ArrayLike, /) -> Array:
+        """The array with these elements raised to `values`, where those are greater."""
+        return _core.at_max(self._array, self._index, values)
+
+
+class At:
+    """Selects elements for an update that leaves the array as it is: `x.at[index].set(values)`."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+
+    def __getitem__(self, index: Any) -> Cells:
+        return Cells(self._array, index)
+
+
+def _method(function: Function) -> Function:
+    setattr(Array, function.__name__, function)
+    return function
+
+
+@_method
+def reshape(x: Array, /, *shape: Any) -> Array:
+    """As `raddle.reshape`, which also takes the extents one by one."""
+    return _core.reshape(x, shape[0] if len(shape) == 1 else shape)
+
+
+@_method
+def transpose(x: Array, /, *axes: Any) -> Array:
+    """As `raddle.transpose`, which also takes the axes one by one."""
+    return _manipulation.transpose(x, axes[0] if len(axes) == 1 else axes or None)
+
+
+@_method
+def flatten(x: Array, /) -> Array:
+    """A copy of the elements in row-major order, along one axis."""
+    return +_core.reshape(x, -1)
+
+
+@_method
+def view(x: Array, dtype: DTypeLike, /) -> Array:
+    """The same bits, read as another type of the same width."""
+    return _core.view(x, dtype)
+
+
+@_method
+def tolist(x: Array, /) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return __array__(x).tolist()
+
+
+@_method
+def block_until_ready(x: Array, /) -> Array:
+    """Computes the array, and returns it."""
+    _core.evaluate(x)
+    return x
+
+
+@_method
+def to_device(x: Array, device: str, /, *, stream: None = None) -> Array:
+    """The array on `device`, which must be "cpu"."""
+    check_device(device)
+    return x
+
+
+@_method
+def __array_namespace__(x: Array, /, *, api_version: str | None = None) -> ModuleType:
+    if api_version is not None and api_version not in API_VERSIONS:
+        raise ValueError(f"the Array API's versions are {API_VERSIONS}, not {api_version!r}")
+    return sys.modules["raddle"]
+
+
+@_method
+def __array__(x: Array, /, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    if x.dtype is bfloat16:
+        if copy is False:
+            raise ValueError("NumPy has no bfloat16, and converting to float32 needs a copy")
+        x = _core.astype(x, float32)
+    return np.array(memoryview(x), dtype=dtype, copy=copy)
+
+
+@_method
+def __dlpack__(
+    x: Array,
+    /,
+    *,
+    stream: None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    shared = np.asarray(memoryview(x))
+    # Before version 1 a capsule cannot say that it is read-only, so it holds a copy.
+    if max_version is None or max_version[0] < 1:
+        copy = copy is not False
+    return shared.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
+
+
+@_method
+def __dlpack_device__(x: Array, /) -> tuple[int, int]:
+    return (1, 0)
+
+
+@_method
+def __complex__(x: Array, /) -> complex:
+    return complex(x.item())
+
+
+@_method
+def __iter__(x: Array, /) -> Iterator[Array]:
+    return map(x.__getitem__, range(len(x)))
+
+
+@_method
+def __contains__(x: Array, value: ArrayLike, /) -> bool:
+    return bool(_reductions.any(x == value))
+
+
+@_method
+def __divmod__(x: Array, other: ArrayLike, /) -> tuple[Array, Array]:
+    return x // other, x % other
+
+
+@_method
+def __rdivmod__(x: Array, other: ArrayLike, /) -> tuple[Array, Array]:
+    return divmod(_core.operand(other), x)
+
+
+@_method
+def __round__(x: Array, digits: int | None = None, /) -> Any:
+    return round(x.item(), digits)
+
+
+@_method
+def __copy__(x: Array, memo: object = None, /) -> Array:
+    return +x if x.weak_type else _creation.copy(x)
+
+
+@_method
+def __reduce__(x: Array, /) -> tuple[Any, ...]:
+    if x.dtype is bfloat16:
+        return _unpickle, (__array__(view(x, uint16)), x.dtype)
+    return _unpickle, (__array__(x), x.dtype)
+
+
+def _unpickle(elements: ArrayLike, dtype: DTypeLike) -> Array:
+    x = _creation.asarray(elements)
+    return x if x.dtype is dtype else _creation.copy(view(x, dtype))
+
+
+@_method
+def __repr__(x: Array, /) -> str:
+    if x._is_traced:
+        shape = ", ".join(str(n) if isinstance(n, int) else "?" for n in x.shape)
+        return f"Array(<traced>, shape=[{shape}], dtype={x.dtype})"
+    elements = np.array2string(__array__(x), separator=", ", prefix="Array(")
+    extents = f", shape={x.shape}" if x.size == 0 or "..." in elements else ""
+    return f"Array({elements}{extents}, dtype={x.dtype})"
+
+
+@_method
+def __str__(x: Array, /) -> str:
+    return repr(x) if x._is_traced else str(__array__(x))
+
+
+@_method
+def __format__(x: Array, specification: str, /) -> str:
+    return format(__array__(x), specification) if specification else str(x)
+
+
+def _in_place(apply: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
+    def update(x: Array, other: Any, /) -> Any:
+        result = apply(x, other)
+        if x._is_scalar or not isinstance(result, Array):
+            return result
+        if "buifc".index(result.dtype.kind) > "buifc".index(x.dtype.kind):
+            raise TypeError(f"a {result.dtype} result cannot be stored in a {x.dtype} array")
+        x._assign(result)
+        return x
+
+    return update
+
+
+def _for_numpy(function: Callable[..., Array]) -> Callable[..., Array]:
+    """`numpy.sum(x)` and its like call the method, and pass None for what they were not given."""
+
+    @functools.wraps(function)
+    def method(
+        x: Array, /, *args: Any, out: None = None, dtype: Any = None, **kwargs: Any
+    ) -> Array:
+        if out is not None:
+            raise TypeError(f"{function.__name__}: results are new arrays, so there is no `out`")
+        if dtype is not None:
+            kwargs["dtype"] = dtype
+        return function(x, *args, **kwargs)
+
+    return method
+
+
+def _attributes() -> Iterator[tuple[str, object]]:
+    for name in [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "pow",
+        "matmul",
+        "and",
+        "or",
+        "xor",
+        "lshift",
+        "rshift",
+    ]:
+        yield f"__i{name}__", _in_place(getattr(operator, f"__{name}__"))
+    for name in [
+        "all",
+        "any",
+        "argmax",
+        "argmin",
+        "cumprod",
+        "cumsum",
+        "max",
+        "mean",
+        "min",
+        "prod",
+        "std",
+        "sum",
+        "var",
+    ]:
+        yield name, _for_numpy(getattr(_reductions, name))
+    for module, names in [
+        (_creation, "astype copy"),
+        (_elementwise, "clip conj conjugate round"),
+        (_manipulation, "diagonal ravel repeat squeeze swapaxes take"),
+        (_products, "dot trace"),
+        (_searching, "argsort nonzero searchsorted"),
+    ]:
+        yield from ((name, getattr(module, name)) for name in names.split())
+    yield "at", property(At)
+    yield "T", property(_core.transpose, doc="The array with its axes in reverse order.")
+    yield "mT", property(_manipulation.matrix_transpose)
+    yield "real", property(_elementwise.real)
+    yield "imag", property(_elementwise.imag)
+    yield "device", property(lambda x: CPU, doc="Where the elements are.")
+    yield "itemsize", property(lambda x: x.dtype.itemsize, doc="The bytes of one element.")
+    yield "nbytes", property(lambda x: x.size * x.itemsize, doc="The bytes of all the elements.")
+    yield "__deepcopy__", __copy__
+    yield "__hash__", None
+    # Makes NumPy's operators give way to this class's reflected ones.
+    yield "__array_priority__", 100
+
+
+for _name, _attribute in _attributes():
+    setattr(Array, _name, _attribute)

@@ -1,0 +1,187 @@
+"""Reductions and running totals. An `axis` of None means all of them."""
+
+from . import _core
+from ._core import Array
+from ._elementwise import isclose
+from ._types import ArrayLike, Axes, DTypeLike
+
+__all__ = [
+    "all", "allclose", "amax", "amin", "any", "argmax", "argmin", "array_equal", "count_nonzero",
+    "cummax", "cummin", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum", "diff",
+    "logsumexp", "max", "mean", "min", "prod", "std", "sum", "var",
+]  # fmt: skip
+
+
+def all(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Whether no element is zero."""
+    return _core.all(x, axis, keepdims)
+
+
+def any(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """Whether some element is not zero."""
+    return _core.any(x, axis, keepdims)
+
+
+def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """How many elements are not zero."""
+    return _core.count_nonzero(x, axis, keepdims)
+
+
+def max(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The greatest element, or NaN if there is one. An empty axis is an error."""
+    return _core.max(x, axis, keepdims)
+
+
+def min(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The least element, or NaN if there is one. An empty axis is an error."""
+    return _core.min(x, axis, keepdims)
+
+
+def argmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The position of the first greatest element, or of the first NaN."""
+    return _core.argmax(x, axis, keepdims)
+
+
+def argmin(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """The position of the first least element, or of the first NaN."""
+    return _core.argmin(x, axis, keepdims)
+
+
+def logsumexp(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
+    """`log(sum(exp(x)))`, without overflow."""
+    return _core.logsumexp(x, axis, keepdims)
+
+
+def sum(
+    x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
+    """The sum. Bools and integers are summed in 64 bits, unless `dtype` says otherwise."""
+    return _core.sum(x, axis, keepdims, dtype)
+
+
+def prod(
+    x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
+    """The product. Bools and integers are multiplied in 64 bits, unless `dtype` says otherwise."""
+    return _core.prod(x, axis, keepdims, dtype)
+
+
+def mean(
+    x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+) -> Array:
+    """The mean. Bools and integers give `float64`, and no elements give NaN."""
+    return _core.mean(x if dtype is None else _core.astype(x, dtype), axis, keepdims)
+
+
+def var(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    ddof: float = 0.0,
+) -> Array:
+    """The sum of squared deviations over the count less `correction`, which NumPy calls `ddof`."""
+    return _core.var(x, axis, keepdims, correction or ddof)
+
+
+def std(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    correction: float = 0.0,
+    keepdims: bool = False,
+    ddof: float = 0.0,
+) -> Array:
+    """The square root of `var`."""
+    return _core.std(x, axis, keepdims, correction or ddof)
+
+
+def along(x: ArrayLike, axis: int | None) -> tuple[ArrayLike, int]:
+    """The array and axis to work on, where None means the flattened array."""
+    return (_core.reshape(x, -1), 0) if axis is None else (x, axis)
+
+
+def cumulative_sum(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """The running sum along `axis`, after a 0 if `include_initial`. A vector needs no axis."""
+    if axis is None and _core.operand(x).ndim > 1:
+        raise ValueError("cumulative_sum: an array with several axes needs an `axis`")
+    return _core.cumulative_sum(*along(x, axis), dtype, include_initial)
+
+
+def cumsum(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+    """The running sum along `axis`, or through the flattened array."""
+    return _core.cumulative_sum(*along(x, axis), dtype, False)
+
+
+def cumulative_prod(
+    x: ArrayLike,
+    /,
+    *,
+    axis: int | None = None,
+    dtype: DTypeLike | None = None,
+    include_initial: bool = False,
+) -> Array:
+    """The running product along `axis`, after a 1 if `include_initial`. A vector needs no axis."""
+    if axis is None and _core.operand(x).ndim > 1:
+        raise ValueError("cumulative_prod: an array with several axes needs an `axis`")
+    return _core.cumulative_prod(*along(x, axis), dtype, include_initial)
+
+
+def cumprod(x: ArrayLike, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array:
+    """The running product along `axis`, or through the flattened array."""
+    return _core.cumulative_prod(*along(x, axis), dtype, False)
+
+
+def cummax(x: ArrayLike, /, axis: int | None = None) -> Array:
+    """The greatest element so far along `axis`, or through the flattened array."""
+    return _core.cummax(*along(x, axis))
+
+
+def cummin(x: ArrayLike, /, axis: int | None = None) -> Array:
+    """The least element so far along `axis`, or through the flattened array."""
+    return _core.cummin(*along(x, axis))
+
+
+def diff(
+    x: ArrayLike,
+    /,
+    n: int = 1,
+    axis: int = -1,
+    prepend: ArrayLike | None = None,
+    append: ArrayLike | None = None,
+) -> Array:
+    """Each element less the one before it, `n` times over, after any extension of the axis."""
+    if n < 0:
+        raise ValueError(f"diff: the order cannot be {n}")
+    if prepend is not None or append is not None:
+        x = _core.operand(x)
+        edge = _core.sum(x, axis, True, None).shape
+        parts = [_core.operand(part) for part in (prepend, x, append) if part is not None]
+        x = _core.concat([y if y.ndim else _core.broadcast_to(y, edge) for y in parts], axis)
+    return _core.diff(x, n, axis)
+
+
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Array:
+    """Whether `isclose` holds everywhere."""
+    return all(isclose(a, b, rtol, atol, equal_nan))
+
+
+def array_equal(a: ArrayLike, b: ArrayLike, /) -> Array:
+    """Whether two arrays have the same shape and equal elements."""
+    a, b = _core.operand(a), _core.operand(b)
+    return all(a.shape == b.shape and a == b)
+
+
+amax, amin = max, min

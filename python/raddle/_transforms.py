@@ -1,0 +1,200 @@
+"""Compilation and derivatives, with JAX's signatures."""
+
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeAlias, TypeVar, overload
+
+from . import _core, tree
+from ._core import Array, Jit, Structure
+
+__all__ = [
+    "block_until_ready", "grad", "jit", "jvp", "stop_gradient", "value_and_grad", "vjp",
+]  # fmt: skip
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Positions: TypeAlias = int | Sequence[int]
+Names: TypeAlias = str | Sequence[str]
+
+
+def _chosen(fun: Callable[..., Any], positions: Positions, names: Names) -> tuple[Any, Any]:
+    """Parameters by position and by name, so that they count however they are passed."""
+    positions = [positions] if isinstance(positions, int) else list(positions)
+    names = [names] if isinstance(names, str) else list(names)
+    try:
+        parameters = list(inspect.signature(fun).parameters.values()) if positions or names else []
+    except ValueError:
+        return positions, names
+    for position, parameter in enumerate(parameters):
+        is_chosen = position in positions or parameter.name in names
+        if is_chosen and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            positions.append(position)
+            names.append(parameter.name)
+    return positions, names
+
+
+@overload
+def jit(
+    fun: Callable[Parameters, Result],
+    /,
+    *,
+    static_argnums: Positions = (),
+    static_argnames: Names = (),
+    donate_argnums: Positions = (),
+    donate_argnames: Names = (),
+) -> Jit[Parameters, Result]: ...
+
+
+@overload
+def jit(
+    *,
+    static_argnums: Positions = (),
+    static_argnames: Names = (),
+    donate_argnums: Positions = (),
+    donate_argnames: Names = (),
+) -> Callable[[Callable[Parameters, Result]], Jit[Parameters, Result]]: ...
+
+
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: Positions = (),
+    static_argnames: Names = (),
+    donate_argnums: Positions = (),
+    donate_argnames: Names = (),
+) -> Any:
+    """Compiles `fun` the first time that it is called with each structure, shapes and types.
+
+    Arrays and Python numbers among the arguments are traced. A static argument is passed as it is,
+    and compiles for each of its values. A donated one gives its memory to the results, and cannot
+    be used again. Without `fun`, this gives a decorator.
+    """
+
+    def decorate(fun: Callable[..., Any]) -> Any:
+        if not callable(fun):
+            raise TypeError(f"jit: {fun!r} is not a function")
+        static = _chosen(fun, static_argnums, static_argnames)
+        donated = _chosen(fun, donate_argnums, donate_argnames)
+        return functools.update_wrapper(Jit(fun, static, donated), fun, updated=())
+
+    return decorate if fun is None else decorate(fun)
+
+
+class _Flat:
+    """A function of trees as one from a list of arrays to another, which notes what it returned."""
+
+    def __init__(self, fun: Callable[..., Any], inputs: Sequence[Any], has_aux: bool) -> None:
+        self.fun, self.has_aux = fun, has_aux
+        self.leaves, self.inputs = tree.flatten(tuple(inputs))
+
+    def __call__(self, leaves: list[Array]) -> list[Any]:
+        result = self.fun(*self.inputs.unflatten(leaves))
+        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
+            raise TypeError("with `has_aux`, the function must return a pair: (value, aux)")
+        value, aux = result if self.has_aux else (result, None)
+        values, self.outputs = tree.flatten(value)
+        self.aux_leaves, self.aux_structure = tree.flatten(aux)
+        return values + [_core.stop_gradient(x) for x in self.aux_leaves if isinstance(x, Array)]
+
+    def value(self, results: Sequence[Array]) -> Any:
+        return self.outputs.unflatten(results[: self.outputs.num_leaves])
+
+    def aux(self, results: Sequence[Array]) -> Any:
+        arrays = iter(results[self.outputs.num_leaves :])
+        leaves = (next(arrays) if isinstance(x, Array) else x for x in self.aux_leaves)
+        return self.aux_structure.unflatten(leaves)
+
+
+_LEAF: Structure = tree.structure(0)
+
+
+def value_and_grad(
+    fun: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """As `grad`, giving `(value, gradient)`, or with `has_aux` `((value, aux), gradient)`."""
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+
+    @functools.wraps(fun, updated=())
+    def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        if not all(-len(args) <= position < len(args) for position in positions):
+            raise TypeError(f"grad: argnums is {argnums}, but {len(args)} are passed by position")
+        if len({position % len(args) for position in positions}) < len(positions):
+            raise ValueError(f"grad: argnums {argnums} names an argument twice")
+
+        def of_chosen(*chosen: Any) -> Any:
+            arguments = list(args)
+            for position, argument in zip(positions, chosen, strict=True):
+                arguments[position] = argument
+            return fun(*arguments, **kwargs)
+
+        def scalar(leaves: list[Array]) -> list[Any]:
+            results = flat(leaves)
+            if flat.outputs != _LEAF:
+                raise TypeError(f"grad: the function must give one float, not {flat.outputs}")
+            return results
+
+        flat = _Flat(of_chosen, [args[position] for position in positions], has_aux)
+        results, slopes = _core.value_and_grad(scalar, flat.leaves)
+        gradients = flat.inputs.unflatten(slopes)
+        value = (results[0], flat.aux(results)) if has_aux else results[0]
+        return value, gradients[0] if isinstance(argnums, int) else gradients
+
+    return both
+
+
+def grad(
+    fun: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The gradient of a function that gives one float, with respect to the arguments `argnums`.
+
+    It is a tree like that argument, or a tuple of them. With `has_aux` the function gives
+    `(value, aux)`, and the result is `(gradient, aux)`.
+    """
+    both = value_and_grad(fun, argnums, has_aux)
+
+    @functools.wraps(fun, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, slopes = both(*args, **kwargs)
+        return (slopes, value[1]) if has_aux else slopes
+
+    return gradient
+
+
+def jvp(
+    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`fun(*primals)`, its derivative along `tangents`, and any aux: forward mode."""
+    if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
+        raise TypeError("jvp: the primals and the tangents are tuples, with an item an argument")
+    flat = _Flat(fun, primals, has_aux)
+    results, slopes = _core.jvp(flat, flat.leaves, tree.leaves_like(flat.inputs, tuple(tangents)))
+    return flat.value(results), flat.value(slopes), *([flat.aux(results)] if has_aux else [])
+
+
+def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`fun(*primals)`, its pullback, and any aux: reverse mode.
+
+    The pullback takes a cotangent of the result to a tuple with one for each primal.
+    """
+    flat = _Flat(fun, primals, has_aux)
+    results, flat_pullback = _core.vjp(flat, flat.leaves)
+    unused = [_core.zeros(x.shape, x.dtype) for x in results[flat.outputs.num_leaves :]]
+
+    def pullback(cotangent: Any) -> Any:
+        seeds = tree.leaves_like(flat.outputs, cotangent) + unused
+        return flat.inputs.unflatten(flat_pullback(seeds))
+
+    return flat.value(results), pullback, *([flat.aux(results)] if has_aux else [])
+
+
+def stop_gradient(x: Any, /) -> Any:
+    """The same tree, whose arrays derivatives treat as constants."""
+    return tree.map(_core.stop_gradient, x)
+
+
+def block_until_ready(x: Result, /) -> Result:
+    """Computes every array in a tree, in one program, and returns the tree."""
+    _core.evaluate(x if type(x) is Array else [y for y in tree.leaves(x) if type(y) is Array])
+    return x

@@ -1,0 +1,150 @@
+"""Assignment, errors, and exchange with other libraries."""
+
+import copy
+import inspect
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pytest
+import raddle as rd
+from numpy.testing import assert_array_equal
+
+# Each leaves its results in `x` and `y`, which must be NumPy's.
+ASSIGNMENTS = [
+    "y = x; x += 1",
+    "y = x[1]; y[0] = 9",
+    "y = x[:, 1:][::-1]; y *= 2",
+    "y = x[1:]; x[1, 1] = -1",
+    "y = x[0]; z = x[:, 0]; z += 5",
+    "y = x.T; x[0] = 7",
+    "y = x.reshape(-1); x -= 1",
+    "y = x.copy(); x[...] = 0",
+    "y = x[[0, 1]]; y += 1",
+    "y = x[0, 0]; y += 1",
+    "y = x[0, 0]; x[0, 0] = x[1, 1]; x[1, 1] = y",
+    "z = x.sum(); y = z; z += 1",
+    "y = xp.zeros(()); z = y; z += 1",
+    "y = xp.arange(4).reshape(2, 2).T; z = y[0]; y[0, 1] = 8; y = z",
+    "y = x + 0; x[x > 2] = 0; y[1:] = y[:-1]",
+    "y = xp.asarray(x); y[0, :2] = [4, 5]",
+    "y = xp.unstack(x)[1]; y[:] = 3",
+    "y = xp.ones(2, dtype=xp.float32); y /= xp.asarray([2.0, 4.0])",
+    "for y in x: y += 2",
+]
+
+
+@pytest.mark.parametrize("text", ASSIGNMENTS)
+@pytest.mark.parametrize("jitted", [False, True])
+def test_assignment_is_numpys(text: str, jitted: bool) -> None:
+    def run(xp: Any, start: Any) -> tuple[Any, Any]:
+        names = {"xp": xp, "x": start * 1}
+        exec(text, names)
+        return names["x"], names["y"]
+
+    start = np.arange(6).reshape(2, 3)
+    ours = rd.jit(run, static_argnums=0) if jitted else run
+    for got, want in zip(ours(rd, rd.asarray(start)), run(np, start), strict=True):
+        assert_array_equal(np.asarray(got), want, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "words"),
+    [
+        ("x.reshape(-1)[0] = 1", TypeError, "through a reshaped"),
+        ("y = x.T; y += 1", TypeError, "through a reshaped"),
+        ("y = x.T.reshape(-1); x[0] = 1; y + 1", TypeError, "may or may not"),
+        ("rd.jit(lambda y: y.__setitem__(0, 1))(x)", TypeError, "argument or a captured"),
+        ("rd.jit(lambda: x[0].__iadd__(1))()", TypeError, "argument or a captured"),
+        ("rd.grad(lambda y: y.__imul__(2))(rd.ones(()))", TypeError, "argument or a captured"),
+        ("x += 0.5", TypeError, "cannot be stored"),
+        ("x[0] += x", ValueError, "cannot replace"),
+        ("x + x.T", ValueError, r"\[2, 3\]"),
+        ("x + 'text'", TypeError, "unsupported operand"),
+        ("x[2]", IndexError, "2"),
+        ("x[0.5]", IndexError, "use integers"),
+        ("x[2**70]", IndexError, "out of range"),
+        ("x.sum(2)", np.exceptions.AxisError, "no axis 2"),
+        ("x.astype(rd.uint8) + 300", OverflowError, "300"),
+        ("rd.zeros(2**46).tolist()", MemoryError, "bytes"),
+        ("rd.zeros(-1)", ValueError, "-1"),
+        ("bool(x)", ValueError, "`any` or `all`"),
+        ("rd.asarray(['a'])", TypeError, "cannot hold"),
+        ("rd.asarray(np.ones(2), copy=False)", ValueError, "copied"),
+        ("rd.ones(2, device='gpu')", ValueError, "device"),
+        ("rd.jit(lambda y: y if y[0, 0] else -y)(x)", TypeError, "raddle.where"),
+        ("rd.jit(lambda y: np.asarray(y))(x)", TypeError, "no elements"),
+        ("hash(x)", TypeError, "unhashable"),
+    ],
+)
+def test_errors(text: str, kind: type[Exception], words: str) -> None:
+    with pytest.raises(kind, match=words):
+        exec(text, {"np": np, "rd": rd, "x": rd.arange(6).reshape(2, 3) + 0})
+
+
+@pytest.mark.parametrize("wrap", [rd.jit, lambda function: function])
+def test_an_error_at_run_time_names_the_line(wrap: Callable[..., Any]) -> None:
+    def pick(x: rd.Array, i: rd.Array) -> rd.Array:
+        return rd.take(x, i)
+
+    line = pick.__code__.co_firstlineno + 1
+    with pytest.raises(IndexError, match=rf"7.*test_arrays.py:{line}\)"):
+        np.asarray(wrap(pick)(rd.ones(3), rd.asarray([7])))
+
+
+def test_a_long_chain_of_views_is_read_and_dropped_without_recursion() -> None:
+    x = rest = rd.zeros(3)
+    for _ in range(50_000):
+        rest = rest[:]
+    x[0] = 1
+    assert rest.tolist() == [1, 0, 0]
+    del rest
+
+
+def test_types_equal_numpys() -> None:
+    x = rd.ones(2, np.float32)
+    assert x.dtype is rd.float32 and x.dtype == np.float32 and np.dtype("f4") == x.dtype
+    assert np.dtype(x.dtype) in {x.dtype} and x.dtype != np.float64 and rd.bfloat16 != np.float16
+    assert rd.result_type(rd.int8, x, 1.0) == "float32" and rd.can_cast(rd.int8, rd.int16)
+    assert rd.finfo(rd.bfloat16).eps == 2**-7 and rd.iinfo(np.int8).min == -128
+    assert rd.isdtype(x.dtype, ("integral", "real floating"))
+    assert len(rd.__array_namespace_info__().dtypes(kind="integral")) == 8
+
+
+def test_numpy_operands_give_raddle_arrays() -> None:
+    x = rd.ones(2, rd.float32)
+    results: list[Any] = [np.ones(2) + x, np.float64(2) * x, [1, 2] - x, np.sum(x), np.max(x, 0)]
+    assert [type(y) for y in results] == [rd.Array] * 5
+    assert results[1].dtype == rd.float64 and (2.0 * x).dtype == rd.float32
+    assert rd.asarray(np.arange(6, dtype=">i2")[::-2]).tolist() == [5, 3, 1]
+
+
+def test_reading_shares_memory_that_stays_as_it_was() -> None:
+    x = rd.asarray([1.0, 2.0])
+    first, second = np.asarray(x), np.from_dlpack(x)
+    assert np.shares_memory(first, second) and not first.flags.writeable
+    assert rd.jit(lambda y: y + 1, donate_argnums=0)(x).tolist() == [2, 3]
+    assert first.tolist() == rd.from_dlpack(second).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("dtype", [rd.bool, rd.uint64, rd.float16, rd.bfloat16, rd.complex64])
+def test_pickling_and_copying(dtype: rd.DType) -> None:
+    x = rd.eye(2, 3, dtype=dtype)
+    copies = [pickle.loads(pickle.dumps(x)), copy.copy(x), copy.deepcopy(x)]
+    x[0] = 0
+    assert [(y.dtype, y.tolist()) for y in copies] == [(dtype, [[1, 0, 0], [0, 1, 0]])] * 3
+
+
+def test_printing_and_python_numbers() -> None:
+    x = rd.asarray([1.5, 2], dtype=rd.float32)
+    assert (repr(x), str(x)) == ("Array([1.5, 2. ], dtype=float32)", "[1.5 2. ]")
+    assert (f"{x[0]:.2f}", int(x[0]), complex(x[1]), 2 in x) == ("1.50", 1, 2, True)
+    assert "abc"[rd.argmax(x)] == "b"
+
+
+def test_every_public_name_has_a_docstring() -> None:
+    for module in (rd, rd.nn, rd.optim, rd.random, rd.tree):
+        things = [getattr(module, name) for name in dir(module) if not name.startswith("_")]
+        ours = [x for x in things if inspect.isfunction(x) or inspect.isclass(x)]
+        assert [x for x in ours if x.__module__.startswith("raddle") and not x.__doc__] == []
