@@ -56,7 +56,7 @@ fn one_array_may_be_passed_twice_in_any_way() -> Result<()> {
 
 #[test]
 fn a_result_given_twice_is_two_values() -> Result<()> {
-    let (first, second) = jit(|x: &Array| (x + 1, x + 1)).call(&counting(2))?;
+    let (first, second) = jit(|x: &Array| (x + 1, x + 1)).call(counting(2))?;
     let first = jit(|x: Array| x * 3).call(first)?;
     assert_eq!((numbers(&first)?, numbers(&second)?), (vec![3.0, 6.0], vec![1.0, 2.0]));
     Ok(())
@@ -88,13 +88,13 @@ fn only_types_shapes_and_fixed_values_cause_a_new_trace() -> Result<()> {
     });
     let model = |count, repeats| Model { layers: vec![counting(count)], named: [].into(), repeats };
     let traced = |result: Result<Array>| (result.unwrap().item().unwrap(), traces.load(Relaxed));
-    assert_eq!(traced(scale.call(&model(3, 1), 2.0)), (6.0, 1));
-    assert_eq!(traced(scale.call(&model(3, 1), 0.5)), (1.5, 1));
-    assert_eq!(traced(scale.call(&model(3, 2), 2.0)), (12.0, 2));
-    assert_eq!(traced(scale.call(&model(4, 1), 2.0)), (12.0, 3));
-    assert_eq!(traced(scale.call(&model(3, 1), 2)), (6.0, 4));
-    assert_eq!(traced(scale.call(&model(3, 1), &Array::scalar(2.0))), (6.0, 5));
-    assert_eq!(traced(scale.call(&model(3, 1), 3.0)), (9.0, 5));
+    assert_eq!(traced(scale.call(model(3, 1), 2.0)), (6.0, 1));
+    assert_eq!(traced(scale.call(model(3, 1), 0.5)), (1.5, 1));
+    assert_eq!(traced(scale.call(model(3, 2), 2.0)), (12.0, 2));
+    assert_eq!(traced(scale.call(model(4, 1), 2.0)), (12.0, 3));
+    assert_eq!(traced(scale.call(model(3, 1), 2)), (6.0, 4));
+    assert_eq!(traced(scale.call(model(3, 1), Array::scalar(2.0))), (6.0, 5));
+    assert_eq!(traced(scale.call(model(3, 1), 3.0)), (9.0, 5));
     Ok(())
 }
 
@@ -144,9 +144,9 @@ fn a_panic_while_tracing_leaves_the_thread_usable() -> Result<()> {
             |x: &Array| if x.size() == 2 { x.square().sum(..) } else { panic!("not a pair") };
         grad(pair)(x)
     });
-    assert!(catch_unwind(AssertUnwindSafe(|| picky.call(&counting(3)))).is_err());
+    assert!(catch_unwind(AssertUnwindSafe(|| picky.call(counting(3)))).is_err());
     assert_eq!(numbers(&(counting(2) + 1))?, [1.0, 2.0]);
-    assert_eq!(numbers(&picky.call(&counting(2))?)?, [0.0, 2.0]);
+    assert_eq!(numbers(&picky.call(counting(2))?)?, [0.0, 2.0]);
     Ok(())
 }
 
@@ -169,7 +169,7 @@ fn long_chains_neither_overflow_the_stack_nor_lose_a_step() -> Result<()> {
     drop(chain(&counting(2), 20_000));
     assert_eq!(numbers(&chain(&counting(2), 20_001))?, [20_002.0, 20_001.0]);
     let both = jit(|x: &Array| (chain(x, 3000), grad(|x: &Array| chain(x, 3001).get(0))(x)));
-    let (value, gradient) = both.call(&counting(2))?;
+    let (value, gradient) = both.call(counting(2))?;
     assert_eq!((numbers(&value)?, numbers(&gradient)?), (vec![3000.0, 3001.0], vec![0.0, 1.0]));
     Ok(())
 }

@@ -19,6 +19,7 @@ macro_rules! with_element {
             DType::BF16 => $function::<raddle::bf16>($($argument),*),
             DType::F32 => $function::<f32>($($argument),*),
             DType::F64 => $function::<f64>($($argument),*),
+            other => unreachable!("a `Scalar` cannot hold {other}"),
         }
     };
 }

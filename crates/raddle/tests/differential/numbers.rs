@@ -73,7 +73,7 @@ fn long_single_precision_sums_stay_accurate() -> raddle::Result<()> {
         assert!((sum.item::<f64>()? / 3e5 - 1.0).abs() < 1e-6, "{sum}");
     }
     // Added one by one, these would stop at 2^24.
-    let mean = jit(|x: &Array| x.broadcast_to([20_000_000, 2]).mean(0)).call(&ones([2], F32))?;
+    let mean = jit(|x: &Array| x.broadcast_to([20_000_000, 2]).mean(0)).call(ones([2], F32))?;
     assert!(numbers(&mean)?.iter().all(|x| (x - 1.0).abs() < 1e-6), "{mean}");
     Ok(())
 }

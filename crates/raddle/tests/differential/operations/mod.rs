@@ -27,7 +27,7 @@ const CELLS: usize = 37;
 impl Row {
     /// The name of the result's type, or `None` if the operands are refused.
     fn result_type(&self, operands: DType) -> Option<&'static str> {
-        let mut pairs = DType::ALL.into_iter().zip(self.types.split(' '));
+        let mut pairs = DType::REAL.into_iter().zip(self.types.split(' '));
         pairs.find(|&(dtype, name)| dtype == operands && name != "-").map(|pair| pair.1)
     }
 
@@ -116,7 +116,7 @@ fn result_types_are_numpys() {
                 Err(error) => format!("({error})"),
             }
         };
-        let types = DType::ALL.map(name).join(" ");
+        let types = DType::REAL.map(name).join(" ");
         if types == row.types { Ok(()) } else { Err(format!("{types}, not {}", row.types).into()) }
     });
 }

@@ -3,7 +3,7 @@
 use super::{Definition, Row};
 use raddle::*;
 
-// The result type for operands of each of `DType::ALL`, or `-` for a type error.
+// The result type for operands of each of `DType::REAL`, or `-` for a type error.
 const SAME: &str = "bool i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64";
 const NUMBERS: &str = "- i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64";
 const BOOL_AS_I8: &str = "i8 i8 i16 i32 i64 u8 u16 u32 u64 f16 bf16 f32 f64";
