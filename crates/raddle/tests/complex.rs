@@ -262,8 +262,10 @@ fn printing_follows_numpy() {
 
 #[test]
 fn a_chain_of_operations_stores_nothing_between_them() {
+    let z = random(&[1000], 9);
     let chain = jit(|z: &Array| ((z * z + 1).conj() * z.flip(0)).abs());
-    let compiled = chain.compile(&random(&[1000], 9)).unwrap();
+    let compiled = chain.compile(&z).unwrap();
+    assert_eq!(compiled.call(&z).unwrap().dtype(), DType::F64);
     assert_eq!(compiled.report().kernels, 1);
 }
 
