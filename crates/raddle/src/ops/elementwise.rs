@@ -117,6 +117,17 @@ fn logical(op: BinaryOp, x: &Array, y: &Array) -> Checked {
     binary(op, &cast(x, DType::Bool)?, &cast(y, DType::Bool)?)
 }
 
+/// The primitive follows Python, where `inf // 1` is NaN and `-1 // inf` is -1. The Array API has
+/// the true quotient for both.
+fn floor_divide(x: &Array, y: &Array) -> Checked {
+    let quotient = binary(BinaryOp::FloorDivide, x, y)?;
+    if !quotient.dtype().is_float() {
+        return Ok(quotient);
+    }
+    let (x, y) = (convert(x, quotient.dtype())?, convert(y, quotient.dtype())?);
+    Ok(select(x.is_inf() | y.is_inf(), (x / y).floor(), quotient))
+}
+
 fn log_add_exp(x: &Array, y: &Array) -> Checked {
     let dtype = float_type_of_both(x, y);
     widened(&cast(x, dtype)?, dtype, |x| {
@@ -173,8 +184,8 @@ of_one! { |x|
     negative => unary(UnaryOp::Negate, x);
     /// The absolute value, which is real.
     abs => unary(UnaryOp::Abs, x);
-    /// -1, 0 or 1. A float zero or NaN is kept. A complex number is divided by its magnitude.
-    sign => unary(UnaryOp::Sign, x);
+    /// -1, 0 or 1. NaN is kept, and -0 gives 0. A complex number is divided by its magnitude.
+    sign => unary(UnaryOp::Sign, x).map(|sign| if x.dtype().is_float() { sign + 0.0 } else { sign });
     /// `!x`: every bit of an integer flipped, or the opposite of a bool.
     bitwise_not => unary(UnaryOp::Not, x);
     /// Whether each element is zero.
@@ -268,8 +279,9 @@ of_two! { |x, y|
     multiply => binary(BinaryOp::Multiply, x, y);
     /// `x / other`. Integers give `f64`.
     divide => binary(BinaryOp::Divide, x, y);
-    /// The quotient, rounded down. Integer division by zero gives 0.
-    floor_divide => binary(BinaryOp::FloorDivide, x, y);
+    /// The quotient, rounded down. Integer division by zero gives 0, and an infinite operand what
+    /// `divide` does.
+    floor_divide => floor_divide(x, y);
     /// `x % other`, which has the sign of `other`, as in Python. An integer remainder by zero is 0.
     remainder => binary(BinaryOp::Remainder, x, y);
     /// `x` to the power `other`. An integer to a negative power is the truncated quotient.
