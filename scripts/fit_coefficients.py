@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-import mpmath as mp  # type: ignore[import-untyped]
+import mpmath as mp
 
 OUTPUT = Path(__file__).parents[1] / "crates/raddle-kernel/src/elementary/coefficients.rs"
 PRECISIONS = {"single": 24, "double": 53}

@@ -35,12 +35,14 @@ tree_flatten, tree_leaves, tree_map = tree.flatten, tree.leaves, tree.map
 tree_structure, tree_unflatten = tree.structure, tree.unflatten
 
 if _TYPE_CHECKING:
+    from . import fft as fft
+    from . import linalg as linalg
     from . import nn as nn
     from . import optim as optim
     from . import random as random
 else:
     # These load at their first use, which keeps `import raddle` quick.
-    _SUBMODULES = ("nn", "optim", "random")
+    _SUBMODULES = ("fft", "linalg", "nn", "optim", "random")
 
     def __getattr__(name: str) -> object:
         if name not in _SUBMODULES:

@@ -91,7 +91,7 @@ class Array:
     def clip(self, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array: ...
     def conj(self, /) -> Array: ...
     def conjugate(self, /) -> Array: ...
-    def round(self, /) -> Array: ...
+    def round(self, /, decimals: int = 0) -> Array: ...
     def diagonal(self, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array: ...
     def ravel(self, /) -> Array: ...
     def repeat(
@@ -144,6 +144,7 @@ class Array:
     def __dlpack_device__(self, /) -> tuple[int, int]: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[Array]: ...
+    def __reversed__(self) -> Iterator[Array]: ...
     def __contains__(self, value: ArrayLike, /) -> bool: ...
     def __getitem__(self, key: Any, /) -> Array: ...
     def __setitem__(self, key: Any, values: ArrayLike, /) -> None: ...
@@ -240,7 +241,13 @@ save_npz: Callable[..., None]
 save_safetensors: Callable[..., None]
 load_npz: Callable[..., tuple[tuple[str, Array], ...]]
 load_safetensors: Callable[..., tuple[tuple[str, Array], ...]]
+eig: Callable[..., _Arrays]
+eigh: Callable[..., _Arrays]
+lstsq: Callable[..., _Arrays]
 meshgrid: Callable[..., _Arrays]
+qr: Callable[..., _Arrays]
+slogdet: Callable[..., _Arrays]
+svd: Callable[..., _Arrays]
 nonzero: Callable[..., _Arrays]
 top_k: Callable[..., tuple[Array, Array]]
 unique_all: Callable[..., _Arrays]
@@ -286,6 +293,7 @@ bitwise_xor: _Operation
 broadcast_to: _Operation
 categorical: _Operation
 ceil: _Operation
+cholesky: _Operation
 clip: _Operation
 clip_by_global_norm: _Operation
 clip_by_value: _Operation
@@ -298,17 +306,21 @@ cos: _Operation
 cosh: _Operation
 cosine_rate: _Operation
 count_nonzero: _Operation
+cross: _Operation
 cross_entropy: _Operation
 cross_entropy_each: _Operation
 cummax: _Operation
 cummin: _Operation
 cumulative_prod: _Operation
 cumulative_sum: _Operation
+det: _Operation
 diagonal: _Operation
 diff: _Operation
 divide: _Operation
 dot: _Operation
 dropout: _Operation
+eigvals: _Operation
+eigvalsh: _Operation
 einsum: _Operation
 elu: _Operation
 embedding: _Operation
@@ -318,6 +330,10 @@ exp: _Operation
 expand_dims: _Operation
 expm1: _Operation
 eye: _Operation
+fft: _Operation
+fftfreq: _Operation
+fftn: _Operation
+fftshift: _Operation
 flip: _Operation
 floor: _Operation
 floor_divide: _Operation
@@ -329,11 +345,19 @@ global_norm: _Operation
 greater: _Operation
 greater_equal: _Operation
 group_norm: _Operation
+hfft: _Operation
 huber: _Operation
 hypot: _Operation
+ifft: _Operation
+ifftn: _Operation
+ifftshift: _Operation
+ihfft: _Operation
 imag: _Operation
 interp: _Operation
+inv: _Operation
 iota: _Operation
+irfft: _Operation
+irfftn: _Operation
 isfinite: _Operation
 isin: _Operation
 isinf: _Operation
@@ -359,6 +383,9 @@ logical_xor: _Operation
 logsumexp: _Operation
 materialize: _Operation
 matmul: _Operation
+matrix_norm: _Operation
+matrix_power: _Operation
+matrix_rank: _Operation
 matrix_transpose: _Operation
 max: _Operation
 max_pool: _Operation
@@ -374,15 +401,18 @@ new_conv: _Operation
 new_embedding: _Operation
 new_linear: _Operation
 nextafter: _Operation
+norm: _Operation
 normal: _Operation
 not_equal: _Operation
 one_hot: _Operation
 ones: _Operation
 operand: _Operation
 outer: _Operation
+outer_of_vectors: _Operation
 pad: _Operation
 permutation: _Operation
 permute_dims: _Operation
+pinv: _Operation
 pow: _Operation
 prod: _Operation
 randint: _Operation
@@ -393,6 +423,9 @@ remainder: _Operation
 repeat: _Operation
 repeat_each: _Operation
 reshape: _Operation
+rfft: _Operation
+rfftfreq: _Operation
+rfftn: _Operation
 rms_norm: _Operation
 roll: _Operation
 round: _Operation
@@ -408,6 +441,8 @@ sinh: _Operation
 sliding_window_view: _Operation
 softmax: _Operation
 softplus: _Operation
+solve: _Operation
+solve_triangular: _Operation
 sort: _Operation
 split: _Operation
 sqrt: _Operation
@@ -419,6 +454,7 @@ stepped_rate: _Operation
 stop_gradient: _Operation
 subtract: _Operation
 sum: _Operation
+svdvals: _Operation
 swapaxes: _Operation
 take: _Operation
 take_along_axis: _Operation
@@ -436,6 +472,7 @@ uniform: _Operation
 unique_values: _Operation
 var: _Operation
 vecdot: _Operation
+vector_norm: _Operation
 view: _Operation
 warmup_rate: _Operation
 where: _Operation

@@ -59,6 +59,8 @@ def asarray(
     if _holds_array(obj):
         stacked = _stacked(obj, dtype)
         return _core.astype(stacked, stacked.dtype)
+    if isinstance(obj, bytes):
+        obj = memoryview(obj)
     # NumPy checks that Python's numbers fit. Any other conversion follows raddle's rules.
     is_python = isinstance(obj, list | tuple | int | range) and dtype is not bfloat16
     source = np.asarray(obj, dtype=dtype.dtype if dtype and is_python else None, order="C")

@@ -73,8 +73,10 @@ class DType:
     def __eq__(self, other: object) -> builtins.bool:
         if isinstance(other, DType):
             return self is other
+        if isinstance(other, str):
+            return other == self.name
         try:
-            return isinstance(other, np.dtype | type | str) and as_dtype(other) is self
+            return isinstance(other, np.dtype | type) and as_dtype(other) is self
         except TypeError:
             return False
 

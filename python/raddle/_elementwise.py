@@ -252,9 +252,12 @@ def reciprocal(x: ArrayLike, /) -> Array:
     return _core.reciprocal(x)
 
 
-def round(x: ArrayLike, /) -> Array:
-    """Rounds to the nearest whole number, and halves to the even one."""
-    return _core.round(x)
+def round(x: ArrayLike, /, decimals: int = 0) -> Array:
+    """Rounds to so many decimal places, and halves to the even neighbour."""
+    x, scale = _core.operand(x), 10.0 ** max(decimals, -decimals)
+    if decimals < 0:
+        return _core.astype(_core.round(x / scale) * scale, x.dtype)
+    return _core.round(x * scale) / scale if decimals and x.dtype.kind in "fc" else _core.round(x)
 
 
 def rsqrt(x: ArrayLike, /) -> Array:

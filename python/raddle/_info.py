@@ -14,6 +14,7 @@ API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
 def check_device(device: str | None) -> None:
+    """Refuses a device that arrays cannot be on."""
     if device is not None and device != CPU:
         raise ValueError(f"the only device is {CPU!r}, not {device!r}")
 

@@ -161,6 +161,11 @@ def __iter__(x: Array, /) -> Iterator[Array]:
 
 
 @_method
+def __reversed__(x: Array, /) -> Iterator[Array]:
+    return map(x.__getitem__, reversed(range(len(x))))
+
+
+@_method
 def __contains__(x: Array, value: ArrayLike, /) -> bool:
     return bool(_reductions.any(x == value))
 

@@ -188,6 +188,7 @@ def test_expressions(
         "xp.eye(3), xp.eye(2, 4, k=1, dtype=xp.int8), xp.identity(2)",
         "xp.zeros(3), xp.ones((2, 0), xp.bool), xp.full((2, 2), 7), xp.full(2, 1j)",
         "xp.asarray([[1, 2.5]]), xp.asarray(True), xp.array([xp.ones(2), [1, 2]]), xp.asarray([])",
+        "xp.zeros(xp.asarray([2, 1])), xp.round(xp.asarray([1.256]), 2), xp.round([15, 26], -1)",
         "xp.asarray(range(3)), xp.asarray(2**63), xp.asarray([1, 2], dtype=xp.float16)",
         "xp.bincount(xp.asarray([1, 3, 1])), xp.bincount([0, 2], [0.5, 2.0], minlength=4)",
         "xp.repeat(xp.arange(3), xp.asarray([2, 0, 1])), xp.pad(xp.arange(3), 2, 'reflect')",
@@ -207,6 +208,12 @@ def test_indexing_and_assignment(data: Any, seed: int, shape: Any) -> None:
     got[index] += 3
     want[index] += 3
     assert_same((got, added), (want, want))
+
+
+def test_the_standard_decides_where_it_differs_from_numpy() -> None:
+    quotients = rd.asarray([rd.inf, -1.0, 1.0]) // rd.asarray([-2.0, rd.inf, 0.1])
+    assert str(quotients.tolist()) == "[-inf, -0.0, 9.0]"
+    assert str(rd.sign(rd.asarray([-0.0])).tolist()) == "[0.0]"
 
 
 def test_functions_that_numpy_lacks() -> None:

@@ -75,6 +75,7 @@ def test_assignment_is_numpys(text: str, jitted: bool) -> None:
         ("rd.ones(2, device='gpu')", ValueError, "device"),
         ("rd.jit(lambda y: y if y[0, 0] else -y)(x)", TypeError, "raddle.where"),
         ("rd.jit(lambda y: np.asarray(y))(x)", TypeError, "no elements"),
+        ("rd.jit(rd.zeros)(3)", MemoryError, "static_argnums"),
         ("hash(x)", TypeError, "unhashable"),
     ],
 )
@@ -144,7 +145,7 @@ def test_printing_and_python_numbers() -> None:
 
 
 def test_every_public_name_has_a_docstring() -> None:
-    for module in (rd, rd.nn, rd.optim, rd.random, rd.tree):
+    for module in (rd, rd.fft, rd.linalg, rd.nn, rd.optim, rd.random, rd.tree):
         things = [getattr(module, name) for name in dir(module) if not name.startswith("_")]
         ours = [x for x in things if inspect.isfunction(x) or inspect.isclass(x)]
         assert [x for x in ours if x.__module__.startswith("raddle") and not x.__doc__] == []

@@ -112,7 +112,10 @@ def test_an_exception_passes_through_and_an_escaped_value_is_refused() -> None:
 def test_a_jitted_method_is_bound_and_a_cycle_is_collected() -> None:
     class Model:
         def __init__(self) -> None:
-            self.twice: Any = rd.jit(lambda x: self.double(self.double(x)))
+            self.twice = rd.jit(self.double_twice)
+
+        def double_twice(self, x: Any) -> Any:
+            return self.double(self.double(x))
 
         @rd.jit(static_argnums=0)
         def double(self, x: Any) -> Any:

@@ -14,6 +14,9 @@ pub type Object<'py> = Bound<'py, PyAny>;
 
 /// A type that an argument converts to.
 pub trait FromPython: Sized {
+    /// Whether an array, given for a list of these, holds the items rather than being one.
+    const IS_ELEMENT: bool = false;
+
     fn from_python(object: &Object<'_>) -> PyResult<Self>;
 }
 
@@ -89,6 +92,8 @@ impl IntoPython for DType {
 }
 
 impl FromPython for Size {
+    const IS_ELEMENT: bool = true;
+
     fn from_python(object: &Object<'_>) -> PyResult<Size> {
         match object.cast_exact::<Handle>().map(Bound::get) {
             Ok(Handle { extent: Some(extent), .. }) => Ok(extent.clone()),
@@ -125,7 +130,10 @@ impl<T: FromPython> FromPython for Option<T> {
 /// A tuple or a list, or one item alone.
 impl<T: FromPython> FromPython for Vec<T> {
     fn from_python(object: &Object<'_>) -> PyResult<Vec<T>> {
-        match object.is_instance_of::<PyTuple>() || object.is_instance_of::<PyList>() {
+        let is_list = object.is_instance_of::<PyTuple>()
+            || object.is_instance_of::<PyList>()
+            || T::IS_ELEMENT && !object.is_instance_of::<PyInt>() && object.len().is_ok();
+        match is_list {
             true => object.try_iter()?.map(|item| T::from_python(&item?)).collect(),
             false => Ok(vec![T::from_python(object)?]),
         }

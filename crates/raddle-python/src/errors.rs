@@ -11,7 +11,11 @@ pyo3::import_exception!(numpy.exceptions, AxisError);
 /// The exception that NumPy would raise.
 #[cold]
 pub fn raise(error: Error) -> PyErr {
-    let mut text = error.to_string().replace("`select`", "`where`");
+    // Advice that names Rust's functions.
+    let mut text = error.to_string().replace("`select`", "`where`").replace(
+        "which `to_size_in` declares",
+        "so take it from a slice, or list its argument in `static_argnums`",
+    );
     // The traceback has the line of an error that is raised at once.
     if !is_python(error.line()) {
         text.truncate(text.rfind(" (at ").unwrap_or(text.len()));

@@ -385,10 +385,10 @@ pub struct Report {
     /// The number of kernels in the code.
     #[pyo3(get)]
     kernels: usize,
-    /// The number of loop nests that those run.
+    /// The number of chains that those run in.
     #[pyo3(get)]
     passes: usize,
-    /// The arithmetic operations of one call.
+    /// The floating-point operations of one call.
     #[pyo3(get)]
     flops: u64,
     /// The temporary memory of one call.

@@ -9,6 +9,7 @@ mod errors;
 mod handle;
 mod index;
 mod jit;
+mod linear;
 mod networks;
 mod operations;
 mod site;
@@ -32,6 +33,6 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(derivatives::value_and_grad, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::vjp, module)?)?;
     module.add_function(wrap_pyfunction!(tree::flatten, module)?)?;
-    let tables = operations::TABLES.iter().chain(networks::TABLES);
+    let tables = operations::TABLES.iter().chain(linear::TABLES).chain(networks::TABLES);
     tables.copied().flatten().try_for_each(|entry| entry.add_to(module))
 }
