@@ -105,6 +105,14 @@ pub fn eigh<T: Number>(
     Some(())
 }
 
+/// The unit vector that `matrix - shift` shrinks most.
+fn null_vector<T: Number>(matrix: &Mat<T>, shift: c64) -> Option<Vec<c64>> {
+    let size = matrix.nrows();
+    let cell = |row, column| matrix[(row, column)].widen() - shift * f64::from(row == column);
+    let right = Singular::new(tabulate(size, size, &cell), Vectors::Reduced)?.right;
+    Some(right.col_as_slice(size - 1).to_vec())
+}
+
 pub fn eig<T: Number>(
     mut matrix: Mat<T>,
     vectors: Vectors,
@@ -117,8 +125,20 @@ pub fn eig<T: Number>(
         matrix.eigenvalues().ok()?
     } else {
         let eigen = matrix.eigen().ok()?;
-        let lengths: Vec<_> = eigen.U().col_iter().map(|vector| vector.norm_l2()).collect();
-        write_with(results[1], size, &|row, at| eigen.U()[(row, at)] / lengths[at]);
+        let mut found = owned(eigen.U());
+        for at in 0..size {
+            let (value, length) = (eigen.S()[at], found.col(at).norm_l2());
+            // Substitution overflows where an eigenvalue repeats many times with too few vectors.
+            let vector = match length.is_normal() && length.recip().is_normal() {
+                true => found.col_as_slice(at).iter().map(|x| x / length).collect(),
+                false if at > 0 && value == eigen.S()[at - 1] => {
+                    found.col_as_slice(at - 1).to_vec()
+                }
+                false => null_vector(&matrix, value)?,
+            };
+            found.col_as_slice_mut(at).copy_from_slice(&vector);
+        }
+        write(results[1], &found);
         eigen.S().column_vector().iter().copied().collect()
     };
     write_all(results[0], values.into_iter().map(|x| x * scale));

@@ -114,6 +114,14 @@ fn degenerate_and_extreme_matrices_are_factored() {
 }
 
 #[test]
+fn a_defective_matrix_has_finite_eigenvectors() {
+    let nilpotent = raddle::ones([40, 40], DType::F64).triu(1);
+    let vectors = linalg::eig(&nilpotent).vectors;
+    near(&nilpotent.matmul(&vectors), 0, 1e-12);
+    near(&linalg::vector_norm(&vectors, 0, 2), 1, 1e-12);
+}
+
+#[test]
 fn bad_matrices_are_errors_or_nan() {
     let singular = matrix(&[[1.0, 2.0], [2.0, 4.0]]);
     let message = |x: Array| x.to_bytes().unwrap_err().to_string();
