@@ -1,7 +1,7 @@
 //! The passes in order, and the driver that times, verifies and dumps each.
 
 use crate::plan::{Plan, plan, reuse_donations};
-use crate::schedule::{Schedule, band, merge, prefetch, update_in_place};
+use crate::schedule::{Schedule, band, coarsen, merge, prefetch, update_in_place};
 use crate::{Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_graph::Graph;
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 /// Compiles `graph`. `donated` says which of its first parameters the program may overwrite.
 pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Program, Report)> {
-    let target = driver.target;
+    let (target, threads) = (driver.target, driver.threads);
     driver.finish("trace", graph)?;
     let graph = driver.run("simplify", || optimise::simplify(graph))?;
     // Before anything is inlined twice, so that a product rounds the same way everywhere.
@@ -23,6 +23,7 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     driver.change("update-in-place", &mut schedule, update_in_place)?;
     driver.change("merge", &mut schedule, merge)?;
     driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
+    driver.change("coarsen", &mut schedule, |schedule| coarsen(schedule, threads))?;
     driver.change("prefetch", &mut schedule, prefetch)?;
     // After banding, because which cells are dead depends on which nests run together.
     driver.change("reuse-donations", &mut schedule, reuse_donations)?;
@@ -63,6 +64,8 @@ impl Stage for Program {
 /// Runs the passes of one compilation. Builds with debug assertions verify what each gives.
 pub struct Driver {
     target: Target,
+    /// How many threads the program is likely to run on. No result depends on it.
+    threads: usize,
     /// This compilation's folder under `RADDLE_DUMP`.
     folder: Option<PathBuf>,
     dumped: usize,
@@ -71,13 +74,14 @@ pub struct Driver {
 
 impl Driver {
     /// A driver that dumps to a new folder within `dump`, if that is given.
-    pub fn new(target: Target, dump: Option<PathBuf>) -> Driver {
+    pub fn new(target: Target, threads: usize, dump: Option<PathBuf>) -> Driver {
         static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
         let name = || {
             format!("{}-{:03}", std::process::id(), COMPILATIONS.fetch_add(1, Ordering::Relaxed))
         };
         Driver {
             target,
+            threads,
             folder: dump.map(|dump| dump.join(name())),
             dumped: 0,
             timings: Vec::new(),

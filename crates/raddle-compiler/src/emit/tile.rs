@@ -15,12 +15,13 @@ use raddle_base::{Affine, Size};
 use raddle_kernel::{Binary, Builder, Predicate, Value, Values};
 
 /// The steps of the reduction in one block: a few rows of that length fit in L1.
-const BLOCK_STEPS: i64 = 192;
-const LONGEST_WHOLE: i64 = 288;
+const BLOCK_STEPS: i64 = 256;
+const LONGEST_WHOLE: i64 = 320;
 /// The bytes of the right operand in one block.
 const BLOCK_BYTES: i64 = 256 << 10;
 /// The tiles' worth of rows of the left operand that are packed at once.
 const PACKED_TILES: i64 = 12;
+const MOST_SHARED_ROWS: i64 = 1024;
 /// A right operand whose block spans no more than this is as good as packed.
 const DIRECT_BYTES: i64 = 32 << 10;
 /// How far ahead packing asks for its operand.
@@ -47,6 +48,13 @@ fn narrowed(block: &Block, pieces: &[Piece]) -> Block {
     block
 }
 
+/// Where a tile finds an operand.
+enum Source<'a> {
+    /// Where it lies, with this stride from step to step.
+    Direct(&'a Access, Size),
+    Packed(ArrayId),
+}
+
 pub fn emit(
     builder: &mut Builder,
     scope: &Scope,
@@ -55,98 +63,76 @@ pub fn emit(
     workspace: &Workspace,
 ) {
     let tiler = Tiler::new(scope, nest, tiling);
-    let Tiling { row, column, left, right, varying } = tiling;
+    let Tiling { row, column, varying, .. } = tiling;
     let (bytes, width, height) = (tiler.element_bytes, tiler.width(), tiler.shape.rows);
     let greatest = |iterator: usize| nest.extents[iterator].greatest(scope);
-    let block_tiles = (BLOCK_BYTES / (tiler.steps * width * bytes)).max(1);
-    let columns =
-        Grid::chunks(scope, &[(column, &nest.extents[column], width)], block_tiles, block_tiles).0;
-    let tiles = columns[0].step / width;
+    let tiles = (BLOCK_BYTES / (tiler.steps * width * bytes)).max(1);
+    let columns = Grid::chunks(scope, &[(column, &nest.extents[column], width)], tiles, tiles);
+    let tiles = columns.0[0].step / width;
 
     // The iterators that the right operand varies with go outside its packing, and the rest inside.
     let others = nest.reduced.others(nest.extents.len()).filter(|&x| x != row && x != column);
-    let (outer, inner): (Vec<_>, Vec<_>) = others
-        .map(|x| Side::new(x, &nest.extents[x], 1))
-        .partition(|x| varying[1].contains(x.iterator));
+    let others = others.map(|x| Side::new(x, &nest.extents[x], 1));
+    let (outer, mut inner): (Vec<_>, Vec<_>) =
+        others.partition(|x| varying[1].contains(x.iterator));
     let rows =
         inner.iter().map(|side| greatest(side.iterator)).fold(greatest(row), i64::saturating_mul);
-    let spans_pages = |stride: &Size| {
-        stride.known().is_none_or(|stride| stride.abs() * bytes * tiler.steps > DIRECT_BYTES)
+
+    let mut packed = |elements: i64| {
+        let dtype = nest.body.dtype(tiling.left);
+        let memory =
+            Memory { dtype, buffer: usize::MAX, streams: false, is_aligned: false, is_near: true };
+        Source::Packed(
+            scope.add_pointer(workspace.reserve(builder, (elements * bytes) as usize), memory),
+        )
     };
-    let direct_right = tiler.direct(right).filter(|(load, along)| {
-        load.index[0].coefficient(column) == 1 && (rows <= 4 * height || !spans_pages(along))
-    });
-    let direct_left = tiler.direct(left).filter(|(_, along)| {
-        tiles < 3 || along.known().is_some_and(|stride| stride.abs() * bytes < 4 * CACHE_LINE)
-    });
-    let mut reserve = |elements: i64| {
-        let memory = Memory {
-            dtype: nest.body.dtype(left),
-            buffer: usize::MAX,
-            streams: false,
-            is_aligned: false,
-            is_near: true,
-        };
-        scope.add_pointer(workspace.reserve(builder, (elements * bytes) as usize), memory)
+    let is_within =
+        |stride: &Size, limit: i64| stride.known().is_some_and(|x| x.abs() <= limit / bytes);
+    let right = match tiler.direct(tiling.right) {
+        Some((load, along))
+            if load.index[0].coefficient(column) == 1
+                && (rows <= 4 * height || is_within(&along, DIRECT_BYTES / tiler.steps)) =>
+        {
+            Source::Direct(load, along)
+        }
+        _ => packed(tiles * tiler.padded(tiler.steps * width)),
     };
-    // A line of padding keeps the rows and the tiles of a packed block in different cache sets.
-    let padded = |elements: i64| elements + CACHE_LINE / bytes;
-    let packed_right = direct_right.is_none().then(|| reserve(tiles * padded(tiler.steps * width)));
-    let packed_rows = ((greatest(row) + height - 1) / height).min(PACKED_TILES) * height;
-    let packed_left = direct_left.is_none().then(|| reserve(packed_rows * padded(tiler.steps)));
-    let row_blocks = Side::new(
-        row,
-        &nest.extents[row],
-        if packed_left.is_some() { packed_rows } else { greatest(row) },
-    );
+    // If there are several blocks of columns, the left operand is packed once for them all.
+    let is_shared = inner.is_empty() && columns.most_cells(scope) > 1 && rows <= MOST_SHARED_ROWS;
+    let row_tiles = (greatest(row) + height - 1) / height;
+    let packed_rows = height * if is_shared { row_tiles } else { row_tiles.min(PACKED_TILES) };
+    let left = match tiler.direct(tiling.left) {
+        Some((load, along)) if tiles < 3 || is_within(&along, 3 * CACHE_LINE) => {
+            Source::Direct(load, along)
+        }
+        _ => {
+            inner.push(Side::new(row, &nest.extents[row], packed_rows));
+            packed(packed_rows * tiler.padded(tiler.steps))
+        }
+    };
 
     let whole: Block = nest.extents.iter().map(|extent| (Size::ZERO, extent.clone())).collect();
-    Grid([outer, columns].concat()).for_each(builder, scope, |builder, _, pieces| {
+    let output = Source::Direct(&nest.reductions[0].outputs[0].target, Size::ZERO);
+    Grid(outer).for_each(builder, scope, |builder, _, pieces| {
         let block = narrowed(&whole, pieces);
         tiler.blocks.for_each(builder, scope, |builder, continues, pieces| {
             let block = narrowed(&block, pieces);
-            let right = match (packed_right, &direct_right) {
-                (Some(array), _) => {
-                    tiler.pack_right(builder, &block, array, padded(tiler.steps * width))
-                }
-                (None, direct) => tiler.in_place(builder, &block, direct, Size::from(width)),
-            };
-            Grid([inner, vec![row_blocks]].concat()).for_each(
-                builder,
-                scope,
-                |builder, _, pieces| {
+            let steps = scope.value(builder, &Size::product(pieces.iter().map(|x| &x.extent)));
+            let shared = is_shared.then(|| tiler.by_rows(builder, &block, &left));
+            columns.for_each(builder, scope, |builder, _, pieces| {
+                let block = narrowed(&block, pieces);
+                let right = tiler.by_columns(builder, &block, &right);
+                Grid(inner).for_each(builder, scope, |builder, _, pieces| {
                     let block = narrowed(&block, pieces);
-                    let left = match (packed_left, &direct_left) {
-                        (Some(array), _) => {
-                            tiler.pack_left(builder, &block, array, padded(tiler.steps))
-                        }
-                        (None, direct) => {
-                            let across = direct
-                                .as_ref()
-                                .map_or(Size::ZERO, |x| x.0.index[0].coefficient(row));
-                            tiler.in_place(builder, &block, direct, across)
-                        }
-                    };
-                    let pitch = packed_left
-                        .map_or(left.across, |_| builder.index(padded(tiler.steps) * bytes));
-                    let target = &nest.reductions[0].outputs[0].target;
-                    let output = tiler.in_place(
-                        builder,
-                        &block,
-                        &Some((target, Size::ZERO)),
-                        target.index[0].coefficient(row),
-                    );
-                    let steps = scope
-                        .value(builder, &Size::product(nest.reduced.iter().map(|x| &block[x].1)));
+                    let (left, pitch) =
+                        shared.unwrap_or_else(|| tiler.by_rows(builder, &block, &left));
+                    let output = tiler.by_rows(builder, &block, &output).0;
                     let (tiles, lanes) = (builder.index(1), builder.index(0));
-                    tiler.rows(
-                        builder,
-                        &block,
-                        pitch,
-                        Arguments { left, right, output, steps, tiles, continues, lanes },
-                    );
-                },
-            );
+                    let arguments =
+                        Arguments { left, right, output, steps, tiles, continues, lanes };
+                    tiler.rows(builder, &block, pitch, arguments);
+                });
+            });
         });
     });
 }
@@ -218,17 +204,52 @@ impl<'a> Tiler<'a> {
         Matrix { start, across, along }
     }
 
-    fn in_place(
-        &self,
-        builder: &mut Builder,
-        block: &Block,
-        direct: &Option<(&Access, Size)>,
-        across: Size,
-    ) -> Matrix {
-        let (access, along) = direct.as_ref().expect("an operand is packed or direct");
+    /// A line of padding keeps the rows and the tiles of a packed block in different cache sets.
+    fn padded(&self, elements: i64) -> i64 {
+        elements + CACHE_LINE / self.element_bytes
+    }
+
+    /// The address of the block's first element.
+    fn start(&self, builder: &mut Builder, block: &Block, access: &Access) -> Value {
         let first = access.index[0].substitute(|iterator| Affine::constant(&block[iterator].0));
-        let start = self.scope.advance(builder, access.array, &first.offset);
-        self.matrix(builder, start, across, along.clone())
+        self.scope.advance(builder, access.array, &first.offset)
+    }
+
+    /// The block of the left operand or of the output, and the bytes that each of its rows takes.
+    fn by_rows(&self, builder: &mut Builder, block: &Block, source: &Source) -> (Matrix, Value) {
+        match source {
+            Source::Direct(access, along) => {
+                let (start, across) = (
+                    self.start(builder, block, access),
+                    access.index[0].coefficient(self.tiling.row),
+                );
+                let matrix = self.matrix(builder, start, across, along.clone());
+                (matrix, matrix.across)
+            }
+            Source::Packed(array) => {
+                let length = self.padded(self.steps);
+                (
+                    self.pack_left(builder, block, *array, length),
+                    builder.index(length * self.element_bytes),
+                )
+            }
+        }
+    }
+
+    /// The block of the right operand.
+    fn by_columns(&self, builder: &mut Builder, block: &Block, source: &Source) -> Matrix {
+        let (Tiling { right, column, .. }, width) = (self.tiling, self.width());
+        let (start, across, along) = match source {
+            Source::Direct(access, along) => {
+                (self.start(builder, block, access), width, along.clone())
+            }
+            Source::Packed(array) => {
+                let across = self.padded(self.steps * width);
+                self.pack_panels(builder, block, (right, column), *array, (width, across));
+                (self.scope.pointer(*array).0, across, width.into())
+            }
+        };
+        self.matrix(builder, start, across.into(), along)
     }
 
     /// Computes `operand` over the block's steps, `along` apart in `array`, and over `extents`, which
@@ -310,19 +331,6 @@ impl<'a> Tiler<'a> {
             let position = Affine::constant(&whole * width).plus_term(0, 1);
             self.pack(builder, block, (operand, own, position), &[(left, 1)], at(whole * across));
         }
-    }
-
-    /// Packs the right operand tile by tile, `across` elements apart.
-    fn pack_right(
-        &self,
-        builder: &mut Builder,
-        block: &Block,
-        array: ArrayId,
-        across: i64,
-    ) -> Matrix {
-        let Tiling { right, column, .. } = self.tiling;
-        self.pack_panels(builder, block, (right, column), array, (self.width(), across));
-        self.matrix(builder, self.scope.pointer(array).0, across.into(), self.width().into())
     }
 
     /// Packs the left operand with `length` elements for each row: row by row, or tile by tile if that

@@ -22,6 +22,7 @@ const LONGEST_CHAIN: usize = 40;
 const MOST_BANDS: f64 = (1 << 20) as f64;
 /// The bands of a run-time extent are all started however short it turns out, so they are few.
 const MOST_ELASTIC_BANDS: u64 = 64;
+const MANY_RESULTS: f64 = 200e3;
 /// A nest is slight beside one with this many times its points.
 const SLIGHT: f64 = 16.0;
 
@@ -226,8 +227,13 @@ impl Axis {
 
 impl Chain {
     fn new(work: Work, profile: Profile, arrays: &Arrays, uses: &Rc<[usize]>) -> Chain {
-        let iterators: Vec<_> =
-            work.nest.serial.others(work.nest.extents.len()).map(Some).collect();
+        // A contraction with many results has bands enough without partial ones.
+        let nest = &work.nest;
+        let results: f64 =
+            nest.reduced.others(nest.extents.len()).map(|x| profile.extents[x]).product();
+        let is_wide = profile.tiling.is_some() && results >= MANY_RESULTS;
+        let whole = if is_wide { nest.serial.union(nest.reduced) } else { nest.serial };
+        let iterators: Vec<_> = whole.others(nest.extents.len()).map(Some).collect();
         let axis = |&iterator: &usize| {
             let (extent, length) =
                 (work.nest.extents[iterator].clone(), profile.extents[iterator] as i64);

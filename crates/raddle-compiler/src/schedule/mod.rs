@@ -1,6 +1,7 @@
 //! The schedule: nests in order, the arrays that they touch, and the passes that regroup them.
 
 mod bands;
+mod coarsen;
 mod cost;
 mod in_place;
 mod merge;
@@ -12,6 +13,7 @@ mod tiling;
 mod verify;
 
 pub use bands::{band, band_key};
+pub use coarsen::coarsen;
 pub use in_place::update_in_place;
 pub use merge::merge;
 pub use prefetch::prefetch;

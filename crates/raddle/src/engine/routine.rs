@@ -178,7 +178,7 @@ impl Outputs<'_> {
 
 fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engine, Report)> {
     let dump = std::env::var_os("RADDLE_DUMP").filter(|folder| !folder.is_empty());
-    let mut driver = Driver::new(Target::AVX2, dump.map(Into::into));
+    let mut driver = Driver::new(Target::AVX2, settings.threads(), dump.map(Into::into));
     let (program, mut report) = raddle_compiler::compile(graph, donated, &mut driver)?;
     let code = driver.time("back-end", || match settings.backend() {
         Backend::Avx2 => Code::native(&program, settings.threads()).map(Some),

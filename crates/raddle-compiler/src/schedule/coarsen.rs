@@ -1,0 +1,46 @@
+//! Widens the bands of a lone contraction to suit the threads at hand.
+//!
+//! Bands are sized for many threads, from the shapes alone, because they can decide rounding. Those of
+//! a tiled contraction that cut no reduction cannot, and each packs its own operands, so with few
+//! threads fewer of them are faster.
+
+use super::{Arrays, Group, Schedule, Tiling};
+
+/// Enough bands that a thread which is held up costs little.
+const BANDS_A_THREAD: i64 = 4;
+/// Bands end on whole tiles.
+const UNITS: [i64; 2] = [6, 16];
+
+pub fn coarsen(schedule: &mut Schedule, threads: usize) {
+    for group in &mut schedule.groups {
+        for (axis, rows) in wider(group, &schedule.arrays, threads as i64).into_iter().flatten() {
+            group.axes[axis].rows = rows;
+        }
+    }
+}
+
+/// New rows for the band axes along a tile's rows and columns.
+fn wider(group: &Group, arrays: &Arrays, threads: i64) -> Option<[(usize, i64); 2]> {
+    let ([work], []) = (&group.works[..], &group.partials[..]) else { return None };
+    let tiling = Tiling::find(&work.nest, arrays)?;
+    let axis = |iterator| group.axes.iter().position(|axis| axis.iterators[0] == iterator);
+    let positions = [axis(tiling.row)?, axis(tiling.column)?];
+    let axes = positions.map(|position| &group.axes[position]);
+    let lengths = [axes[0].extent.known()?, axes[1].extent.known()?];
+    let counts = axes.map(|axis| axis.bands(arrays));
+    let others =
+        group.axes.iter().map(|axis| axis.bands(arrays)).product::<i64>() / (counts[0] * counts[1]);
+    let wanted = (BANDS_A_THREAD * threads + others - 1) / others;
+    // Narrower bands may not be tiled at all, and would then round otherwise.
+    let is_large = axes.iter().all(|axis| axis.rows >= 4 * UNITS[1]);
+    // At least two along each axis, so that the group keeps the axes that it has.
+    let grids = (2..=counts[0]).map(|first| [first, wanted / first]);
+    let grids = grids.filter(|grid| {
+        is_large && grid[0] * grid[1] == wanted && (2..=counts[1]).contains(&grid[1])
+    });
+    // An operand is packed once for each band across it.
+    let grid = grids.min_by_key(|grid| grid[0] * lengths[1] + grid[1] * lengths[0])?;
+    let rows =
+        |side: usize| (lengths[side] - 1) / (grid[side] * UNITS[side]) * UNITS[side] + UNITS[side];
+    Some([0, 1].map(|side| (positions[side], rows(side))))
+}
