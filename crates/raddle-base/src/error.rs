@@ -14,6 +14,7 @@ pub struct Source {
 
 impl Source {
     /// The line of the outermost call in a chain of `#[track_caller]` functions.
+    #[inline]
     #[track_caller]
     pub fn caller() -> Source {
         let location = Location::caller();

@@ -43,6 +43,7 @@ impl Buffer {
     ///
     /// # Safety
     /// Every byte must be written through [`Buffer::address`] before it is read.
+    #[inline]
     pub(crate) unsafe fn uninitialised(length: usize) -> Result<Buffer> {
         Ok(Buffer { backing: Backing::Ours(Allocation::new(length)?), length, device: Device::Cpu })
     }

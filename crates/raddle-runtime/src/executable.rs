@@ -94,18 +94,19 @@ impl Executable {
             }
         }
         let failure = match &self.code {
-            Some(code) => self.enter(code, regions, &fresh, threads)?,
+            Some(code) => self.enter(code, &mut regions, &fresh, threads)?,
             None => {
-                let mut regions: Vec<Region> = regions.into_vec();
+                let mut regions: Vec<Region> = regions.drain(..).collect();
                 regions
                     .extend(fresh.iter_mut().filter_map(Buffer::bytes_mut).map(Region::Writable));
                 raddle_kernel::interpret(program, &mut regions)?
             }
         };
+        drop(regions);
         if failure.check != 0 {
             return Err(program.checks[failure.check as usize - 1].error(failure.values));
         }
-        let (mut fresh, mut results) = (fresh.into_iter(), Buffers::new());
+        let (mut fresh, mut results) = (fresh.drain(..), Buffers::new());
         for result in &program.results {
             results.push(match *result {
                 Destination::Fresh(_) => Arc::new(fresh.next().ok_or_else(misfit)?),
@@ -125,7 +126,7 @@ impl Executable {
     fn enter(
         &self,
         code: &Code,
-        inputs: SmallVec<[Region; 12]>,
+        inputs: &mut [Region],
         fresh: &[Buffer],
         threads: usize,
     ) -> Result<Failure> {

@@ -158,16 +158,19 @@ impl Array {
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.0.kind.dtype
     }
 
     /// The extent of each axis. Inside `jit` some may be run-time values.
+    #[inline]
     pub fn shape(&self) -> &[Size] {
         &self.0.kind.shape
     }
 
     /// The number of axes.
+    #[inline]
     pub fn ndim(&self) -> usize {
         self.0.kind.rank()
     }
@@ -208,6 +211,7 @@ impl Array {
 
     /// Whether the array came from host scalars alone, and so takes the type of whatever it is
     /// combined with.
+    #[inline]
     pub fn is_weak(&self) -> bool {
         self.0.weak
     }

@@ -38,8 +38,12 @@ fn wider(group: &Group, arrays: &Arrays, threads: i64) -> Option<[(usize, i64); 
     let grids = grids.filter(|grid| {
         is_large && grid[0] * grid[1] == wanted && (2..=counts[1]).contains(&grid[1])
     });
-    // An operand is packed once for each band across it.
-    let grid = grids.min_by_key(|grid| grid[0] * lengths[1] + grid[1] * lengths[0])?;
+    // An operand is packed once for each band across it. The left one is packed only if it lies
+    // transposed, and is then the dearer.
+    let is_transposed =
+        work.nest.loads().any(|load| load.index.last().is_some_and(|x| x.uses(tiling.row)));
+    let left = if is_transposed { 4 } else { 1 };
+    let grid = grids.min_by_key(|grid| 2 * grid[0] * lengths[1] + left * grid[1] * lengths[0])?;
     let rows =
         |side: usize| (lengths[side] - 1) / (grid[side] * UNITS[side]) * UNITS[side] + UNITS[side];
     Some([0, 1].map(|side| (positions[side], rows(side))))

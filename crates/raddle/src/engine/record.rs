@@ -34,6 +34,7 @@ pub fn at_site<R>(site: Option<Site>, body: impl FnOnce() -> R) -> R {
 }
 
 /// The outermost operation being built, or else `operation` at the caller's line.
+#[inline]
 #[track_caller]
 pub fn site(operation: &'static str) -> Site {
     SITE.get().unwrap_or(Site { operation, source: Source::caller() })

@@ -98,7 +98,7 @@ impl Routine {
     }
 
     /// Runs the program, and gives the type and the elements of each output.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, inputs: &mut [Input], threads: usize, site: Site) -> Result<Outputs<'_>> {
         let buffers = match &self.engine {
             Engine::Compiled(executable) => executable.call(inputs, threads),

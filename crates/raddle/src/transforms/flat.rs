@@ -61,10 +61,28 @@ impl<'a> Call<'a> {
     #[inline]
     #[track_caller]
     pub fn new() -> Result<Call<'a>> {
-        let (settings, site) = (Settings::current()?, site("call"));
-        let mut key = Record::default();
-        key.write_usize(settings.backend() as usize);
-        Ok(Call { key, arrays: SmallVec::new(), donated: SmallVec::new(), settings, site })
+        let mut call = Call::empty(Settings::current()?);
+        call.begin();
+        Ok(call)
+    }
+
+    /// [`Call::new`] in two steps, which spare a tiny call the moves of so large a value.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn empty(settings: Settings) -> Call<'a> {
+        let site = site("call");
+        Call {
+            key: Record::default(),
+            arrays: SmallVec::new(),
+            donated: SmallVec::new(),
+            settings,
+            site,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn begin(&mut self) {
+        self.key.write_usize(self.settings.backend() as usize);
     }
 
     /// Adds an argument. The results may take over the memory of a donated one, if the caller drops
@@ -151,12 +169,19 @@ impl<Output: Tree> Specialisation<Output> {
         if call.key != self.key {
             return Err(misfit(&call));
         }
-        let mut inputs = Inputs::new();
-        push_inputs(&mut inputs, &call.arrays, call.site)?;
-        if !self.captured.is_empty() {
-            push_inputs(&mut inputs, &self.captured.iter().collect::<Vec<_>>(), call.site)?;
+        let mut prepared = self.unprepared(&call);
+        prepared.take_hold(&call)?;
+        Ok(prepared)
+    }
+
+    #[inline(always)]
+    pub(crate) fn unprepared(&self, call: &Call) -> Prepared<'_, Output> {
+        Prepared {
+            code: self,
+            inputs: Inputs::new(),
+            threads: call.settings.threads(),
+            site: call.site,
         }
-        Ok(Prepared { code: self, inputs, threads: call.settings.threads(), site: call.site })
     }
 }
 
@@ -185,6 +210,23 @@ impl<Output: Tree> Prepared<'_, Output> {
     /// Runs the code.
     #[inline]
     pub fn run(mut self) -> Result<Output> {
+        self.run_in_place()
+    }
+
+    /// Takes the buffers of `call`, which must be of the kind that the code was compiled for.
+    #[inline]
+    pub(crate) fn take_hold(&mut self, call: &Call) -> Result<()> {
+        push_inputs(&mut self.inputs, &call.arrays, call.site)?;
+        match &self.code.captured[..] {
+            [] => Ok(()),
+            captured => {
+                push_inputs(&mut self.inputs, &captured.iter().collect::<Vec<_>>(), call.site)
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn run_in_place(&mut self) -> Result<Output> {
         let mut results = self.code.routine.run(&mut self.inputs, self.threads, self.site)?;
         Ok(self.code.template.rebuild(&mut |traced| results.take(traced)))
     }

@@ -5,7 +5,7 @@ use super::function::{Argument, Function};
 use crate::engine::record::{at_site, first_error};
 use crate::engine::trace;
 use crate::tree::with_arrays;
-use crate::{Array, Report, Tree};
+use crate::{Array, Report, Settings, Tree};
 use raddle_base::Result;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
@@ -80,13 +80,15 @@ macro_rules! calls {
                 if trace::is_active() {
                     return self.inline(input());
                 }
-                #[allow(unused_mut)]
-                let mut call = Call::new()?;
+                let mut call = Call::empty(Settings::current()?);
+                call.begin();
                 $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let specialisation = self.specialise(&call, input)?;
-                let prepared = specialisation.prepare(call)?;
+                let mut prepared = specialisation.unprepared(&call);
+                prepared.take_hold(&call)?;
+                drop(call);
                 $(drop($name);)*
-                prepared.run()
+                prepared.run_in_place()
             }
 
             /// Compiles the function for arguments like these, passed the same way, without running it.
