@@ -213,6 +213,7 @@ def test_indexing_and_assignment(data: Any, seed: int, shape: Any) -> None:
 def test_the_standard_decides_where_it_differs_from_numpy() -> None:
     quotients = rd.asarray([rd.inf, -1.0, 1.0]) // rd.asarray([-2.0, rd.inf, 0.1])
     assert str(quotients.tolist()) == "[-inf, -0.0, 9.0]"
+    assert str(rd.sign(rd.asarray([-0j])).tolist()) == "[0j]"
     assert str(rd.sign(rd.asarray([-0.0])).tolist()) == "[0.0]"
 
 

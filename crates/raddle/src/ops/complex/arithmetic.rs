@@ -93,7 +93,7 @@ impl Parts {
         let scale = self.safe_scale();
         let z = self.map(|part| part * &scale);
         let length = select(z.is_zero(), 1.0, z.real.hypot(&z.imaginary));
-        z.map(|part| part / &length)
+        z.map(|part| select(z.is_zero(), 0.0, part / &length))
     }
 
     /// The power, by repeated squaring.
