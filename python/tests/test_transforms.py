@@ -95,6 +95,19 @@ def test_donation_reuses_memory_and_ends_the_array() -> None:
     assert report.copied_bytes < 100 and "test_transforms.py" in str(report)
 
 
+def test_a_write_to_a_captured_array_shows_in_the_next_call() -> None:
+    weights = rd.ones(3)
+    tail = weights[1:]
+    total = rd.jit(lambda scale: rd.sum(tail) * scale)
+    compiled = total.compile(1.0)
+    assert total(2.0) == 4
+    for wanted in (6, 8):
+        weights[2] += 1
+        assert total(2.0) == wanted
+    with pytest.raises(TypeError, match="captured"):
+        compiled(2.0)
+
+
 def test_an_exception_passes_through_and_an_escaped_value_is_refused() -> None:
     kept = []
 

@@ -1,16 +1,17 @@
 //! The identity of a Python array, which raddle's own arrays, being values, do not have.
 //!
 //! A handle holds a value, and assignment gives it another. A view also knows its base, and derives
-//! its value again after a write to that. A write through slices becomes an update of the base. Any
-//! other write that NumPy would show elsewhere is refused.
+//! its value again after a write to that. A write through slices becomes an update of the base. A
+//! write to an array that a jitted function has captured makes that trace again. Any other write
+//! that NumPy would show elsewhere is refused.
 
 use crate::errors::checked;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use raddle::{Array, Error, ErrorKind, Index, Size};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 
 /// An n-dimensional array. Make one with `asarray`, `zeros` and the like.
 #[pyclass(frozen, weakref, module = "raddle", name = "Array")]
@@ -29,7 +30,12 @@ struct State {
     /// The count of writes when a base was last written, or when a view was last up to date.
     time: u64,
     view_of: Option<(Py<Handle>, Arc<Link>)>,
+    /// The jitted functions whose code holds this value.
+    captors: Vec<Weak<Edition>>,
 }
+
+/// Counts the writes to arrays that a jitted function has captured, each of which outdates its code.
+pub type Edition = AtomicU64;
 
 /// How a view's value comes from its base's.
 pub enum Link {
@@ -45,6 +51,16 @@ const ARGUMENT: u64 = u64::MAX;
 
 thread_local! {
     static SCOPE: Cell<u64> = const { Cell::new(OUTSIDE) };
+    /// The function that `jit` is tracing.
+    static CAPTOR: RefCell<Option<Arc<Edition>>> = const { RefCell::new(None) };
+}
+
+/// Runs `trace`. A later write to an array from outside that it reads will advance `edition`.
+pub fn capturing<R>(edition: &Arc<Edition>, trace: impl FnOnce() -> R) -> R {
+    let outer = CAPTOR.replace(Some(edition.clone()));
+    let result = trace();
+    CAPTOR.set(outer);
+    result
 }
 
 /// Runs the body of a traced function, which may assign only to the arrays that it makes.
@@ -88,7 +104,7 @@ impl Handle {
     #[inline]
     pub fn new(value: Array) -> Handle {
         let is_scalar = value.ndim() == 0;
-        let state = Mutex::new(State { value, time: 0, view_of: None });
+        let state = Mutex::new(State { value, time: 0, view_of: None, captors: Vec::new() });
         Handle { state, scope: SCOPE.get(), is_scalar, extent: None }
     }
 
@@ -127,12 +143,27 @@ impl Handle {
     /// The current value, which may carry an error.
     #[inline]
     pub fn value(&self) -> Array {
+        if self.scope != SCOPE.get() {
+            self.note_capture();
+        }
         let state = self.state();
         if state.view_of.is_none() || state.time == WRITES.load(Relaxed) {
             return state.value.clone();
         }
         drop(state);
         Python::attach(|py| self.refreshed(&self.steps(py)))
+    }
+
+    #[cold]
+    fn note_capture(&self) {
+        let captor = CAPTOR.with_borrow(|captor| captor.as_ref().map(Arc::downgrade));
+        let Some(captor) = captor.filter(|_| self.scope != ARGUMENT) else { return };
+        let steps = Python::attach(|py| self.steps(py));
+        for depth in 0..=steps.len() {
+            let captors = &mut self.along(&steps, depth).state().captors;
+            captors.retain(|other| other.strong_count() > 0 && !other.ptr_eq(&captor));
+            captors.push(captor.clone());
+        }
     }
 
     fn steps(&self, py: Python<'_>) -> Vec<Step> {
@@ -193,8 +224,11 @@ impl Handle {
             };
             value = base.get().value().at(index.clone()).set(value);
         }
-        self.along(&steps, visible)
-            .replace(checked(value)?, Some(WRITES.fetch_add(1, Relaxed) + 1));
+        let time = WRITES.fetch_add(1, Relaxed) + 1;
+        let old = self.along(&steps, visible).replace(checked(value)?, Some(time));
+        for edition in old.captors.iter().filter_map(Weak::upgrade) {
+            edition.fetch_add(1, Relaxed);
+        }
         Ok(())
     }
 
@@ -207,12 +241,11 @@ impl Handle {
         self.replace(DONATED.clone(), None);
     }
 
-    fn replace(&self, value: Array, time: Option<u64>) {
+    /// Gives the old state, to be dropped outside the lock.
+    fn replace(&self, value: Array, time: Option<u64>) -> State {
         let mut state = self.state();
         let time = time.unwrap_or(state.time);
-        let old = std::mem::replace(&mut *state, State { value, time, view_of: None });
-        drop(state);
-        drop(old);
+        std::mem::replace(&mut *state, State { value, time, view_of: None, captors: Vec::new() })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::convert::{FromPython, IntoPython, Object, plain_array};
 use crate::errors::{Raised, checked, raise};
-use crate::handle::{Handle, in_new_scope};
+use crate::handle::{Edition, Handle, capturing, in_new_scope};
 use crate::site::located;
 use crate::threads::detached;
 use crate::tree::{Flattener, Node, Nodes, rebuild};
@@ -103,6 +103,7 @@ pub struct Jit {
     fixed: Parameters,
     donated: Parameters,
     cache: Specialisations<Returned>,
+    edition: Arc<Edition>,
     /// A number for each fixed object, by its type and value, to stand for it in the cache's keys.
     numbers: Py<PyDict>,
 }
@@ -190,7 +191,7 @@ impl Jit {
         call: &mut Call<'a>,
         flat: &'a Arguments,
     ) -> PyResult<()> {
-        call.fixed(&(flat.nodes.len(), flat.keywords.len()));
+        call.fixed(&(self.edition.load(Relaxed), flat.nodes.len(), flat.keywords.len()));
         flat.keywords.iter().try_for_each(|name| self.add_fixed(call, name))?;
         let (mut arrays, mut donated) =
             (flat.arrays.iter().enumerate(), flat.donated.iter().peekable());
@@ -244,7 +245,8 @@ impl Jit {
         call: &Call,
         flat: &Arguments,
     ) -> PyResult<Arc<Specialisation<Returned>>> {
-        let trace = |traced| self.invoke(py, flat, traced).map_err(Raised);
+        let trace =
+            |traced| capturing(&self.edition, || self.invoke(py, flat, traced)).map_err(Raised);
         self.cache.get_or_compile(call, trace).map_err(|raised| raised.0)
     }
 
@@ -296,6 +298,7 @@ impl Jit {
             fixed,
             donated,
             cache: Specialisations::default(),
+            edition: Arc::default(),
             numbers,
         }
     }
@@ -320,7 +323,8 @@ impl Jit {
         jit.flatten(&mut flat, args, kwargs)?;
         let mut call = located(py, "jit", true, Call::new).map_err(raise)?;
         jit.describe(py, &mut call, &flat)?;
-        Ok(Compiled { code: jit.specialise(py, &call, &flat)?, jit: this.clone().unbind() })
+        let (code, edition) = (jit.specialise(py, &call, &flat)?, jit.edition.load(Relaxed));
+        Ok(Compiled { code, edition, jit: this.clone().unbind() })
     }
 
     /// As a class attribute it is a method, as a plain function would be.
@@ -353,6 +357,7 @@ impl Jit {
 pub struct Compiled {
     jit: Py<Jit>,
     code: Arc<Specialisation<Returned>>,
+    edition: u64,
 }
 
 #[pymethods]
@@ -363,7 +368,14 @@ impl Compiled {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        self.jit.get().call(Some(&self.code), args, kwargs)
+        let jit = self.jit.get();
+        match jit.edition.load(Relaxed) == self.edition {
+            true => jit.call(Some(&self.code), args, kwargs),
+            false => Err(PyTypeError::new_err(
+                "an array that the function captured has been assigned to since it was compiled; \
+                 compile it again, or pass that array as an argument",
+            )),
+        }
     }
 
     /// What was compiled, and what one call costs.

@@ -33,8 +33,8 @@ fn users_line(py: Python<'_>) -> Option<Source> {
     // SAFETY: the thread is attached, and this gives a borrowed frame or null.
     let mut frame = unsafe { Bound::from_borrowed_ptr_or_opt(py, ffi::PyEval_GetFrame().cast()) }?;
     let is_ours = |frame: &Bound<'_, PyAny>| {
-        let package = frame.getattr(intern!(py, "f_globals"))?.get_item(intern!(py, "__package__"));
-        package?.eq(intern!(py, "raddle"))
+        let module = frame.getattr(intern!(py, "f_globals"))?.get_item(intern!(py, "__name__"))?;
+        PyResult::Ok(module.extract::<&str>()?.starts_with("raddle."))
     };
     while is_ours(&frame).unwrap_or(false) {
         frame = frame.getattr(intern!(py, "f_back")).ok()?;
