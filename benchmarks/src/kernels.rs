@@ -2,7 +2,7 @@
 
 use crate::ceilings::{Probes, memory as probe_memory};
 use crate::peer::Peer;
-use crate::timing::{data, heading, in_turns, time};
+use crate::timing::{data, heading, in_turns, time, time_probe};
 use anyhow::Result;
 use raddle::nn::{self, Mask};
 use raddle::{Array, Backend, DType, Settings, grad, jit};
@@ -34,7 +34,7 @@ pub fn matmul(probes: Probes, peer: &mut Peer) -> Result<()> {
                                 &u8::from(flips[1]),
                             ])?[0])
                         },
-                        &mut || time(0.0, || Ok(operations = probes.multiply_add())),
+                        &mut || time_probe(0.0, || operations = probes.multiply_add()),
                     ],
                 )?;
                 let [own, numpy] =
@@ -86,7 +86,7 @@ pub fn memory(probes: Probes) -> Result<()> {
                 9,
                 [
                     &mut || time(0.0, || function.call(&large, &row)),
-                    &mut || time(0.0, || Ok(probes.copy(&from, &mut to))),
+                    &mut || time_probe(0.0, || probes.copy(&from, &mut to)),
                     &mut || time(0.01, || function.call(&small, &row)),
                 ],
             )?;
@@ -94,7 +94,8 @@ pub fn memory(probes: Probes) -> Result<()> {
                 |count: usize, seconds: f64| 8e-9 * (count / columns * columns) as f64 / seconds;
             let (own, copy, cached) =
                 (rate(ELEMENTS, own), 8e-9 * ELEMENTS as f64 / copy, rate(CACHED, cached));
-            let bound = if cached < copy { "arithmetic" } else { "memory" };
+            // What falls short of the copy even in cache is not waiting for memory.
+            let bound = if cached < 0.8 * copy { "arithmetic" } else { "memory" };
             println!(
                 "| {name}, rows of {columns} | {own:.1} | {copy:.1} | {:.0}% | {cached:.1} | {bound} |",
                 100.0 * own / copy

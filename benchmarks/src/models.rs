@@ -2,7 +2,7 @@
 
 use crate::ceilings::{Probes, memory};
 use crate::peer::Peer;
-use crate::timing::{heading, in_turns, median, time};
+use crate::timing::{heading, in_turns, median, time, time_probe};
 use anyhow::{Context, Result, ensure};
 use raddle::random::{self, Key};
 use raddle::{Array, DType, Jit};
@@ -66,7 +66,7 @@ pub fn gpt2(probes: Probes, peer: &mut Peer) -> Result<()> {
     let [weight_bytes] = peer.ask(&[&"gpt2_weight_bytes"])?;
     let bytes = memory(weight_bytes as usize);
     let bandwidth = || -> Result<f64> {
-        let seconds = (1..=4).map(|streams| time(0.1, || Ok(probes.read(&bytes, streams))));
+        let seconds = (1..=4).map(|streams| time_probe(0.1, || probes.read(&bytes, streams)));
         Ok(weight_bytes
             / seconds.collect::<Result<Vec<_>>>()?.into_iter().fold(f64::INFINITY, f64::min))
     };

@@ -31,6 +31,14 @@ pub fn time<T>(seconds: f64, mut work: impl FnMut() -> raddle::Result<T>) -> Res
     Ok(median(samples))
 }
 
+/// As [`time`], for a probe, which cannot fail.
+pub fn time_probe(seconds: f64, mut probe: impl FnMut()) -> Result<f64> {
+    time(seconds, || {
+        probe();
+        Ok(())
+    })
+}
+
 /// The median over `rounds` turns of each contender.
 pub fn in_turns<const N: usize>(rounds: usize, mut contenders: [Turn; N]) -> Result<[f64; N]> {
     let mut samples = [const { Vec::new() }; N];
