@@ -203,6 +203,11 @@ def linspace(
     return _core.linspace(start, stop, num, dtype, endpoint)
 
 
+def _diagonal(k: Extent) -> Extent:
+    """A diagonal beyond every array is as good as any other that is."""
+    return max(-(2**48), min(k, 2**48)) if isinstance(k, int) else k
+
+
 def eye(
     n_rows: Extent,
     n_cols: Extent | None = None,
@@ -215,7 +220,7 @@ def eye(
     """A matrix with ones on the diagonal that is `k` above the main one, and zeros elsewhere."""
     check_device(device)
     columns = n_rows if n_cols is None else n_cols
-    return _core.eye(n_rows, columns, k, float64 if dtype is None else dtype)
+    return _core.eye(n_rows, columns, _diagonal(k), float64 if dtype is None else dtype)
 
 
 def identity(n: Extent, dtype: DTypeLike | None = None) -> Array:
@@ -225,12 +230,12 @@ def identity(n: Extent, dtype: DTypeLike | None = None) -> Array:
 
 def tril(x: ArrayLike, /, k: Extent = 0) -> Array:
     """Each matrix, with zeros above the diagonal that is `k` above the main one."""
-    return _core.tril(x, k)
+    return _core.tril(x, _diagonal(k))
 
 
 def triu(x: ArrayLike, /, k: Extent = 0) -> Array:
     """Each matrix, with zeros below the diagonal that is `k` above the main one."""
-    return _core.triu(x, k)
+    return _core.triu(x, _diagonal(k))
 
 
 def meshgrid(*arrays: ArrayLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:

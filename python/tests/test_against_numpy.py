@@ -185,7 +185,7 @@ def test_expressions(
     [
         "xp.arange(5), xp.arange(2, 11, 3), xp.arange(1, 0, -0.25), xp.arange(3, dtype=xp.uint8)",
         "xp.linspace(0, 1, 5), xp.linspace(0, 1j, 4, endpoint=False)",
-        "xp.eye(3), xp.eye(2, 4, k=1, dtype=xp.int8), xp.identity(2)",
+        "xp.eye(3), xp.eye(2, 4, k=1, dtype=xp.int8), xp.identity(2), xp.eye(2, k=2**70)",
         "xp.zeros(3), xp.ones((2, 0), xp.bool), xp.full((2, 2), 7), xp.full(2, 1j)",
         "xp.asarray([[1, 2.5]]), xp.asarray(True), xp.array([xp.ones(2), [1, 2]]), xp.asarray([])",
         "xp.zeros(xp.asarray([2, 1])), xp.round(xp.asarray([1.256]), 2), xp.round([15, 26], -1)",

@@ -31,6 +31,7 @@ ASSIGNMENTS = [
     "y = xp.asarray(x); y[0, :2] = [4, 5]",
     "y = xp.unstack(x)[1]; y[:] = 3",
     "y = xp.ones(2, dtype=xp.float32); y /= xp.asarray([2.0, 4.0])",
+    "z = xp.zeros((2, 0), dtype=bool); x[z] = 9; y = x[z[0]]",
     "for y in x: y += 2",
 ]
 
@@ -63,6 +64,7 @@ def test_assignment_is_numpys(text: str, jitted: bool) -> None:
         ("x + x.T", ValueError, r"\[2, 3\]"),
         ("x + 'text'", TypeError, "unsupported operand"),
         ("x[2]", IndexError, "2"),
+        ("x[[True]]", IndexError, "mask"),
         ("x[0.5]", IndexError, "use integers"),
         ("x[2**70]", IndexError, "out of range"),
         ("x.sum(2)", np.exceptions.AxisError, "no axis 2"),

@@ -90,7 +90,7 @@ fn indices() {
     fails!(x.get((Ellipsis, Ellipsis)) => Index, "get: an index has 2 ellipses");
     fails!(x.get(Slice::from(..).step(0)) => Value, "get: a slice's step cannot be 0");
     fails!(x.get(&x) => Type, "get: indices must be integers, not f32");
-    fails!(x.get(arange(3).less(1)) => Shape, "get: the mask has 3 cells for axis 0 of extent 2");
+    fails!(x.get(arange(3).less(1)) => Index, "get: the mask has 3 cells for axis 0 of extent 2");
     fails!(nn::cross_entropy(&x, &picks) => Index, "cross_entropy: the label -4 is not one of 3");
 }
 

@@ -10,13 +10,13 @@ use super::index::{Index, IntoIndex, Position};
 use super::promote::convert;
 use super::reduce::combiner_for;
 use super::sets::true_positions;
-use super::shapes::{agree, arrange, broadcast, shape_of_all, user_shape, view};
+use super::shapes::{arrange, broadcast, shape_of_all, user_shape, view};
 use super::views::move_axes;
 use super::{Checked, apply};
 use crate::engine::record::{Problem, build};
-use crate::engine::trace;
+use crate::engine::{sizes, trace};
 use crate::{Array, select};
-use raddle_base::{Affine, Combiner, DType, ScalarOp, Shape, Size};
+use raddle_base::{Affine, Combiner, Comparison, DType, ErrorKind, ScalarOp, Shape, Size};
 use raddle_graph::Op;
 
 /// The cells that an index selects.
@@ -50,12 +50,16 @@ fn axes_of(item: &Index) -> (usize, usize) {
     }
 }
 
-/// Requires `mask` to have the extents of the axes of `x` from `first` on.
+/// Requires `mask` to have the extents of the axes of `x` from `first` on. An extent of 0
+/// selects nothing, and fits any axis.
 fn require_mask_fits(mask: &Array, x: &Array, first: usize) -> Checked<()> {
-    (first..).zip(mask.shape()).try_for_each(|(axis, extent)| {
-        let template = || format!("the mask has {{0}} cells for axis {axis} of extent {{1}}");
-        agree(extent, &x.shape()[axis], template).map(drop)
-    })
+    (first..).zip(mask.shape()).filter(|(_, extent)| **extent != 0).try_for_each(
+        |(axis, extent)| {
+            let template = || format!("the mask has {{0}} cells for axis {axis} of extent {{1}}");
+            let extents = [extent, &x.shape()[axis]];
+            sizes::require_sizes(Comparison::Equal, extents, ErrorKind::Index, template)
+        },
+    )
 }
 
 impl Selection {
@@ -205,7 +209,9 @@ impl At<'_> {
             match &items[..] {
                 // With the same values for every selected cell, their number does not matter.
                 [Index::Array(mask)]
-                    if is_mask(mask) && mask.ndim() + values.ndim() <= x.ndim() =>
+                    if is_mask(mask)
+                        && !mask.shape().contains(&Size::ZERO)
+                        && mask.ndim() + values.ndim() <= x.ndim() =>
                 {
                     require_mask_fits(mask, x, 0)?;
                     let mask = view(mask, Affine::identity(mask.ndim()), x.shape().into())?;
