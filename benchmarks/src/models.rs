@@ -78,6 +78,13 @@ pub fn gpt2(probes: Probes, peer: &mut Peer) -> Result<()> {
         peak = peak.max(resident);
     }
     let [theirs, is_same] = peer.ask(&[&"gpt2_transformers", &program])?;
+    let share = median(
+        speeds
+            .iter()
+            .zip(&ceilings)
+            .map(|(speed, ceiling)| speed * weight_bytes / ceiling)
+            .collect(),
+    );
     let (speed, ceiling) = (median(speeds), median(ceilings));
     heading(&["GPT-2 124M", "Measured"]);
     println!("| Tokens a second | {speed:.1} |\n| Transformers, tokens a second | {theirs:.1} |");
@@ -87,7 +94,7 @@ pub fn gpt2(probes: Probes, peer: &mut Peer) -> Result<()> {
         speed * weight_bytes * 1e-9,
         ceiling * 1e-9
     );
-    println!("| Of read bandwidth | {:.0}% |", 100.0 * speed * weight_bytes / ceiling);
+    println!("| Of read bandwidth | {:.0}% |", 100.0 * share);
     println!(
         "| Peak memory over the weights' {:.0} MB | {:.2} |",
         weight_bytes * 1e-6,

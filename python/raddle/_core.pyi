@@ -322,6 +322,7 @@ dropout: _Operation
 eigvals: _Operation
 eigvalsh: _Operation
 einsum: _Operation
+einsum_view: _Operation
 elu: _Operation
 embedding: _Operation
 equal: _Operation

@@ -128,6 +128,50 @@ def __array__(x: Array, /, dtype: Any = None, copy: bool | None = None) -> np.nd
     return np.array(memoryview(x), dtype=dtype, copy=copy)
 
 
+# NumPy's names for the functions behind its operators, and Python's.
+_OPERATORS = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "divmod": divmod,
+    "power": operator.pow,
+    "matmul": operator.matmul,
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "left_shift": operator.lshift,
+    "right_shift": operator.rshift,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+
+
+@_method
+def __array_ufunc__(x: Array, /, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+    # An operator with a NumPy array on its left is raddle's, but `+=` must land in that array.
+    operation: Any = _OPERATORS.get(ufunc.__name__)
+    if operation and method == "__call__" and not options:
+        first, second = inputs
+        is_numpy = isinstance(first, np.ndarray | np.generic)
+        return operation(_creation.asarray(first) if is_numpy else first, second)
+    written = (*options.get("out", ()), *inputs[: method == "at"])
+    if any(isinstance(target, Array) for target in written):
+        raise TypeError(f"NumPy's {ufunc.__name__} cannot write to a raddle array")
+
+    def plain(value: Any) -> Any:
+        return np.asarray(value) if isinstance(value, Array) else value
+
+    named = {name: plain(value) for name, value in options.items()}
+    return getattr(ufunc, method)(*map(plain, inputs), **named)
+
+
 @_method
 def __dlpack__(
     x: Array,
@@ -139,9 +183,8 @@ def __dlpack__(
     copy: bool | None = None,
 ) -> Any:
     shared = np.asarray(memoryview(x))
-    # Before version 1 a capsule cannot say that it is read-only, so it holds a copy.
-    if max_version is None or max_version[0] < 1:
-        copy = copy is not False
+    # Some libraries write to a capsule that says it is read-only, so sharing must be asked for.
+    copy = copy is not False
     return shared.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
 
@@ -302,8 +345,6 @@ def _attributes() -> Iterator[tuple[str, object]]:
     yield "nbytes", property(lambda x: x.size * x.itemsize, doc="The bytes of all the elements.")
     yield "__deepcopy__", __copy__
     yield "__hash__", None
-    # Makes NumPy's operators give way to this class's reflected ones.
-    yield "__array_priority__", 100
 
 
 for _name, _attribute in _attributes():

@@ -59,6 +59,12 @@ def einsum(subscripts: str, /, *operands: ArrayLike, optimize: object = True) ->
     Beyond NumPy's forms, a digit is a fixed position, "i->ii" makes a diagonal, and "(2*o+k)" is an
     affine index. Operands are always multiplied in a cheap order, whatever `optimize` says.
     """
+    given, arrow, wanted = subscripts.partition("->")
+    letters = [letter for letter in given if letter.isalpha()]
+    sums = not set(letters) <= set(wanted) if arrow else len(set(letters)) < len(letters)
+    # NumPy gives a view where it has nothing to compute.
+    if len(operands) == 1 and not sums:
+        return _core.einsum_view(operands[0], subscripts)
     return _core.einsum(subscripts, operands)
 
 

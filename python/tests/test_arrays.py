@@ -125,7 +125,8 @@ def test_numpy_operands_give_raddle_arrays() -> None:
 
 def test_reading_shares_memory_that_stays_as_it_was() -> None:
     x = rd.asarray([1.0, 2.0])
-    first, second = np.asarray(x), np.from_dlpack(x)
+    first, second = np.asarray(x), np.from_dlpack(x, copy=False)
+    assert not np.shares_memory(first, np.from_dlpack(x))
     assert np.shares_memory(first, second) and not first.flags.writeable
     assert rd.jit(lambda y: y + 1, donate_argnums=0)(x).tolist() == [2, 3]
     assert first.tolist() == rd.from_dlpack(second).tolist() == [1, 2]
@@ -151,3 +152,25 @@ def test_every_public_name_has_a_docstring() -> None:
         things = [getattr(module, name) for name in dir(module) if not name.startswith("_")]
         ours = [x for x in things if inspect.isfunction(x) or inspect.isclass(x)]
         assert [x for x in ours if x.__module__.startswith("raddle") and not x.__doc__] == []
+
+
+def test_numpy_adds_in_place_to_its_own_array() -> None:
+    total = alias = np.zeros(3)
+    total += rd.ones(3)
+    assert total is alias and alias.tolist() == [1, 1, 1]
+    assert isinstance(alias + rd.ones(3), rd.Array)
+    assert np.sqrt(rd.full(1, 4.0)).tolist() == [2]
+
+
+def test_a_bad_index_array_leaves_the_target_whole() -> None:
+    x = rd.arange(3)
+    with pytest.raises(IndexError, match="99"):
+        x[[99]] = 1
+    assert x.tolist() == [0, 1, 2]
+
+
+def test_a_write_through_an_einsum_view_is_refused() -> None:
+    x = rd.ones((2, 2))
+    with pytest.raises(TypeError):
+        rd.einsum("ii->i", x)[:] = 0
+    assert rd.einsum("ii->i", x).tolist() == [1, 1]

@@ -265,3 +265,25 @@ def test_the_examples_in_the_docs_run(page: str) -> None:
     assert examples
     for example in examples:
         exec(example, {"__name__": "__main__"})
+
+
+def test_an_object_that_could_change_unnoticed_is_refused() -> None:
+    class Model:
+        weight = 2.0
+
+    with pytest.raises(TypeError, match="static_argnums"):
+        rd.jit(lambda model, x: x * model.weight)(Model(), rd.ones(1))
+    assert rd.jit(lambda function, x: function(x))(rd.sqrt, rd.full(1, 4.0)).tolist() == [2]
+
+
+def test_equal_static_records_that_hold_other_types_compile_apart() -> None:
+    class Pair(NamedTuple):
+        factor: Any
+
+    @dataclass(frozen=True)
+    class Record:
+        factor: Any
+
+    scale = rd.jit(lambda x, settings: x * settings.factor, static_argnums=1)
+    for kind in (Pair, Record):
+        assert [scale(rd.arange(2), kind(k)).dtype for k in (1, 1.0)] == [rd.int64, rd.float64]

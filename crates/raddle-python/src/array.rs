@@ -207,8 +207,14 @@ methods! {
 
         fn __setitem__(&self, key: &Object<'_>, values: &Object<'_>) -> PyResult<()> {
             let (py, key, values) = (key.py(), Key::from_python(key)?, Array::from_python(values)?);
-            located(py, "assign", key.fails_late(), || {
-                self.assign(py, checked(self.value().at(key.0).set(values))?)
+            let fails_late = key.fails_late();
+            located(py, "assign", fails_late, || {
+                let updated = checked(self.value().at(key.0).set(values))?;
+                // A bad index must be found while the old value is still there.
+                if fails_late && !updated.is_traced() {
+                    compute(py, &updated)?;
+                }
+                self.assign(py, updated)
             })
         }
 

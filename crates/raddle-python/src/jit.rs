@@ -8,6 +8,7 @@ use crate::threads::detached;
 use crate::tree::{Flattener, Node, Nodes, rebuild};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
+use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use raddle::binding::{is_computed, is_tracing};
@@ -96,6 +97,15 @@ impl Parameters {
     }
 }
 
+/// Refuses a leaf that was not declared static, and could change without its hash changing.
+fn require_unchanging(leaf: &Object<'_>) -> PyResult<()> {
+    static REQUIRE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    if leaf.is_none() || leaf.is_exact_instance_of::<PyString>() {
+        return Ok(());
+    }
+    REQUIRE.import(leaf.py(), "raddle._static", "require_unchanging")?.call1((leaf,)).map(drop)
+}
+
 /// A function under `jit`.
 #[pyclass(frozen, dict, weakref, generic, module = "raddle")]
 pub struct Jit {
@@ -130,7 +140,12 @@ impl Jit {
                 arrays.push(array);
                 Ok(true)
             };
-            Flattener { nodes, is_leaf: None, leaf }.add(argument, 0)
+            let first = nodes.len();
+            Flattener { nodes, is_leaf: None, leaf }.add(argument, 0)?;
+            nodes[first..].iter().try_for_each(|node| match node {
+                Node::Fixed(value) => require_unchanging(value.bind(argument.py())),
+                _ => Ok(()),
+            })
         };
         let count = positional.len();
         for (position, argument) in positional.iter_borrowed().enumerate() {
@@ -162,7 +177,10 @@ impl Jit {
             call.fixed(&(3usize, items.len()));
             items.iter_borrowed().try_for_each(|item| self.add_fixed(call, &item))?;
         } else {
-            let (numbers, entry) = (self.numbers.bind(value.py()), (value.get_type(), value));
+            static IDENTIFY: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+            let entry =
+                IDENTIFY.import(value.py(), "raddle._static", "identity")?.call1((value,))?;
+            let numbers = self.numbers.bind(value.py());
             let found = numbers.get_item(&entry).map_err(|cause| {
                 PyTypeError::new_err(format!(
                     "jit: an argument must be a tree of arrays or be hashable, and a static one \

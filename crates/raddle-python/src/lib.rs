@@ -22,6 +22,9 @@ use pyo3::prelude::*;
 #[pymodule(gil_used = true)]
 fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     threads::watch_for_forks();
+    raddle::binding::wrap_immediate_programs(|body| {
+        Python::attach(|py| threads::detached(py, body))
+    });
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<handle::Handle>()?;
     module.add_class::<jit::Jit>()?;

@@ -90,6 +90,7 @@ const VIEWS: &[Entry] = views! { |x|
     squeeze(axes: AxisList) => x.squeeze(axes.clone());
     swapaxes(first: isize, second: isize) => x.swap_axes(first, second);
     transpose() => x.transpose();
+einsum_view(text: String) => raddle::einsum(&text, std::slice::from_ref(x));
     view(dtype: DType) => x.bitcast(dtype);
 };
 

@@ -4,12 +4,32 @@ use crate::engine::record::{Problem, Site, at_site, build};
 use crate::engine::trace;
 use crate::{Array, DType, IntoShape, Source};
 use raddle_runtime::Buffer;
+use std::sync::OnceLock;
 
 /// Runs `body` as one operation called `operation`. Errors and reports name that and `source`, a
 /// line of the other language's program, in place of Rust's.
 #[inline]
 pub fn as_operation<R>(operation: &'static str, source: Source, body: impl FnOnce() -> R) -> R {
     at_site(Some(Site { operation, source }), body)
+}
+
+/// Calls its argument once, on the same thread.
+pub type Wrapper = fn(&mut (dyn FnMut() + Send));
+
+static WRAPPER: OnceLock<Wrapper> = OnceLock::new();
+
+/// Has `wrapper` called around each program that runs as soon as it is built, as factorisations and
+/// derivatives outside `jit` do, so that it can release an interpreter's lock. The first one stays.
+pub fn wrap_immediate_programs(wrapper: Wrapper) {
+    WRAPPER.get_or_init(|| wrapper);
+}
+
+/// Runs `body`, which calls none of the user's code, inside the binding's wrapper.
+pub(crate) fn unattended<R: Send>(body: impl FnOnce() -> R + Send) -> R {
+    let Some(wrapper) = WRAPPER.get() else { return body() };
+    let (mut body, mut result) = (Some(body), None);
+    wrapper(&mut || result = body.take().map(|body| body()));
+    result.expect("a wrapper calls its argument once")
 }
 
 /// Whether a transform is tracing this thread's operations.

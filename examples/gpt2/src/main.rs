@@ -46,12 +46,16 @@ fn generate(model: &Gpt2, prompt: &[u32], count: usize, printer: &mut Printer) -
 
     let (mut caches, mut next, mut steps) = (model.empty_caches(length.max(1)), 0, 0);
     raddle::evaluate(&caches)?;
-    let started = Instant::now();
+    let mut started = Instant::now();
     for position in 0..length {
         let token = prompt.get(position).copied().unwrap_or(next);
         let likeliest;
         (caches, likeliest) = step.call(caches, token, position)?;
         (next, steps) = (likeliest.item()?, steps + 1);
+        // The first step also pages the weights in, so the speed is that of the others.
+        if steps == 1 {
+            started = Instant::now();
+        }
         if steps >= prompt.len() {
             if model.config.ends_text(next) {
                 break;
@@ -59,7 +63,7 @@ fn generate(model: &Gpt2, prompt: &[u32], count: usize, printer: &mut Printer) -
             printer.push(next)?;
         }
     }
-    let speed = steps as f64 / started.elapsed().as_secs_f64();
+    let speed = steps.saturating_sub(1) as f64 / started.elapsed().as_secs_f64();
     printer.finish()?;
     eprintln!("{speed:.1} tokens a second over {steps} steps; compiled in {compilation:.0?}");
     Ok(())

@@ -207,6 +207,10 @@ fn interpret(graph: &Graph, inputs: &[Input]) -> Result<Buffers> {
 
 /// Finishes a trace that has only captured inputs and runs it, with a program cached by structure.
 pub fn run_once(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Array>> {
+    crate::binding::unattended(|| finish_and_run(trace, outputs, site))
+}
+
+fn finish_and_run(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Array>> {
     /// A graph, how many of its results are outputs, and the back end.
     type Key = (Arc<Graph>, usize, Backend);
     static PROGRAMS: LazyLock<Cache<Key, Routine>> = LazyLock::new(Cache::new);
