@@ -231,7 +231,19 @@ def pad(
     """The array with new elements around each axis: one width, one pair, or a pair for each."""
     is_nested = isinstance(pad_width, Sequence) and any(isinstance(w, Sequence) for w in pad_width)
     widths = pad_width if is_nested else [pad_width]
-    return _core.pad(x, widths, constant_values if mode == "constant" else mode)
+    if mode != "constant":
+        return _core.pad(x, widths, mode)
+    if not isinstance(constant_values, Sequence) and getattr(constant_values, "ndim", 0) == 0:
+        return _core.pad(x, widths, constant_values)
+    # A value for each end of each axis. As in NumPy, the later axis decides a corner.
+    padded = _core.pad(x, [(0, 0)], 0)
+    ends = np.broadcast_to(np.asarray(pad_width), (padded.ndim, 2))
+    values = np.broadcast_to(np.asarray(constant_values), ends.shape)
+    for axis, side in np.ndindex(padded.ndim, 2):
+        one_end = np.zeros_like(ends)
+        one_end[axis, side] = ends[axis, side]
+        padded = _core.pad(padded, one_end.tolist(), values[axis, side].item())
+    return padded
 
 
 def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import struct
 from collections.abc import Hashable
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -29,10 +29,13 @@ def identity(value: Any) -> Any:
 
 
 def require_unchanging(leaf: Any) -> None:
-    """Refuses an object that is hashed by its address, and may hold arrays that are replaced."""
+    """Refuses an object that can change while its hash does not, or a method of one."""
+    if isinstance(leaf, MethodType):
+        leaf = leaf.__self__
+    hashing: object = type(leaf).__hash__
     code = (FunctionType, ModuleType, type, functools.partial, np.ufunc, _core.Jit)
     has_state = hasattr(leaf, "__dict__") or hasattr(leaf, "__slots__")
-    if type(leaf).__hash__ is object.__hash__ and has_state and not isinstance(leaf, code):
+    if hashing in (object.__hash__, None) and has_state and not isinstance(leaf, code):
         raise TypeError(
             f"jit: a change to this {type(leaf).__name__} would go unnoticed; make it a dataclass, "
             "call `tree.register_node` for it, or name it in `static_argnums`"

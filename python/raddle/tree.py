@@ -47,6 +47,10 @@ def _split(node: Any) -> tuple[tuple[type, tuple[Any, ...], Any], tuple[Any, ...
 
         names = tuple(x.name for x in fields(kind) if not x.metadata.get("static"))
         fixed = tuple((x.name, getattr(node, x.name)) for x in fields(kind) if x.name not in names)
+        # Attributes set in `__post_init__` or later are children too, or they would be lost.
+        names += tuple(
+            sorted(getattr(node, "__dict__", {}).keys() - kind.__dataclass_fields__.keys())
+        )
         return (kind, names, fixed), tuple(getattr(node, name) for name in names)
     if isinstance(node, tuple) and hasattr(kind, "_fields"):
         return (kind, kind._fields, None), tuple(node)

@@ -174,3 +174,10 @@ def test_a_write_through_an_einsum_view_is_refused() -> None:
     with pytest.raises(TypeError):
         rd.einsum("ii->i", x)[:] = 0
     assert rd.einsum("ii->i", x).tolist() == [1, 1]
+
+
+def test_padding_takes_a_value_for_each_end() -> None:
+    for values in [(3, 4), ((1, 2), (3, 4))]:
+        wanted = np.pad(np.zeros((2, 2)), ((1, 1), (2, 0)), constant_values=values)
+        padded = rd.pad(rd.zeros((2, 2)), ((1, 1), (2, 0)), constant_values=values)
+        assert padded.tolist() == wanted.tolist()

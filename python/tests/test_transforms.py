@@ -287,3 +287,20 @@ def test_equal_static_records_that_hold_other_types_compile_apart() -> None:
     scale = rd.jit(lambda x, settings: x * settings.factor, static_argnums=1)
     for kind in (Pair, Record):
         assert [scale(rd.arange(2), kind(k)).dtype for k in (1, 1.0)] == [rd.int64, rd.float64]
+
+
+def test_attributes_that_are_not_fields_survive_a_transform() -> None:
+    @dataclass
+    class Scaled:
+        weight: Any
+        scale = 1.0
+
+        def __post_init__(self) -> None:
+            self.scale = 5.0
+
+        def apply(self) -> Any:
+            return self.weight * self.scale
+
+    assert rd.jit(Scaled.apply)(Scaled(rd.ones(1))).tolist() == [5]
+    with pytest.raises(TypeError, match="unnoticed"):
+        rd.jit(lambda method: method())(Scaled(rd.ones(1)).apply)
