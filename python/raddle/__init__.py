@@ -11,13 +11,16 @@ from math import pi as pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from . import _methods as _methods
+from . import debug as debug
 from . import tree as tree
+from ._control import *
 from ._core import Array as Array
 from ._core import Compiled as Compiled
 from ._core import Jit as Jit
 from ._core import Report as Report
 from ._core import __version__ as __version__
 from ._creation import *
+from ._custom import *
 from ._dtypes import *
 from ._elementwise import *
 from ._files import *

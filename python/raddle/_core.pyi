@@ -232,7 +232,25 @@ def flatten(tree: Any, is_leaf: Any) -> tuple[list[Any], Structure]: ...
 def value_and_grad(function: _Flat, inputs: list[Any]) -> tuple[_Arrays, _Arrays]: ...
 def jvp(function: _Flat, inputs: list[Any], tangents: list[Any]) -> tuple[_Arrays, _Arrays]: ...
 def vjp(function: _Flat, inputs: list[Any]) -> tuple[_Arrays, Callable[[list[Any]], _Arrays]]: ...
+def jacobian(
+    function: _Flat, inputs: list[Any], count: Callable[[], int], reverse: bool
+) -> tuple[_Arrays, Sequence[_Arrays]]: ...
+def scan(
+    step: Callable[..., list[Any]], carry: Any, rows: Any, length: Any, reverse: bool
+) -> tuple[_Arrays, _Arrays]: ...
+def check_nans(enabled: bool) -> bool: ...
 
+associative_scan: Callable[..., _Arrays]
+branch: Callable[..., _Arrays]
+checkpoint: Callable[..., _Arrays]
+custom: Callable[..., _Arrays]
+fori_loop: Callable[..., _Arrays]
+reduce: Callable[..., _Arrays]
+vmap: Callable[..., _Arrays]
+while_loop: Callable[..., _Arrays]
+check: Callable[..., None]
+show: Callable[..., None]
+within: Callable[..., int | Array]
 result_type: Callable[..., DType]
 broadcast_shapes: Callable[..., tuple[int, ...]]
 evaluate: Callable[..., None]

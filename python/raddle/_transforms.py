@@ -9,7 +9,8 @@ from . import _core, tree
 from ._core import Array, Jit, Structure
 
 __all__ = [
-    "block_until_ready", "grad", "jit", "jvp", "stop_gradient", "value_and_grad", "vjp",
+    "block_until_ready", "grad", "hessian", "jacfwd", "jacrev", "jit", "jvp", "stop_gradient",
+    "value_and_grad", "vjp",
 ]  # fmt: skip
 
 Parameters = ParamSpec("Parameters")
@@ -110,32 +111,39 @@ class _Flat:
 _LEAF: Structure = tree.structure(0)
 
 
+def _of_chosen(
+    fun: Callable[..., Any], argnums: Positions, has_aux: bool, args: Sequence[Any], kwargs: Any
+) -> _Flat:
+    """`fun` as a function of the arguments `argnums`, with the others as given."""
+    positions = [argnums] if isinstance(argnums, int) else list(argnums)
+    if not all(-len(args) <= position < len(args) for position in positions):
+        raise TypeError(f"argnums is {argnums}, but {len(args)} are passed by position")
+    if len({position % len(args) for position in positions}) < len(positions):
+        raise ValueError(f"argnums {argnums} names an argument twice")
+
+    def of_chosen(*chosen: Any) -> Any:
+        arguments = list(args)
+        for position, argument in zip(positions, chosen, strict=True):
+            arguments[position] = argument
+        return fun(*arguments, **kwargs)
+
+    return _Flat(of_chosen, [args[position] for position in positions], has_aux)
+
+
 def value_and_grad(
     fun: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
     """As `grad`, giving `(value, gradient)`, or with `has_aux` `((value, aux), gradient)`."""
-    positions = [argnums] if isinstance(argnums, int) else list(argnums)
 
     @functools.wraps(fun, updated=())
     def both(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if not all(-len(args) <= position < len(args) for position in positions):
-            raise TypeError(f"grad: argnums is {argnums}, but {len(args)} are passed by position")
-        if len({position % len(args) for position in positions}) < len(positions):
-            raise ValueError(f"grad: argnums {argnums} names an argument twice")
-
-        def of_chosen(*chosen: Any) -> Any:
-            arguments = list(args)
-            for position, argument in zip(positions, chosen, strict=True):
-                arguments[position] = argument
-            return fun(*arguments, **kwargs)
-
         def scalar(leaves: list[Array]) -> list[Any]:
             results = flat(leaves)
             if flat.outputs != _LEAF:
                 raise TypeError(f"grad: the function must give one float, not {flat.outputs}")
             return results
 
-        flat = _Flat(of_chosen, [args[position] for position in positions], has_aux)
+        flat = _of_chosen(fun, argnums, has_aux, args, kwargs)
         results, slopes = _core.value_and_grad(scalar, flat.leaves)
         gradients = flat.inputs.unflatten(slopes)
         value = (results[0], flat.aux(results)) if has_aux else results[0]
@@ -187,6 +195,47 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
         return flat.inputs.unflatten(flat_pullback(seeds))
 
     return flat.value(results), pullback, *([flat.aux(results)] if has_aux else [])
+
+
+def _jacobian(
+    fun: Callable[..., Any], argnums: Positions, has_aux: bool, reverse: bool
+) -> Callable[..., Any]:
+    @functools.wraps(fun, updated=())
+    def jacobian(*args: Any, **kwargs: Any) -> Any:
+        flat = _of_chosen(fun, argnums, has_aux, args, kwargs)
+        results, blocks = _core.jacobian(
+            flat, flat.leaves, lambda: flat.outputs.num_leaves, reverse
+        )
+        trees = (flat.inputs.unflatten(block) for block in blocks)
+        found = flat.outputs.unflatten(x[0] if isinstance(argnums, int) else x for x in trees)
+        return (found, flat.aux(results)) if has_aux else found
+
+    return jacobian
+
+
+def jacfwd(
+    fun: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The Jacobian with respect to the arguments `argnums`, in forward mode, for few inputs.
+
+    It is a tree like the result, of trees like the arguments, whose arrays have the result's axes
+    and then the argument's.
+    """
+    return _jacobian(fun, argnums, has_aux, reverse=False)
+
+
+def jacrev(
+    fun: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """As `jacfwd`, in reverse mode, for few outputs."""
+    return _jacobian(fun, argnums, has_aux, reverse=True)
+
+
+def hessian(
+    fun: Callable[..., Any], argnums: Positions = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The second derivatives: `jacfwd` of `jacrev`."""
+    return jacfwd(jacrev(fun, argnums, has_aux), argnums, has_aux)
 
 
 def stop_gradient(x: Any, /) -> Any:

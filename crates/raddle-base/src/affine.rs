@@ -96,6 +96,16 @@ impl Affine {
         })
     }
 
+    /// As [`Affine::range`], as sizes. The coefficients must be known.
+    pub fn ends(&self, shape: &[Size]) -> Option<[Size; 2]> {
+        let mut ends = [self.offset.clone(), self.offset.clone()];
+        for (axis, step) in &self.terms {
+            let end = &mut ends[usize::from(step.known()? > 0)];
+            *end = &*end + step * (shape.get(*axis)? - 1);
+        }
+        Some(ends)
+    }
+
     /// The offset and the coefficients.
     pub fn sizes(&self) -> impl Iterator<Item = &Size> {
         std::iter::once(&self.offset).chain(self.terms.iter().map(|term| &term.1))

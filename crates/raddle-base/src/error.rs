@@ -46,6 +46,8 @@ pub enum ErrorKind {
     Limit,
     /// A file that could not be read or written.
     File,
+    /// A call that was stopped from outside, as by Ctrl-C.
+    Interrupted,
     /// A back end that is missing or failed.
     Backend,
     /// A fault in raddle itself.
@@ -113,7 +115,7 @@ impl fmt::Debug for Error {
 pub struct CheckMessage {
     pub kind: ErrorKind,
     pub operation: &'static str,
-    /// `{0}` and `{1}` stand for the two values that the check recorded.
+    /// `{0}` and `{1}` stand for the two values that the check recorded, and `{{` for `{`.
     pub template: String,
     /// Whether the first value is a `u64`.
     pub unsigned: bool,
@@ -124,7 +126,8 @@ impl CheckMessage {
     /// The error for a failure that recorded `values`.
     pub fn error(&self, [first, second]: [i64; 2]) -> Error {
         let first = if self.unsigned { (first as u64).to_string() } else { first.to_string() };
-        let message = self.template.replace("{0}", &first).replace("{1}", &second.to_string());
+        let fill = |part: &str| part.replace("{0}", &first).replace("{1}", &second.to_string());
+        let message = self.template.split("{{").map(fill).collect::<Vec<_>>().join("{");
         Error::new(self.kind, self.operation, message).at(self.line)
     }
 }

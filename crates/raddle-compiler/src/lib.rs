@@ -9,6 +9,8 @@ mod pipeline;
 mod plan;
 mod report;
 mod schedule;
+mod script;
 
+pub use optimise::check_for_nans;
 pub use pipeline::{Driver, compile};
 pub use report::Report;

@@ -3,6 +3,7 @@
 //! A nest is an iteration space, a scalar body, and for each array a projection from iterators to
 //! indices. At each point all of the body's loads happen before any of its stores.
 
+use crate::script::{self, Statement};
 use raddle_base::{Affine, Combiner, DType, Scalar, ScalarOp, Shape, Size};
 use raddle_graph::Axes;
 use smallvec::SmallVec;
@@ -58,6 +59,8 @@ pub enum Expression {
     External(usize, SmallVec<[Term; 3]>),
     /// A parameter of a reduction's operator.
     Operand(usize),
+    /// What a statement of a script sets: a number of its own, and whether it differs between lanes.
+    Variable(usize, bool),
 }
 
 impl Expression {
@@ -134,7 +137,10 @@ impl Body {
     pub fn dependencies(&self) -> Vec<Axes> {
         let mut all: Vec<Axes> = Vec::with_capacity(self.0.len());
         for (expression, _) in &self.0 {
-            let own = iterators_of(expression.affines(), &all);
+            let own = match expression {
+                Expression::Variable(_, true) => Axes::single(0),
+                _ => iterators_of(expression.affines(), &all),
+            };
             all.push(expression.operands().fold(own, |axes, operand| axes.union(all[operand.0])));
         }
         all
@@ -147,7 +153,10 @@ impl Body {
                 raddle_kernel::arithmetic::cost(*op, &self.dtypes(operands))
             }
             Expression::Index(_) | Expression::Check(..) | Expression::External(..) => 3,
-            Expression::Constant(_) | Expression::Load(_) | Expression::Operand(_) => 0,
+            Expression::Constant(_)
+            | Expression::Load(_)
+            | Expression::Operand(_)
+            | Expression::Variable(..) => 0,
         }
     }
 }
@@ -202,6 +211,8 @@ pub enum Form {
     /// Its iterators are a batch. Each store is of one [`Expression::External`], and to the first cell of
     /// an item that the routine fills. A call takes this many cycles.
     External(u64),
+    /// Its script says when its loads and stores happen. A point takes about this many cycles.
+    Script(u64),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -217,6 +228,7 @@ pub struct Nest {
     pub form: Form,
     /// Cells to fetch into the cache at each point, for a later band. They need not exist.
     pub hints: Vec<Access>,
+    pub script: Vec<Statement>,
 }
 
 /// How [`Nest::append`] rewrites what it copies.
@@ -242,6 +254,18 @@ impl Translation for &[Affine] {
 }
 
 impl Nest {
+    /// Adds an iterator for each axis of `space`, and gives the point, which is 0 where the extent is 1.
+    pub fn add_iterators(&mut self, space: &[Size]) -> Vec<Affine> {
+        let iterator = |extent: &Size| match *extent == 1 {
+            true => Affine::default(),
+            false => {
+                self.extents.push(extent.clone());
+                Affine::variable(self.extents.len() - 1)
+            }
+        };
+        space.iter().map(iterator).collect()
+    }
+
     /// Everything that it writes: the stores, then the reductions' outputs.
     pub fn outputs(&self) -> impl Iterator<Item = &Store> + Clone {
         self.stores.iter().chain(self.reduced_outputs())
@@ -279,16 +303,47 @@ impl Nest {
 
     /// Whether it can fail.
     pub fn has_checks(&self) -> bool {
-        self.body
-            .0
-            .iter()
-            .any(|(x, _)| matches!(x, Expression::Check(..) | Expression::External(..)))
+        let mut polls = false;
+        script::walk(&self.script, &mut |x| {
+            polls |= matches!(x, Statement::Repeat(x) if x.period.is_some())
+        });
+        polls
+            || self
+                .body
+                .0
+                .iter()
+                .any(|x| matches!(x.0, Expression::Check(..) | Expression::External(..)))
+    }
+
+    /// The load and the store, if all that it does is one of each.
+    pub fn as_copy(&self) -> Option<(&Access, &Access)> {
+        let ([(Expression::Load(load), _)], [store]) = (&self.body.0[..], &self.stores[..]) else {
+            return None;
+        };
+        (self.form == Form::Plain && self.reductions.is_empty() && self.serial.is_empty())
+            .then_some((load, &store.target))
+    }
+
+    /// The same nest with each access replaced.
+    pub fn with_accesses(&self, replace: impl FnMut(Access) -> Access) -> Nest {
+        struct Replacement<F>(F);
+        impl<F: FnMut(Access) -> Access> Translation for Replacement<F> {
+            fn iterator(&mut self, iterator: usize) -> Affine {
+                Affine::variable(iterator)
+            }
+
+            fn access(&mut self, access: Access) -> Access {
+                self.0(access)
+            }
+        }
+        self.translated(&mut Replacement(replace))
     }
 
     /// Copies the outputs of `other`, and what they need, into this nest. A load of what this nest
     /// already stores at the same point becomes that value.
     pub fn append(&mut self, other: &Nest, translation: &mut impl Translation) {
         let roots = other.outputs().flat_map(|x| loaded_terms(&x.target.index).chain([x.value]));
+        let roots = roots.chain(script::roots(&other.script));
         let mut terms = vec![Term(usize::MAX); other.body.0.len()];
         fn affine(old: &Affine, terms: &[Term], translation: &mut impl Translation) -> Affine {
             old.substitute(|variable| match Term::of_variable(variable) {
@@ -303,7 +358,9 @@ impl Nest {
         for (position, _) in other.body.needed(roots).iter().enumerate().filter(|x| *x.1) {
             let (old, dtype) = &other.body.0[position];
             let new = match old {
-                Expression::Constant(_) | Expression::Operand(_) => old.clone(),
+                Expression::Constant(_) | Expression::Operand(_) | Expression::Variable(..) => {
+                    old.clone()
+                }
                 Expression::Index(value) => {
                     let value = affine(value, &terms, translation);
                     Expression::Index(translation.index(value))
@@ -328,6 +385,10 @@ impl Nest {
             };
             terms[position] = self.body.add(new, *dtype);
         }
+        self.script.clone_from(&other.script);
+        script::translate(&mut self.script, &mut |term, _| {
+            Some(terms[term.0]).filter(|x| x.0 != usize::MAX)
+        });
         self.hints.extend(other.hints.iter().map(|hint| access(hint, &terms, translation)));
         let mut store = |old: &Store| Store {
             target: access(&old.target, &terms, translation),

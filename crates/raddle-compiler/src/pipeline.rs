@@ -1,7 +1,7 @@
 //! The passes in order, and the driver that times, verifies and dumps each.
 
-use crate::plan::{Plan, plan, reuse_donations};
-use crate::schedule::{Schedule, band, coarsen, merge, prefetch, update_in_place};
+use crate::plan::{Plan, alternate, plan, reuse_donations, short_circuit};
+use crate::schedule::{Schedule, band, coarsen, merge, prefetch};
 use crate::{Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_graph::Graph;
@@ -18,10 +18,14 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     let graph = driver.run("simplify", || optimise::simplify(graph))?;
     // Before anything is inlined twice, so that a product rounds the same way everywhere.
     let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
+    let graph = driver.run("order", || optimise::order(graph))?;
     let mut schedule = driver.run("lower", || lower(&graph, donated))?;
-    // Before nests are reordered, while "read afterwards" still means what the user wrote.
-    driver.change("update-in-place", &mut schedule, update_in_place)?;
+    // Before merging, while each copy is a nest of its own, and after it, when a merged nest may read
+    // a cell just before it overwrites it.
+    driver.change("short-circuit", &mut schedule, short_circuit)?;
     driver.change("merge", &mut schedule, merge)?;
+    driver.change("short-circuit", &mut schedule, short_circuit)?;
+    driver.change("alternate", &mut schedule, alternate)?;
     driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
     driver.change("coarsen", &mut schedule, |schedule| coarsen(schedule, threads))?;
     driver.change("prefetch", &mut schedule, prefetch)?;

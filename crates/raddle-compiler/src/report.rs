@@ -1,14 +1,16 @@
 //! What a compiled function does on each call, for its user to read.
 
-use crate::nest::{Expression, Nest, Operator, loaded_terms};
-use crate::schedule::{Schedule, Tiling, Work};
+use crate::nest::{Expression, Nest, Operator, Term, loaded_terms};
+use crate::schedule::{Control, Purpose, Schedule, Tiling, Work};
+use crate::script::Statement;
 use raddle_base::{ScalarOp, Source};
 use raddle_kernel::Program;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-/// What was compiled, and what one call costs. Run-time sizes count at their greatest.
+/// What was compiled, and what one call costs. Run-time sizes count at their greatest, and a
+/// loop whose trips have no bound counts once.
 ///
 /// Printed, it lists each pass over memory with its kernels, and the operations in each by source line.
 #[derive(Clone, Debug, Default)]
@@ -26,83 +28,145 @@ pub struct Report {
     pub copied_bytes: u64,
     /// How long each stage of compilation took.
     pub timings: Vec<(&'static str, Duration)>,
-    chains: Vec<Chain>,
-}
-
-#[derive(Clone, Debug)]
-struct Chain {
-    bands: i64,
-    kernels: Vec<Kernel>,
-}
-
-#[derive(Clone, Debug)]
-struct Kernel {
-    space: String,
-    origins: Vec<(Source, String)>,
+    /// What it prints after the totals, with each line's depth.
+    lines: Vec<(usize, String)>,
 }
 
 fn is_copy(nest: &Nest) -> bool {
     let is_plain_load =
         |(expression, _): &(Expression, _)| matches!(expression, Expression::Load(_));
     nest.reductions.is_empty()
+        && nest.script.is_empty()
         && nest.body.0.iter().all(is_plain_load)
         && nest.accesses().all(|(access, _)| loaded_terms(&access.index).next().is_none())
 }
 
-fn flops_per_point(nest: &Nest) -> u64 {
-    let of_expression = |(expression, dtype): &(Expression, raddle_base::DType)| match expression {
-        Expression::Apply(ScalarOp::MultiplyAdd, _) => 2,
-        Expression::Apply(ScalarOp::Unary(_) | ScalarOp::Binary(_), _) => {
-            u64::from(dtype.is_float())
+/// How often a loop is counted: as often as it can run, or once if nothing bounds that.
+fn counted_trips(most: i64) -> u64 {
+    if most >= 1 << 40 { 1 } else { most.max(0) as u64 }
+}
+
+fn flops_of(nest: &Nest, term: Term) -> u64 {
+    match &nest.body.0[term.0] {
+        (Expression::Apply(ScalarOp::MultiplyAdd, _), _) => 2,
+        (Expression::Apply(ScalarOp::Unary(_) | ScalarOp::Binary(_), _), dtype) => {
+            dtype.is_float().into()
+        }
+        _ => 0,
+    }
+}
+
+fn script_flops(nest: &Nest, statements: &[Statement]) -> u64 {
+    let own = |statement: &Statement| match statement {
+        Statement::Evaluate(term) => flops_of(nest, *term),
+        Statement::Choose(choice) => {
+            choice.blocks.iter().map(|x| script_flops(nest, x)).max().unwrap_or(0)
+        }
+        Statement::Repeat(repetition) => {
+            let trips = match repetition.trips.map(|trips| nest.body.expression(trips)) {
+                Some(Expression::Constant(trips)) => counted_trips(trips.bits() as i64),
+                _ => 1,
+            };
+            script_flops(nest, &repetition.body).saturating_mul(trips)
         }
         _ => 0,
     };
+    statements.iter().map(own).fold(0, u64::saturating_add)
+}
+
+fn flops_per_point(nest: &Nest) -> u64 {
+    if !nest.script.is_empty() {
+        return script_flops(nest, &nest.script);
+    }
     let combines = nest.reductions.iter().filter(|reduction| {
         !matches!(reduction.operator, Operator::Custom { .. })
             && nest.body.dtype(reduction.outputs[0].value).is_float()
     });
-    nest.body.0.iter().map(of_expression).sum::<u64>() + combines.count() as u64
+    (0..nest.body.0.len()).map(|term| flops_of(nest, Term(term))).sum::<u64>()
+        + combines.count() as u64
 }
 
 impl Report {
     pub(crate) fn new(schedule: &Schedule, program: &Program) -> Report {
         let arrays = &schedule.arrays;
         let scratch_bytes = program.arena_bytes.saturating_add(program.scratch_bytes);
-        let mut report =
-            Report { passes: schedule.groups.len(), scratch_bytes, ..Report::default() };
+        let mut report = Report { scratch_bytes, ..Report::default() };
+        // How often each of the blocks around a group runs.
+        let mut runs = vec![1u64];
         for group in &schedule.groups {
-            let kernel = |Work { nest, origins, carries, .. }: &Work| {
-                let points = arrays.capacity(&nest.extents) as u64;
+            let (often, depth) = (runs[runs.len() - 1], runs.len() - 1);
+            if let Some(control) = &group.works[0].control {
+                let source =
+                    group.works[0].origins.first().map(|x| x.0.to_string()).unwrap_or_default();
+                let (depth, text) = match control {
+                    Control::Repeat { trips, goes_on, .. } => {
+                        runs.push(often.saturating_mul(counted_trips(trips.greatest(arrays))));
+                        let kind = if goes_on.is_some() {
+                            "while loop".into()
+                        } else {
+                            format!("loop of {trips} trips")
+                        };
+                        (depth, format!("{kind} at {source}"))
+                    }
+                    Control::Choose(_) => {
+                        runs.push(often);
+                        (depth, format!("branch at {source}"))
+                    }
+                    Control::Otherwise => (depth - 1, "otherwise".into()),
+                    Control::Swap(_) => (depth, "a carry alternates between two buffers".into()),
+                    Control::End => {
+                        runs.pop();
+                        continue;
+                    }
+                };
+                report.lines.push((depth, text));
+                continue;
+            }
+            let bands: i64 = group.axes.iter().map(|axis| axis.bands(arrays)).product();
+            report.lines.push((depth, format!("pass {}, bands {bands}", report.passes)));
+            report.passes += 1;
+            for Work { nest, origins, purpose, .. } in &group.works {
+                let points = (arrays.capacity(&nest.extents) as u64).saturating_mul(often);
                 report.kernels += 1;
                 report.flops =
                     report.flops.saturating_add(points.saturating_mul(flops_per_point(nest)));
                 let mut space = format!("{:?}", nest.extents);
                 if Tiling::find(nest, arrays).is_some() {
                     space += ", tiled";
+                } else if !nest.script.is_empty() {
+                    space += ", with its loops in registers";
                 } else if is_copy(nest) {
-                    let bytes = points
-                        * nest
-                            .stores
-                            .iter()
-                            .map(|x| nest.body.dtype(x.value).bytes() as u64)
-                            .sum::<u64>();
+                    let each = nest.stores.iter().map(|x| nest.body.dtype(x.value).bytes() as u64);
+                    let bytes = points.saturating_mul(each.sum());
                     report.copied_bytes = report.copied_bytes.saturating_add(bytes);
-                    let reason = match carries
-                        .map(|base| arrays.storages[arrays.storage(base).0].writable)
-                    {
-                        Some(false) => "the updated argument is not donated",
-                        Some(true) => "the array is still read after the update",
+                    let reason = match *purpose {
+                        Some(Purpose::Keeps(base))
+                            if !arrays.storages[arrays.storage(base).0].writable =>
+                        {
+                            "the updated argument is not donated"
+                        }
+                        Some(Purpose::Keeps(_)) => "the array is still read after the update",
+                        Some(Purpose::Moves) => {
+                            "a loop or a branch cannot build this result in place"
+                        }
+                        Some(Purpose::SetsAside) => {
+                            "these cells are read while their array is overwritten"
+                        }
                         None => "a stored array is laid out anew",
                     };
                     space += &format!(", copies {bytes} bytes because {reason}");
                 }
-                Kernel { space, origins: origins.clone() }
-            };
-            let kernels = group.works.iter().map(kernel).collect();
-            report.chains.push(Chain {
-                bands: group.axes.iter().map(|axis| axis.bands(arrays)).product(),
-                kernels,
-            });
+                report.lines.push((depth + 1, format!("kernel over {space}")));
+                let mut names: BTreeMap<Source, Vec<&str>> = BTreeMap::new();
+                for (source, name) in origins {
+                    let names = names.entry(*source).or_default();
+                    names.extend((!names.contains(&&name[..])).then_some(&name[..]));
+                }
+                let line = |(source, names): (Source, Vec<&str>)| {
+                    (depth + 2, format!("{source}: {}", names.join(", ")))
+                };
+                report.lines.extend(names.into_iter().map(line));
+            }
         }
         report
     }
@@ -115,22 +179,8 @@ impl fmt::Display for Report {
             formatter,
             "kernels {kernels}, passes {passes}, flops {flops}, scratch bytes {scratch_bytes}, copied bytes {copied_bytes}"
         )?;
-        for (position, chain) in self.chains.iter().enumerate() {
-            writeln!(formatter, "pass {position}, bands {}", chain.bands)?;
-            for kernel in &chain.kernels {
-                writeln!(formatter, "  kernel over {}", kernel.space)?;
-                let mut lines: BTreeMap<Source, Vec<&str>> = BTreeMap::new();
-                for (source, name) in &kernel.origins {
-                    let names = lines.entry(*source).or_default();
-                    if !names.contains(&&name[..]) {
-                        names.push(name);
-                    }
-                }
-                lines.iter().try_for_each(|(source, names)| {
-                    writeln!(formatter, "    {source}: {}", names.join(", "))
-                })?;
-            }
-        }
-        Ok(())
+        self.lines
+            .iter()
+            .try_for_each(|(depth, text)| writeln!(formatter, "{:1$}{text}", "", 2 * depth))
     }
 }

@@ -40,6 +40,8 @@ pub struct External {
     pub results: Vec<Type>,
     /// What the call fails with if the routine does.
     pub failure: CheckMessage,
+    /// See [`Op::prints`](crate::Op::prints). The items then run in order.
+    pub prints: bool,
 }
 
 impl External {
@@ -65,16 +67,5 @@ impl std::hash::Hash for External {
 impl std::fmt::Debug for External {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(&self.name)
-    }
-}
-
-impl Graph {
-    /// The results of the [`Op::External`](crate::Op::External) node `call`.
-    pub fn results_of(&mut self, call: Value) -> Vec<Value> {
-        let crate::Op::External(external) = &self[call].op else { return Vec::new() };
-        let (kinds, source) = (external.results.clone(), self[call].source);
-        let result =
-            |(position, kind)| self.add(crate::Op::Result { position, kind }, &[call], source);
-        kinds.into_iter().enumerate().map(result).collect()
     }
 }

@@ -1,8 +1,8 @@
-//! The arena of nodes. A node's operands, and the atoms in its sizes, always come before it.
+//! The arena of nodes, and the regions that put them in order.
 
-use crate::{Op, infer};
+use crate::{Op, Reach, infer};
 use raddle_base::{Atom, Bounds, DType, Result, Shape, Size, Source};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::hash::{BuildHasher, Hash, Hasher};
 
@@ -54,6 +54,11 @@ pub struct Node {
     pub kind: Type,
     /// The user's line that it came from. Equality of graphs leaves it out.
     pub source: Source,
+    /// Whether it checks or prints, itself or in its regions. It then runs even if nothing uses it,
+    /// and before every later node.
+    pub has_effect: bool,
+    /// Whether its region has ended, so that later nodes cannot use it.
+    is_closed: bool,
 }
 
 /// Nodes that run together, in order. They may use the values of enclosing regions.
@@ -74,7 +79,15 @@ pub struct Graph {
     /// The [`Atom::scope`] of this graph's atoms.
     scope: u64,
     /// The nodes in scope by a hash of what they compute, so that equal ones are shared.
-    shared: FxHashMap<u64, Value>,
+    shared: Shared,
+    /// The regions around `body`, outermost first, each with what it shared if that is set aside.
+    enclosing: Vec<(Region, Option<Shared>)>,
+}
+
+type Shared = FxHashMap<u64, Value>;
+
+fn fingerprint(op: &Op, operands: &[Value]) -> u64 {
+    FxBuildHasher.hash_one((op, operands))
 }
 
 impl Graph {
@@ -108,15 +121,23 @@ impl Graph {
     /// A value that nothing gives: a transform builds on it, and then drops all that depends on it.
     pub fn placeholder(&mut self, kind: Type, source: Source) -> Value {
         let op = Op::Parameter(kind.clone());
-        self.nodes.push(Node { op, operands: Operands::new(), kind, source });
+        self.nodes.push(Node {
+            op,
+            operands: Operands::new(),
+            kind,
+            source,
+            has_effect: false,
+            is_closed: false,
+        });
         Value(self.nodes.len() as u32 - 1)
     }
 
     /// Applies a primitive, or finds the node that already does.
     pub fn try_add(&mut self, op: Op, operands: &[Value], source: Source) -> Result<Value> {
-        let hash = FxBuildHasher.hash_one((&op, operands));
+        let hash = fingerprint(&op, operands);
         if let Some(&known) = self.shared.get(&hash)
             && op != Op::Mark
+            && !op.prints()
             && self[known].op == op
             && self[known].operands[..] == *operands
         {
@@ -126,7 +147,9 @@ impl Graph {
         let kind = infer(&op, &kinds, self).map_err(|error| error.at(source))?;
         drop(kinds);
         let value = Value(self.nodes.len() as u32);
-        self.nodes.push(Node { op, operands: operands.into(), kind, source });
+        let has_effect = self.has_effect(&op);
+        let operands = operands.into();
+        self.nodes.push(Node { op, operands, kind, source, has_effect, is_closed: false });
         self.body.nodes.push(value);
         self.shared.insert(hash, value);
         Ok(value)
@@ -138,44 +161,158 @@ impl Graph {
         self.try_add(op, operands, source).expect("a pass builds only well-typed nodes")
     }
 
-    /// Starts a nested region, and gives what [`Graph::close_region`] needs to go on after it.
-    pub fn open_region(&mut self) -> Region {
-        std::mem::take(&mut self.body)
+    fn has_effect(&self, op: &Op) -> bool {
+        let mut inner = op.regions().iter().flat_map(|region| &region.nodes);
+        matches!(op, Op::Require(_)) || op.prints() || inner.any(|&x| self[x].has_effect)
     }
 
-    /// Ends the nested region that was opened within `outer`.
-    pub fn close_region(&mut self, outer: Region, results: Vec<Value>) -> Region {
-        let region = Region { results, ..std::mem::replace(&mut self.body, outer) };
-        for node in region.nodes.iter().map(|value| &self.nodes[value.index()]) {
-            self.shared.remove(&FxBuildHasher.hash_one((&node.op, &node.operands[..])));
+    /// Gives a node that has regions more carries or more results. Those that it had keep their
+    /// positions and their values.
+    pub fn extend(&mut self, value: Value, op: Op, operands: &[Value]) {
+        let has_effect = self.has_effect(&op);
+        let node = &mut self.nodes[value.index()];
+        node.operands.extend_from_slice(operands);
+        (node.op, node.has_effect) = (op, has_effect);
+    }
+
+    /// Puts the nodes of each region in the order that `order` gives for it.
+    pub fn reorder(&mut self, order: impl Fn(&Graph, &Region) -> Vec<Value>) {
+        self.body.nodes = order(self, &self.body);
+        for index in 0..self.nodes.len() {
+            for position in 0..self.nodes[index].op.regions().len() {
+                let nodes = order(self, &self.nodes[index].op.regions()[position]);
+                self.nodes[index].op.regions_mut()[position].nodes = nodes;
+            }
         }
-        region
     }
 
-    /// Visits what a node needs: its operands, the atoms in its sizes, and its regions' roots.
+    /// Starts a nested region.
+    pub fn open_region(&mut self) {
+        self.enclosing.push((std::mem::take(&mut self.body), None));
+    }
+
+    /// Goes on with a region that has ended. It shares no node with the regions around it, which may
+    /// have grown past the point where it runs.
+    pub fn reopen_region(&mut self, region: &Region) {
+        let shared = Some(std::mem::take(&mut self.shared));
+        self.enclosing.push((std::mem::take(&mut self.body), shared));
+        region.parameters.iter().for_each(|x| self.nodes[x.index()].is_closed = false);
+        self.body.parameters.clone_from(&region.parameters);
+        region.nodes.iter().for_each(|&value| self.put_back(value));
+    }
+
+    /// Ends the innermost region, without the nodes that it does not need.
+    pub fn close_region(&mut self, results: Vec<Value>) -> Region {
+        let mut nodes = self.take_out(0);
+        let (outer, shared) = self.enclosing.pop().expect("a region is open");
+        let parameters = std::mem::replace(&mut self.body, outer).parameters;
+        parameters.iter().for_each(|x| self.nodes[x.index()].is_closed = true);
+        if let Some(shared) = shared {
+            self.shared = shared;
+        }
+        let mut needed: FxHashSet<_> = results.iter().copied().collect();
+        for &value in nodes.iter().rev() {
+            if self[value].has_effect || needed.contains(&value) {
+                needed.insert(value);
+                self.for_each_input(value, |used| _ = needed.insert(used));
+            }
+        }
+        nodes.retain(|value| needed.contains(value));
+        Region { parameters, nodes, results }
+    }
+
+    /// Builds a nested region with parameters of these types. It is ended even if `body` fails.
+    pub fn region<E>(
+        &mut self,
+        kinds: impl IntoIterator<Item = Type>,
+        source: Source,
+        body: impl FnOnce(&mut Graph, &[Value]) -> Result<Vec<Value>, E>,
+    ) -> Result<Region, E> {
+        self.open_region();
+        let parameters: Vec<_> = kinds.into_iter().map(|x| self.parameter(x, source)).collect();
+        let results = body(self, &parameters);
+        let region = self.close_region(results.as_ref().cloned().unwrap_or_default());
+        results.map(|_| region)
+    }
+
+    /// Takes the nodes from position `first` on out of the region being built, and out of scope.
+    pub fn take_out(&mut self, first: usize) -> Vec<Value> {
+        let taken = self.body.nodes.split_off(first);
+        for value in &taken {
+            let node = &mut self.nodes[value.index()];
+            node.is_closed = true;
+            let hash = fingerprint(&node.op, &node.operands);
+            if self.shared.get(&hash) == Some(value) {
+                self.shared.remove(&hash);
+            }
+        }
+        taken
+    }
+
+    /// Appends a node that is out of scope to the region being built.
+    pub fn put_back(&mut self, value: Value) {
+        let node = &mut self.nodes[value.index()];
+        node.is_closed = false;
+        self.shared.entry(fingerprint(&node.op, &node.operands)).or_insert(value);
+        self.body.nodes.push(value);
+    }
+
+    /// Whether the next node may use `value`.
+    pub fn is_in_scope(&self, value: Value) -> bool {
+        !self[value].is_closed
+    }
+
+    /// The nodes of an open region, from the first of `values` on.
+    pub fn nodes_since(&self, values: &[Value]) -> &[Value] {
+        let wanted: FxHashSet<_> = values.iter().collect();
+        let mut regions = self.enclosing.iter().map(|x| &x.0).chain([&self.body]);
+        regions
+            .find_map(|x| Some(&x.nodes[x.nodes.iter().position(|x| wanted.contains(x))?..]))
+            .unwrap_or_default()
+    }
+
+    /// Visits a node's operands, and the atoms in its sizes.
     pub fn for_each_use(&self, value: Value, mut visit: impl FnMut(Value)) {
         let node = &self[value];
         node.operands.iter().copied().for_each(&mut visit);
         node.op.for_each_size(|size| size.atoms().for_each(|atom| visit(Value(atom.id))));
-        node.op.regions().iter().flat_map(|region| self.roots(region)).for_each(visit);
     }
 
-    /// What a region must compute whenever it runs: its results and its requirements.
-    fn roots<'a>(&'a self, region: &'a Region) -> impl Iterator<Item = Value> + 'a {
-        let requirements = region.nodes.iter().filter(|&&x| matches!(self[x].op, Op::Require(_)));
-        region.results.iter().chain(requirements).copied()
+    /// Visits what a node uses, and what its regions use from outside them.
+    pub fn for_each_input(&self, value: Value, mut visit: impl FnMut(Value)) {
+        self.for_each_use(value, &mut visit);
+        self.captures(self[value].op.regions()).into_iter().for_each(visit);
     }
 
-    /// For each node, whether a result or a requirement needs it.
-    pub fn live(&self) -> Vec<bool> {
-        let mut live = vec![false; self.nodes.len()];
-        self.roots(&self.body).for_each(|root| live[root.index()] = true);
-        for index in (0..live.len()).rev() {
-            if live[index] {
-                self.for_each_use(Value(index as u32), |used| live[used.index()] = true);
-            }
+    /// The values from outside that `regions` use, each once.
+    pub fn captures(&self, regions: &[Region]) -> Vec<Value> {
+        let (mut seen, mut captures) = (FxHashSet::default(), Vec::new());
+        for region in regions {
+            seen.extend(region.parameters.iter().chain(&region.nodes));
+            let mut note = |used| captures.extend(seen.insert(used).then_some(used));
+            let own = region.parameters.iter().chain(&region.nodes);
+            own.for_each(|&value| self.for_each_input(value, &mut note));
+            region.results.iter().copied().for_each(note);
         }
-        live
+        captures
+    }
+
+    /// Whether `test` holds for `value` and for every node and parameter inside its regions.
+    pub fn all_within(&self, value: Value, test: &mut impl FnMut(Value) -> bool) -> bool {
+        let regions = self[value].op.regions().iter();
+        let mut inner = regions.flat_map(|x| x.parameters.iter().chain(&x.nodes));
+        test(value) && inner.all(|&inner| self.all_within(inner, test))
+    }
+
+    /// What the results and the effects need.
+    pub fn needed(&self) -> Reach {
+        let effects = self.body.nodes.iter().filter(|&&x| self[x].has_effect);
+        Reach::backward(self, self.body.results.iter().chain(effects).copied(), |_| true)
+    }
+
+    /// For each node, whether a result or an effect needs it.
+    pub fn live(&self) -> Vec<bool> {
+        self.needed().into_values()
     }
 
     /// For each node, how often live nodes and the results use it.
@@ -184,6 +321,8 @@ impl Graph {
         self.body.results.iter().for_each(|result| counts[result.index()] += 1);
         for (value, _) in (0..).zip(self.live()).filter(|(_, live)| *live) {
             self.for_each_use(Value(value), |used| counts[used.index()] += 1);
+            let results = self[Value(value)].op.regions().iter().flat_map(|x| &x.results);
+            results.for_each(|result| counts[result.index()] += 1);
         }
         counts
     }

@@ -84,6 +84,14 @@ fn rule(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Option<Type> {
                 result.shape.clone(),
             )
         }
+        (Op::Unpack(shape), [x]) => (x.rank() == 1, x.dtype, shape.clone()),
+        // The verifier checks these against their regions.
+        (Op::Loop(_) | Op::Call(_), _) => (true, DType::Bool, Shape::new()),
+        (Op::Branch(_), [x]) => (
+            x.rank() == 0 && matches!(x.dtype, DType::Bool | DType::I32),
+            DType::Bool,
+            Shape::new(),
+        ),
         (Op::ArgSort, [x]) => (x.rank() > 0, DType::I64, x.shape.clone()),
         (Op::Atom { .. }, [x]) => (**x == Type::new(DType::I64, &[]), x.dtype, Shape::new()),
         (Op::Check(_) | Op::Require(_), [holds, first, second]) => {

@@ -2,7 +2,7 @@
 //!
 //! It accumulates floats in `f64`, so that it is the accurate side of a comparison.
 
-use crate::{Axes, Contraction, External, Graph, Node, Op, Region, Type, Value};
+use crate::{Axes, Contraction, External, Graph, Loop, Node, Op, Region, Type, Value};
 use raddle_base::{Affine, Combiner, DType, Result, Scalar, Size};
 
 /// An array as the interpreter holds it.
@@ -81,12 +81,11 @@ impl Tensor {
 /// The results of `graph` on `inputs`, or the first check that fails.
 pub fn interpret(graph: &Graph, inputs: Vec<Tensor>) -> Result<Vec<Tensor>> {
     let values = vec![Vec::new(); graph.nodes().len()];
-    Interpreter { graph, live: graph.live(), values }.region(&graph.body, inputs)
+    Interpreter { graph, values }.region(&graph.body, inputs)
 }
 
 struct Interpreter<'a> {
     graph: &'a Graph,
-    live: Vec<bool>,
     /// The results of each node that has run.
     values: Vec<Vec<Tensor>>,
 }
@@ -103,7 +102,12 @@ impl Interpreter<'_> {
         for &value in &region.nodes {
             let node = &self.graph[value];
             self.values[value.index()] = match &node.op {
-                _ if !self.live[value.index()] => continue,
+                Op::Loop(repeat) => self.repeat(value, repeat)?,
+                Op::Branch(arms) => {
+                    let chosen = self.value(node.operands[0]).cells[0].to_integer() as usize;
+                    self.region(&arms[chosen.min(arms.len() - 1)], Vec::new())?
+                }
+                Op::Call(call) => self.region(&call.body, self.operands(node))?,
                 Op::Fold { axes, neutral, operator } => {
                     self.fold(node, *axes, neutral, operator)?
                 }
@@ -112,6 +116,41 @@ impl Interpreter<'_> {
             };
         }
         Ok(region.results.iter().map(|&result| self.value(result).clone()).collect())
+    }
+
+    fn operands(&self, node: &Node) -> Vec<Tensor> {
+        node.operands.iter().map(|&x| self.value(x).clone()).collect()
+    }
+
+    fn repeat(&mut self, value: Value, repeat: &Loop) -> Result<Vec<Tensor>> {
+        let (trips, mut carries) = (self.size(&repeat.trips), self.operands(&self.graph[value]));
+        let mut rows = vec![Vec::new(); repeat.stacked.len()];
+        for trip in 0..trips {
+            if repeat.conditional && carries[0].cells[0].bits() == 0 {
+                break;
+            }
+            let index = if repeat.reverse { trips - 1 - trip } else { trip };
+            carries.insert(0, Tensor::from_fn(&[], |_| index.into()));
+            let results = self.region(&repeat.body, std::mem::take(&mut carries))?;
+            for (position, result) in results.into_iter().enumerate() {
+                if repeat.stacked[position] { &mut rows[position] } else { &mut carries }
+                    .push(result);
+            }
+        }
+        let mut carries = carries.into_iter();
+        let result = |(position, kind): (usize, Type)| {
+            if !repeat.stacked[position] {
+                return carries.next().expect("a value for each carry");
+            }
+            let shape: Vec<_> = kind.shape.iter().map(|x| self.size(x) as usize).collect();
+            Tensor::from_fn(&shape, |point| {
+                let ends = if repeat.trailing { point.split_last() } else { point.split_first() };
+                let (&index, within) = ends.expect("a stack has an axis");
+                let trip = if repeat.reverse { trips as usize - 1 - index } else { index };
+                rows[position][trip].at(within)
+            })
+        };
+        Ok(self.graph.result_kinds(value).into_iter().enumerate().map(result).collect())
     }
 
     fn value(&self, value: Value) -> &Tensor {
@@ -149,7 +188,12 @@ impl Interpreter<'_> {
         let cells_of =
             |position: usize| points(&operands[position].shape).zip(&operands[position].cells);
         Ok(match &node.op {
-            Op::Parameter(_) | Op::Fold { .. } | Op::External(_) => {
+            Op::Parameter(_)
+            | Op::Fold { .. }
+            | Op::External(_)
+            | Op::Loop(_)
+            | Op::Branch(_)
+            | Op::Call(_) => {
                 unreachable!("`region` handles {:?}", node.op)
             }
             Op::Fill { value, .. } => Tensor::from_fn(&shape, |_| *value),
@@ -164,7 +208,9 @@ impl Interpreter<'_> {
             Op::View { index, .. } => {
                 Tensor::from_fn(&shape, |point| operands[0].at(&self.index(index, point)))
             }
-            Op::Reshape(_) => Tensor { shape, cells: operands[0].cells.clone() },
+            Op::Reshape(_) | Op::Unpack(_) => {
+                Tensor { cells: operands[0].cells[..shape.iter().product()].to_vec(), shape }
+            }
             &Op::Concatenate { axis } => Tensor::from_fn(&shape, |point| {
                 let (mut point, mut part) = (point.to_vec(), 0);
                 while point[axis] >= operands[part].shape[axis] {
@@ -248,8 +294,7 @@ impl Interpreter<'_> {
         neutral: &[Scalar],
         operator: &Region,
     ) -> Result<Vec<Tensor>> {
-        let operands: Vec<_> = node.operands.iter().map(|&x| self.value(x).clone()).collect();
-        let shape = self.shape(node);
+        let (operands, shape) = (self.operands(node), self.shape(node));
         let mut results: Vec<_> = neutral.iter().map(|&x| Tensor::from_fn(&shape, |_| x)).collect();
         for point in points(&operands[0].shape) {
             let position = results[0].position(&kept(axes, &point));

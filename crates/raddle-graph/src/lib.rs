@@ -2,8 +2,12 @@
 //! printer and reference interpreter.
 
 mod build;
+mod control;
+mod copy;
 mod external;
+mod flow;
 mod graph;
+mod hoist;
 mod infer;
 mod interpret;
 mod op;
@@ -11,7 +15,10 @@ mod print;
 mod rewrite;
 mod verify;
 
+pub use control::{Call, CustomRule, Loop, MOST_CELLS};
+pub use copy::Copier;
 pub use external::{External, Rules};
+pub use flow::Reach;
 pub use graph::{Graph, Node, Operands, Region, Type, Value};
 pub use infer::infer;
 pub use interpret::{Tensor, interpret};

@@ -1,6 +1,6 @@
 //! The primitives. They do not broadcast or promote: the API does that with views and casts.
 
-use crate::{External, Region, Type};
+use crate::{Call, External, Loop, Region, Type};
 use raddle_base::{Affine, Bounds, CheckMessage, Combiner, Scalar, ScalarOp, Shape, Size};
 use smallvec::SmallVec;
 use std::sync::Arc;
@@ -13,6 +13,12 @@ impl Axes {
     /// The set of one axis.
     pub fn single(axis: usize) -> Axes {
         Axes(1 << axis)
+    }
+
+    /// The same axes of an array with one more in front.
+    #[must_use]
+    pub fn shifted(self) -> Axes {
+        Axes(self.0 << 1)
     }
 
     /// The axes that are in either set.
@@ -89,6 +95,9 @@ pub enum Op {
     },
     /// The same cells in the same row-major order.
     Reshape(Shape),
+    /// The first cells of a vector that has at least as many, in row-major order. An argument with
+    /// dynamic extents comes in this way.
+    Unpack(Shape),
     Concatenate {
         axis: usize,
     },
@@ -118,6 +127,12 @@ pub enum Op {
     },
     /// Calls a Rust routine. Only `Result` may use this node.
     External(Box<External>),
+    /// Runs a region trip after trip. The operands are the first carries.
+    Loop(Box<Loop>),
+    /// Runs the region at the position that its operand gives, a bool or an `i32`, or else the last.
+    Branch(Vec<Region>),
+    /// Runs a region on its operands, and is differentiated in a way of its own.
+    Call(Box<Call>),
     /// One result of a node that has several.
     Result {
         position: usize,
@@ -157,11 +172,15 @@ impl Op {
     /// The sizes that the operation itself holds.
     pub fn for_each_size(&self, mut visit: impl FnMut(&Size)) {
         match self {
-            Op::Parameter(Type { shape, .. }) | Op::Fill { shape, .. } | Op::Reshape(shape) => {
+            Op::Parameter(Type { shape, .. })
+            | Op::Fill { shape, .. }
+            | Op::Reshape(shape)
+            | Op::Unpack(shape) => {
                 shape.iter().for_each(visit);
             }
             Op::Result { kind, .. } => kind.shape.iter().for_each(visit),
             Op::External(call) => call.results.iter().flat_map(|kind| &kind.shape).for_each(visit),
+            Op::Loop(repeat) => visit(&repeat.trips),
             Op::Iota { value, shape } => value.sizes().chain(shape).for_each(visit),
             Op::View { index, shape } => {
                 index.iter().flat_map(Affine::sizes).chain(shape).for_each(visit);
@@ -175,10 +194,12 @@ impl Op {
     /// Rewrites the sizes that the operation itself holds.
     pub fn map_sizes(&mut self, mut rewrite: impl FnMut(&Size) -> Size) {
         let (sizes, expressions): (&mut [Size], &mut [Affine]) = match self {
-            Op::Parameter(Type { shape, .. }) | Op::Fill { shape, .. } | Op::Reshape(shape) => {
-                (shape, &mut [])
-            }
+            Op::Parameter(Type { shape, .. })
+            | Op::Fill { shape, .. }
+            | Op::Reshape(shape)
+            | Op::Unpack(shape) => (shape, &mut []),
             Op::Result { kind, .. } => (&mut kind.shape, &mut []),
+            Op::Loop(repeat) => (std::slice::from_mut(&mut repeat.trips), &mut []),
             Op::External(call) => {
                 return call
                     .results
@@ -201,17 +222,44 @@ impl Op {
 
     /// Whether the node has several results, which only `Result` nodes can take.
     pub fn has_several_results(&self) -> bool {
-        matches!(self, Op::Fold { .. } | Op::External(_))
+        matches!(self, Op::Fold { .. } | Op::External(_)) || self.is_control()
+    }
+
+    /// Whether it is a loop, a branch or a call.
+    pub fn is_control(&self) -> bool {
+        matches!(self, Op::Loop(_) | Op::Branch(_) | Op::Call(_))
+    }
+
+    /// Whether it is a routine that the user sees run, and so runs exactly as often as it was written.
+    pub fn prints(&self) -> bool {
+        matches!(self, Op::External(call) if call.prints)
+    }
+
+    /// Whether a cell of it costs nothing but an address.
+    pub fn is_free(&self) -> bool {
+        matches!(self, Op::View { .. } | Op::Fill { .. } | Op::Iota { .. })
     }
 
     /// The regions that the operation owns.
     pub fn regions(&self) -> &[Region] {
-        if let Op::Fold { operator, .. } = self { std::slice::from_ref(operator) } else { &[] }
+        match self {
+            Op::Fold { operator, .. } => std::slice::from_ref(operator),
+            Op::Loop(repeat) => std::slice::from_ref(&repeat.body),
+            Op::Branch(arms) => arms,
+            Op::Call(call) => std::slice::from_ref(&call.body),
+            _ => &[],
+        }
     }
 
     /// The regions that the operation owns.
     pub fn regions_mut(&mut self) -> &mut [Region] {
-        if let Op::Fold { operator, .. } = self { std::slice::from_mut(operator) } else { &mut [] }
+        match self {
+            Op::Fold { operator, .. } => std::slice::from_mut(operator),
+            Op::Loop(repeat) => std::slice::from_mut(&mut repeat.body),
+            Op::Branch(arms) => arms,
+            Op::Call(call) => std::slice::from_mut(&mut call.body),
+            _ => &mut [],
+        }
     }
 }
 

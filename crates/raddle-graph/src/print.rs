@@ -20,6 +20,8 @@ impl Op {
     pub fn name(&self) -> String {
         match self {
             Op::Scalar(op) => op.name(),
+            Op::Loop(_) => "loop".into(),
+            Op::Branch(_) => "branch".into(),
             other => {
                 let text = format!("{other:?}");
                 text.split(|x: char| !x.is_alphabetic()).next().unwrap_or("").to_lowercase()
@@ -45,6 +47,15 @@ impl Op {
             }
             Op::Contract(x) => format!(" {:?},{:?}->{:?}", x.left, x.right, x.result),
             Op::External(call) => format!(" {call:?}"),
+            Op::Loop(x) => {
+                let traits = [
+                    (x.reverse, " reversed"),
+                    (x.conditional, " while"),
+                    (x.trailing, " trailing"),
+                ];
+                let traits: String = traits.iter().filter(|x| x.0).map(|x| x.1).collect();
+                format!(" {} trips{traits}, stacks {:?}", x.trips, x.stacks().collect::<Vec<_>>())
+            }
             Op::Atom { lower, upper } => format!(" {lower}..={upper}"),
             Op::Check(message) | Op::Require(message) => format!(" {:?}", message.template),
             _ => String::new(),

@@ -1,12 +1,11 @@
 //! Checks that a graph is well formed, so that a pass which breaks one is caught at once.
 
-use crate::{Graph, Op, Region, Type, Value, infer};
-use raddle_base::{Error, ErrorKind, Result};
+use crate::{Graph, Node, Op, Region, Type, Value, infer};
+use raddle_base::{DType, Error, ErrorKind, Result};
 
-/// Checks that every live value is in scope where it is used and has the type that its rule gives.
+/// Checks that every value is in scope where it is used and has the type that its rule gives.
 pub fn verify(graph: &Graph) -> Result<()> {
-    let mut verifier =
-        Verifier { graph, live: graph.live(), in_scope: vec![false; graph.nodes().len()] };
+    let mut verifier = Verifier { graph, in_scope: vec![false; graph.nodes().len()] };
     verifier.region(&graph.body).map_err(|(value, problem)| {
         Error::new(ErrorKind::Internal, "verify", format!("{value:?} {problem}"))
             .at(graph[value].source)
@@ -15,7 +14,6 @@ pub fn verify(graph: &Graph) -> Result<()> {
 
 struct Verifier<'a> {
     graph: &'a Graph,
-    live: Vec<bool>,
     in_scope: Vec<bool>,
 }
 
@@ -25,10 +23,8 @@ impl Verifier<'_> {
     fn region(&mut self, region: &Region) -> Verdict {
         region.parameters.iter().for_each(|value| self.in_scope[value.index()] = true);
         for &value in &region.nodes {
-            if self.live[value.index()] {
-                self.node(value)?;
-                self.in_scope[value.index()] = true;
-            }
+            self.node(value)?;
+            self.in_scope[value.index()] = true;
         }
         if let Some(&result) = region.results.iter().find(|x| !self.in_scope[x.index()]) {
             return Err((result, "is a result, but is not in scope"));
@@ -72,21 +68,44 @@ impl Verifier<'_> {
                 "has a bad operator",
             )?;
         }
+        require(fits_its_regions(graph, node), "does not fit its regions")?;
+        if let Op::Result { position, kind } = &node.op {
+            let given = graph.result_kinds(node.operands[0]);
+            require(given.get(*position) == Some(kind), "is not one of the results")?;
+        }
         node.op.regions().iter().try_for_each(|region| self.region(region))
+    }
+}
+
+fn fits_its_regions(graph: &Graph, node: &Node) -> bool {
+    let kinds = |values: &[Value]| values.iter().map(|&x| &graph[x].kind).collect::<Vec<_>>();
+    match &node.op {
+        Op::Loop(repeat) => {
+            let next: Vec<_> = repeat.carries().map(|x| repeat.body.results[x]).collect();
+            let goes_on = [&Type::new(DType::Bool, &[])];
+            repeat.stacked.len() == repeat.body.results.len()
+                && kinds(&repeat.body.parameters[1..]) == kinds(&node.operands)
+                && kinds(&next) == kinds(&node.operands)
+                && (!repeat.conditional
+                    || next.len() == repeat.stacked.len() && kinds(&next).starts_with(&goes_on))
+        }
+        Op::Branch(arms) => arms.iter().all(|arm| kinds(&arm.results) == kinds(&arms[0].results)),
+        Op::Call(call) => kinds(&call.body.parameters) == kinds(&node.operands),
+        _ => true,
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use raddle_base::{DType, Source};
+    use raddle_base::Source;
 
     #[test]
     fn a_value_may_not_leave_its_region() {
         let (mut graph, source) = (Graph::default(), Source::caller());
-        let outer = graph.open_region();
+        graph.open_region();
         let inside = graph.parameter(Type::new(DType::F32, &[]), source);
-        graph.close_region(outer, vec![inside]);
+        graph.close_region(vec![inside]);
         graph.body.results = vec![graph.add(Op::StopGradient, &[inside], source)];
         assert!(verify(&graph).unwrap_err().to_string().contains("out of scope"));
     }

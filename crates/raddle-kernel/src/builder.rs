@@ -245,6 +245,16 @@ impl Builder {
         self.compare(Predicate::NotEqual, bits, zero)
     }
 
+    /// A scalar `Mask64`: one lane of `mask`.
+    pub fn holds_in_lane(&mut self, mask: Value, lane: u8) -> Value {
+        if self.kind(mask).lanes == 1 {
+            return self.convert(Conversion::Resize, mask, Lane::Mask64);
+        }
+        let (bits, zero) = (self.pure(Op::MaskBits(mask), Type::INDEX), self.index(0));
+        let own = self.binary_with(Binary::And, bits, 1 << lane);
+        self.compare(Predicate::NotEqual, own, zero)
+    }
+
     /// Reads memory that may have been written.
     pub fn load(&mut self, kind: Type, place: impl Into<Place>) -> Value {
         self.pinned(Op::Load { place: place.into(), invariant: false }, kind)

@@ -5,7 +5,7 @@ mod memory;
 use crate::fold::evaluate_lane;
 use crate::ir::*;
 use crate::print::fault_at;
-use crate::program::{Failure, Program};
+use crate::program::{Failure, Program, Service};
 use memory::AddressSpace;
 use raddle_base::{Error, ErrorKind, Result};
 use smallvec::SmallVec;
@@ -21,28 +21,34 @@ pub enum Region<'a> {
 }
 
 /// Runs a program that [`verify`](crate::verify) accepts, on the buffers of its inputs and then of
-/// its [`Destination::Fresh`](crate::Destination::Fresh) results, and gives the check that failed.
+/// its [`Destination::Fresh`](crate::Destination::Fresh) results, and gives the check that failed. The
+/// other new results are added to `delivered`.
 ///
 /// It is an [`ErrorKind::Internal`] error for the program to
 /// - reach outside a buffer, write to a read-only one or stream to a misaligned address, where
 ///   every buffer counts as aligned to [`ALIGNMENT`](crate::ALIGNMENT);
 /// - read what nothing wrote; nothing in scratch outlives the start or the end of a parallel task;
-/// - leave part of a fresh result unwritten, unless a check failed or the results are padded;
+/// - leave part of a fresh result unwritten, unless a check failed;
 /// - write what it loads as invariant, in that call of the function or in the calls that it makes;
 /// - use an operation where it is undefined;
 /// - touch a byte in two tasks of a parallel call, and write it in either.
 ///
 /// Tasks run last to first, which exposes a program that depends on their order.
-pub fn interpret(program: &Program, buffers: &mut [Region<'_>]) -> Result<Failure> {
+pub fn interpret(
+    program: &Program,
+    buffers: &mut [Region<'_>],
+    delivered: &mut Vec<Vec<u8>>,
+) -> Result<Failure> {
     let internal = |message| Error::new(ErrorKind::Internal, OPERATION, message);
     let mut space = AddressSpace::new(program, buffers).map_err(internal)?;
     let mut files: Vec<_> = program.functions.iter().map(Registers::new).collect();
     let arguments = space.entry_arguments();
     call(program, &mut files, &mut space, program.entry(), &arguments)?;
     let failure = space.failure();
-    if failure.check == 0 && !program.padded_results {
+    if failure.check == 0 {
         space.check_results_are_written().map_err(internal)?;
     }
+    delivered.append(&mut space.delivered);
     Ok(failure)
 }
 
@@ -236,8 +242,11 @@ impl Invocation<'_, '_> {
     fn external(&mut self, callee: &Call) -> Result<(), String> {
         let mut arguments =
             callee.arguments.iter().map(|&argument| self.registers.scalar(argument));
-        let external =
-            arguments.next().and_then(|position| self.program.externals.get(position as usize));
+        let code = arguments.next().ok_or("a call into Rust needs a code")?;
+        if let Some(service) = Service::of(code as i64) {
+            return self.space.serve(service, &arguments.collect::<Vec<_>>());
+        }
+        let external = self.program.externals.get(code as usize);
         let external = external.ok_or("there is no such routine")?;
         let mut operands = Vec::new();
         for (&bytes, address) in external.operand_bytes.iter().zip(&mut arguments) {

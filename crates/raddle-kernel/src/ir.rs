@@ -93,7 +93,8 @@ pub struct FunctionId(pub u32);
 
 impl FunctionId {
     /// Stands for [`Context::external`](crate::Context::external), which is called once and takes the
-    /// position of an [`External`](crate::External) and the addresses of its operands and results.
+    /// position of an [`External`](crate::External) and the addresses of its operands and results, or a
+    /// [`Service`](crate::Service) and its arguments.
     pub const EXTERNAL: FunctionId = FunctionId(u32::MAX);
 }
 

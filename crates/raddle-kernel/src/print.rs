@@ -237,11 +237,11 @@ impl Display for Program {
             let written = if input.written { ", written" } else { "" };
             writeln!(formatter, "input {position}: {} bytes{written}", input.bytes)?;
         }
-        let at_most = if self.padded_results { "at most " } else { "" };
         for (position, result) in self.results.iter().enumerate() {
             write!(formatter, "result {position}: ")?;
             match result {
-                Destination::Fresh(bytes) => writeln!(formatter, "{at_most}{bytes} bytes"),
+                Destination::Fresh(bytes) => writeln!(formatter, "{bytes} bytes"),
+                Destination::Delivered => writeln!(formatter, "delivered"),
                 Destination::Input(input) => writeln!(formatter, "in input {input}"),
                 Destination::Result(earlier) => writeln!(formatter, "in result {earlier}"),
             }?;

@@ -35,7 +35,7 @@ pub type Parallel =
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Failure {
-    /// One more than its position in [`Program::checks`], or 0 if none has failed.
+    /// One more than its position in [`Program::checks`], the code of a [`Service`] that failed, or 0.
     pub check: i64,
     /// The values for its message.
     pub values: [i64; 2],
@@ -57,8 +57,29 @@ pub struct Context {
     pub parallel: Parallel,
     /// The way back into Rust; see [`FunctionId::EXTERNAL`].
     pub external: Entry,
-    /// The first of [`Program::externals`].
-    pub externals: *const External,
+    /// What the runtime needs to answer that.
+    pub services: *const (),
+}
+
+/// What a program can ask of the runtime, by giving [`FunctionId::EXTERNAL`] one of these codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// Fails if the call is to stop. Long loops ask now and then.
+    Poll = -1,
+    /// Takes the address of a *slot*, a count and that many factors. A slot is two words that start as zeros: the
+    /// address of a buffer and its bytes. Afterwards it has at least the factors' product of bytes, and
+    /// if it had to grow, what it held is lost.
+    Reserve = -2,
+    /// Takes the address of a slot's buffer and how many bytes it holds, and makes those the next
+    /// [`Destination::Delivered`] result.
+    Deliver = -3,
+}
+
+impl Service {
+    /// The service with this code.
+    pub fn of(code: i64) -> Option<Service> {
+        [Service::Poll, Service::Reserve, Service::Deliver].into_iter().find(|&x| x as i64 == code)
+    }
 }
 
 /// A Rust routine that the program calls.
@@ -77,6 +98,8 @@ pub struct External {
 pub enum Destination {
     /// In a new buffer of this many bytes.
     Fresh(usize),
+    /// In a buffer whose size is known only at run time; see [`Service::Deliver`].
+    Delivered,
     /// In the buffer of this input.
     Input(usize),
     /// In the buffer of this earlier result.
@@ -86,7 +109,7 @@ pub enum Destination {
 /// What a program asks of one input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Input {
-    /// The length of its buffer.
+    /// The length of its buffer, or 0 if other inputs give that.
     pub bytes: usize,
     /// Whether the program writes to it, which it does only if it was donated.
     pub written: bool,
@@ -103,8 +126,6 @@ pub struct Program {
     pub functions: Vec<Function>,
     pub inputs: Vec<Input>,
     pub results: Vec<Destination>,
-    /// Whether a fresh result may end before its buffer does, as one with a run-time shape can.
-    pub padded_results: bool,
     /// Temporary memory that all threads share.
     pub arena_bytes: usize,
     /// Temporary memory for each thread.

@@ -60,20 +60,28 @@ fn program(bodies: &[Body]) -> Program {
         inputs: vec![Input { bytes: 64, written: false }],
         results: vec![Destination::Fresh(64)],
         externals: Vec::new(),
-        padded_results: true,
         arena_bytes: 64,
         scratch_bytes: 64,
         checks: Vec::new(),
     }
 }
 
-/// Runs a program on the words 0, 1, ... 7.
+/// Runs a program, which need not fill its result, on the words 0, 1, ... 7.
 fn run(program: &Program) -> Result<(Failure, Vec<i64>)> {
+    run_forgiving(program, "nothing wrote byte")
+}
+
+fn run_forgiving(program: &Program, fault: &str) -> Result<(Failure, Vec<i64>)> {
     verify(program, &Target::AVX2).unwrap();
     let input: Vec<u8> = (0..8i64).flat_map(i64::to_le_bytes).collect();
     let mut result = [0; 64];
+    let failure = interpret(
+        program,
+        &mut [Region::ReadOnly(&input), Region::Writable(&mut result)],
+        &mut Vec::new(),
+    );
     let failure =
-        interpret(program, &mut [Region::ReadOnly(&input), Region::Writable(&mut result)])?;
+        failure.or_else(|x| x.message().contains(fault).then(Failure::default).ok_or(x))?;
     Ok((failure, result.as_chunks().0.iter().copied().map(i64::from_le_bytes).collect()))
 }
 
@@ -95,7 +103,7 @@ fn fibonacci(builder: &mut Builder, buffers: Buffers) {
 
 #[test]
 fn carried_values_change_places_at_once() {
-    let program = Program { padded_results: false, ..program(&[fibonacci]) };
+    let program = program(&[fibonacci]);
     assert_eq!(run(&program).unwrap().1, [0, 1, 1, 2, 3, 5, 8, 13]);
 }
 
@@ -300,24 +308,29 @@ fn the_interpreter_catches_planted_faults() {
 }
 
 #[test]
-fn a_result_must_be_filled_unless_it_is_padded_or_a_check_failed() {
+fn a_result_must_be_filled_unless_a_check_failed() {
     let partial = program(&[|b, m| b.store(at(m.result, 0), m.input)]);
-    run(&partial).unwrap();
-    assert_fault(run(&Program { padded_results: false, ..partial }), "byte 8 of result 0");
+    assert_fault(run_forgiving(&partial, "no fault"), "byte 8 of result 0");
     let failing = program(&[|b, _| {
         let (check, one) = (b.context_field(offset_of!(Context, failure.check)), b.index(1));
         b.store(check, one);
     }]);
-    assert_eq!(run(&Program { padded_results: false, ..failing }).unwrap().0.check, 1);
+    assert_eq!(run_forgiving(&failing, "no fault").unwrap().0.check, 1);
 }
 
 #[test]
 fn the_buffers_must_be_those_that_the_program_asks_for() {
     let program = program(&[fibonacci]);
     let whole = || Region::ReadOnly(&[0; 64]);
-    assert_fault(interpret(&program, &mut [whole()]), "takes 2 buffers");
-    assert_fault(interpret(&program, &mut [whole(), whole()]), "result 0 is read-only");
-    assert_fault(interpret(&program, &mut [whole(), Region::Writable(&mut [0; 8])]), "shorter");
+    assert_fault(interpret(&program, &mut [whole()], &mut Vec::new()), "takes 2 buffers");
+    assert_fault(
+        interpret(&program, &mut [whole(), whole()], &mut Vec::new()),
+        "result 0 is read-only",
+    );
+    assert_fault(
+        interpret(&program, &mut [whole(), Region::Writable(&mut [0; 8])], &mut Vec::new()),
+        "shorter",
+    );
 }
 
 /// Stores the result of `op` on values of the given types.

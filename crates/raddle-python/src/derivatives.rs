@@ -1,40 +1,22 @@
 //! Derivatives of functions from a list of arrays to a list of arrays.
 
+use crate::callback::{Arrays, Role, call, transformed};
 use crate::convert::{FromPython, IntoPython, Object};
-use crate::handle::{Handle, in_new_scope};
-use crate::site::located;
+use crate::errors::raise_deferred;
 use pyo3::prelude::*;
-use raddle::{Array, Error, ErrorKind};
-use std::cell::Cell;
+use raddle::{Array, Mode};
 
-type Arrays = Vec<Array>;
-
-/// Runs `transform` on a Python function. If that raises, the transform sees a failed array, and
-/// the exception is raised here.
-fn transformed<R>(
-    function: &Object<'_>,
-    name: &'static str,
-    transform: impl FnOnce(&dyn Fn(&Arrays) -> Arrays) -> R,
-) -> PyResult<R> {
-    let raised = Cell::new(None);
-    let call = |inputs: &Arrays| {
-        let inputs: Vec<_> = inputs.iter().cloned().map(Handle::argument).collect();
-        in_new_scope(|| Arrays::from_python(&function.call1((inputs,))?)).unwrap_or_else(|error| {
-            raised.set(Some(error));
-            vec![Array::failed(Error::new(ErrorKind::Value, name, "the function raised"))]
-        })
-    };
-    let result = located(function.py(), name, false, || transform(&call));
-    raised.take().map_or(Ok(result), Err)
+fn traced<'a>(function: &'a Object<'_>) -> impl Fn(&Arrays) -> Arrays + 'a {
+    |inputs| call(function, [(inputs, Role::Argument)])
 }
 
 /// The results of `function`, and the gradients of the first of them.
 #[pyfunction]
 pub fn value_and_grad<'py>(function: &Object<'py>, inputs: &Object<'py>) -> PyResult<Object<'py>> {
     let inputs = Arrays::from_python(inputs)?;
-    let ((value, extra), gradients) = transformed(function, "grad", |function| {
+    let ((value, extra), gradients) = transformed(function.py(), "grad", || {
         raddle::value_and_grad_with(|inputs| {
-            let mut results = function(inputs);
+            let mut results = traced(function)(inputs);
             (results.remove(0), results)
         })(&inputs)
     })?;
@@ -49,7 +31,7 @@ pub fn jvp<'py>(
     tangents: &Object<'py>,
 ) -> PyResult<Object<'py>> {
     let (inputs, tangents) = (Arrays::from_python(inputs)?, Arrays::from_python(tangents)?);
-    transformed(function, "jvp", |function| raddle::jvp(function, &inputs, &tangents))?
+    transformed(function.py(), "jvp", || raddle::jvp(traced(function), &inputs, &tangents))?
         .into_python(function.py())
 }
 
@@ -60,7 +42,8 @@ pub struct Pullback(raddle::Pullback<Arrays, Arrays>);
 #[pymethods]
 impl Pullback {
     fn __call__<'py>(&self, cotangents: &Object<'py>) -> PyResult<Object<'py>> {
-        self.0.call(&Arrays::from_python(cotangents)?).into_python(cotangents.py())
+        let found = self.0.call(&Arrays::from_python(cotangents)?);
+        raise_deferred().and_then(|()| found.into_python(cotangents.py()))
     }
 }
 
@@ -69,6 +52,62 @@ impl Pullback {
 pub fn vjp<'py>(function: &Object<'py>, inputs: &Object<'py>) -> PyResult<(Object<'py>, Pullback)> {
     let inputs = Arrays::from_python(inputs)?;
     let (results, pullback) =
-        transformed(function, "vjp", |function| raddle::vjp(function, &inputs))?;
+        transformed(function.py(), "vjp", || raddle::vjp(traced(function), &inputs))?;
     Ok((results.into_python(function.py())?, Pullback(pullback)))
+}
+
+/// The results of `function`, and for each of those that `count` then says are values, its derivative by
+/// each input.
+#[pyfunction]
+pub fn jacobian<'py>(
+    function: &Object<'py>,
+    inputs: &Object<'py>,
+    count: &Object<'py>,
+    reverse: bool,
+) -> PyResult<Object<'py>> {
+    let (inputs, mode) =
+        (Arrays::from_python(inputs)?, if reverse { Mode::Reverse } else { Mode::Forward });
+    let split = |inputs: &Arrays| {
+        let mut values = traced(function)(inputs);
+        let count = count.call0().and_then(|count| count.extract()).unwrap_or(usize::MAX);
+        let extra = values.split_off(values.len().min(count));
+        (values, extra)
+    };
+    let ((values, extra), blocks) =
+        transformed(function.py(), "jacobian", || raddle::jacobian(split, &inputs, mode))?;
+    ([values, extra].concat(), blocks).into_python(function.py())
+}
+
+/// The results of `function`, which reverse mode computes again.
+#[pyfunction]
+pub fn checkpoint<'py>(function: &Object<'py>, inputs: &Object<'py>) -> PyResult<Object<'py>> {
+    let inputs = Arrays::from_python(inputs)?;
+    transformed(function.py(), "checkpoint", || raddle::checkpoint(traced(function))(&inputs))?
+        .into_python(function.py())
+}
+
+/// The results of `function`, whose derivatives `rule` gives from the inputs and their tangents or, in
+/// `reverse`, from the inputs and the results' cotangents.
+#[pyfunction]
+pub fn custom<'py>(
+    function: &Object<'py>,
+    rule: Py<PyAny>,
+    inputs: &Object<'py>,
+    reverse: bool,
+) -> PyResult<Object<'py>> {
+    let (py, inputs) = (function.py(), Arrays::from_python(inputs)?);
+    let rule = move |inputs: &Vec<Array>, seeds: &Vec<Array>| {
+        Python::attach(|py| {
+            call(rule.bind(py), [(inputs, Role::Argument), (seeds, Role::Argument)])
+        })
+    };
+    let results = match reverse {
+        true => {
+            transformed(py, "custom_vjp", || raddle::custom_vjp(traced(function), rule)(&inputs))
+        }
+        false => {
+            transformed(py, "custom_jvp", || raddle::custom_jvp(traced(function), rule)(&inputs))
+        }
+    };
+    results?.into_python(py)
 }

@@ -5,17 +5,34 @@ use pyo3::exceptions::{PyIndexError, PyMemoryError, PyOSError, PyOverflowError};
 use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use raddle::{Array, Error, ErrorKind};
+use std::cell::Cell;
 
 pyo3::import_exception!(numpy.exceptions, AxisError);
+
+thread_local! {
+    /// What Python code raised while raddle was calling it.
+    static DEFERRED: Cell<Option<PyErr>> = const { Cell::new(None) };
+}
+
+/// Keeps `exception` until the error that stands for it reaches Python. The first one stays.
+pub fn defer(exception: PyErr) -> Error {
+    DEFERRED.set(DEFERRED.take().or(Some(exception)));
+    Error::new(ErrorKind::Value, "call", "a Python function raised")
+}
+
+/// Raises what has been [deferred](defer), if anything.
+pub fn raise_deferred() -> PyResult<()> {
+    DEFERRED.take().map_or(Ok(()), Err)
+}
 
 /// The exception that NumPy would raise.
 #[cold]
 pub fn raise(error: Error) -> PyErr {
+    if let Some(exception) = DEFERRED.take() {
+        return exception;
+    }
     // Advice that names Rust's functions.
-    let mut text = error.to_string().replace("`select`", "`where`").replace(
-        "which `to_size_in` declares",
-        "so take it from a slice, or list its argument in `static_argnums`",
-    );
+    let mut text = error.to_string().replace("`select`", "`where`");
     // The traceback has the line of an error that is raised at once.
     if !is_python(error.line()) {
         text.truncate(text.rfind(" (at ").unwrap_or(text.len()));

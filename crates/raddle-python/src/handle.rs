@@ -117,10 +117,16 @@ impl Handle {
 
     /// What a traced function gets for an argument.
     pub fn argument(value: Array) -> Handle {
+        let mut handle = Handle::carry(value);
+        handle.scope = ARGUMENT;
+        handle
+    }
+
+    /// What a loop's body gets for a carry, which is its own to assign to.
+    pub fn carry(value: Array) -> Handle {
         let is_weak = value.is_weak();
         let mut handle = Handle::new(value);
         handle.is_scalar &= is_weak;
-        handle.scope = ARGUMENT;
         handle
     }
 

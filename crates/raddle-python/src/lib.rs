@@ -3,6 +3,8 @@
 
 mod array;
 mod buffer;
+mod callback;
+mod control;
 mod convert;
 mod derivatives;
 mod errors;
@@ -32,6 +34,10 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<jit::Report>()?;
     module.add_class::<tree::Structure>()?;
     module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
+    control::add_to(module)?;
+    module.add_function(wrap_pyfunction!(derivatives::checkpoint, module)?)?;
+    module.add_function(wrap_pyfunction!(derivatives::custom, module)?)?;
+    module.add_function(wrap_pyfunction!(derivatives::jacobian, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::jvp, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::value_and_grad, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::vjp, module)?)?;

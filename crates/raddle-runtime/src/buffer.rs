@@ -123,6 +123,10 @@ impl Buffer {
         Some(unsafe { std::slice::from_raw_parts_mut(memory.address(), self.length) })
     }
 
+    pub(crate) fn length(&self) -> usize {
+        self.length
+    }
+
     /// The address that generated code uses.
     #[inline]
     pub(crate) fn address(&self) -> *mut u8 {

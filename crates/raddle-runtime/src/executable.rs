@@ -1,11 +1,12 @@
 //! One call of a program: its inputs checked, its memory found, and its failure turned into an error.
 
 use crate::memory::Allocation;
+use crate::services::Services;
 use crate::{Buffer, Code, pool};
 use raddle_base::{Error, ErrorKind, Result};
-use raddle_kernel::{Destination, Failure, Program, Region};
+use raddle_kernel::{Destination, Failure, Program, Region, Service};
 use smallvec::SmallVec;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 /// One input of a call.
 pub enum Input {
@@ -49,7 +50,8 @@ impl Executable {
     ///
     /// # Safety
     /// `code` must have been made from `program`, and the interpreter must accept `program` on every
-    /// input: that is, it stays inside its buffers, writes its results and has no data race.
+    /// input: that is, it stays inside its buffers, writes its results and has no data race. The
+    /// calls must give each input of run-time length the length that the other inputs say.
     pub unsafe fn new(mut program: Program, code: Option<Code>) -> Executable {
         if code.is_some() {
             program.functions = Vec::new();
@@ -78,37 +80,43 @@ impl Executable {
                     .filter(|x| x.len() == wanted.bytes)
                     .map(Region::Writable),
                 false => Some(input.bytes(wanted.bytes))
-                    .filter(|x| x.len() == wanted.bytes)
+                    .filter(|x| x.len() == wanted.bytes || wanted.bytes == 0)
                     .map(Region::ReadOnly),
             };
             regions.push(region.ok_or_else(misfit)?);
         }
         for result in &program.results {
             match *result {
-                Destination::Fresh(bytes) if program.padded_results || self.code.is_none() => {
+                Destination::Fresh(bytes) if self.code.is_none() => {
                     fresh.push(Buffer::zeroed(bytes)?);
                 }
                 // SAFETY: the program writes all of it, and if a check stops it first, it is dropped unread.
                 Destination::Fresh(bytes) => fresh.push(unsafe { Buffer::uninitialised(bytes)? }),
-                Destination::Input(_) | Destination::Result(_) => {}
+                Destination::Delivered | Destination::Input(_) | Destination::Result(_) => {}
             }
         }
+        let mut delivered = Vec::new();
         let failure = match &self.code {
-            Some(code) => self.enter(code, &mut regions, &fresh, threads)?,
+            Some(code) => self.enter(code, &mut regions, &fresh, &mut delivered, threads)?,
             None => {
                 let mut regions: Vec<Region> = regions.drain(..).collect();
                 regions
                     .extend(fresh.iter_mut().filter_map(Buffer::bytes_mut).map(Region::Writable));
-                raddle_kernel::interpret(program, &mut regions)?
+                let mut bytes = Vec::new();
+                let failure = raddle_kernel::interpret(program, &mut regions, &mut bytes)?;
+                delivered = bytes.iter().map(|x| Buffer::copy_of(x)).collect::<Result<_>>()?;
+                failure
             }
         };
         drop(regions);
         if failure.check != 0 {
-            return Err(program.checks[failure.check as usize - 1].error(failure.values));
+            return Err(self.explain(failure));
         }
         let (mut fresh, mut results) = (fresh.drain(..), Buffers::new());
+        let mut delivered = delivered.into_iter();
         for result in &program.results {
             results.push(match *result {
+                Destination::Delivered => Arc::new(delivered.next().ok_or_else(misfit)?),
                 Destination::Fresh(_) => Arc::new(fresh.next().ok_or_else(misfit)?),
                 Destination::Result(earlier) => results[earlier].clone(),
                 Destination::Input(position) => match &inputs[position] {
@@ -122,12 +130,26 @@ impl Executable {
         Ok(results)
     }
 
+    #[cold]
+    fn explain(&self, Failure { check, values }: Failure) -> Error {
+        match Service::of(check) {
+            None => self.program.checks[check as usize - 1].error(values),
+            Some(Service::Poll) => Error::new(ErrorKind::Interrupted, "call", "it was interrupted"),
+            Some(_) => Error::new(
+                ErrorKind::Limit,
+                "call",
+                format!("{} bytes of memory could not be had", values[0]),
+            ),
+        }
+    }
+
     #[inline]
     fn enter(
         &self,
         code: &Code,
         inputs: &mut [Region],
         fresh: &[Buffer],
+        delivered: &mut Vec<Buffer>,
         threads: usize,
     ) -> Result<Failure> {
         let Program { arena_bytes, scratch_bytes, .. } = self.program;
@@ -144,11 +166,13 @@ impl Executable {
         fresh.iter().for_each(|buffer| arguments.push(buffer.address() as i64));
         arguments.push(scratch.wrapping_add(scratch_bytes) as i64);
         let mut context = pool::context(scratch, scratch_bytes);
-        context.externals = self.program.externals.as_ptr();
+        let services = Services::new(&self.program.externals);
+        context.services = std::ptr::from_ref(&services).cast();
         pool::THREADS.set(threads);
         // SAFETY: each buffer has the length that the program asks for, those that it writes are
         // borrowed uniquely, and the caller of `new` vouched for the rest.
         unsafe { (code.entry)(arguments.as_ptr(), &mut context) };
+        [_, *delivered] = services.buffers.into_inner().unwrap_or_else(PoisonError::into_inner);
         Ok(context.failure)
     }
 }

@@ -4,9 +4,9 @@ mod buffer;
 mod c_library;
 mod code;
 mod executable;
-mod external;
 mod memory;
 mod pool;
+mod services;
 
 pub use buffer::{Buffer, Device, Owner};
 pub use c_library::CLibrary;
@@ -14,3 +14,4 @@ pub use code::{Code, has_native_code};
 pub use executable::{Buffers, Executable, Input};
 
 pub use pool::MAX_THREADS;
+pub use services::set_interruption;

@@ -6,7 +6,8 @@
 //! a worker that is asleep, descheduled or, after a fork, gone.
 
 use crate::memory::Allocation;
-use raddle_kernel::{Context, Entry, External, Failure};
+use crate::services::Services;
+use raddle_kernel::{Context, Entry, Failure};
 use std::cell::Cell;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -24,6 +25,7 @@ const PATIENCE: Duration = Duration::from_micros(500);
 thread_local! {
     /// How many threads the program that this thread is running may use.
     pub(crate) static THREADS: Cell<usize> = const { Cell::new(1) };
+    pub(crate) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
 }
 
 #[repr(align(128))]
@@ -41,7 +43,7 @@ struct Job {
     /// Each thread's scratch, `scratch_bytes` apart; the caller has its own.
     scratch: *mut u8,
     scratch_bytes: usize,
-    externals: *const External,
+    services: *const (),
     unfinished: Padded<AtomicUsize>,
     /// The lowest task that failed, and how.
     failure: Mutex<Option<(i64, Failure)>>,
@@ -139,7 +141,7 @@ unsafe fn take_part(seat: usize, first: Option<Range<u64>>, own: Option<*mut u8>
     let mut finished = 0;
     for task in first.into_iter().chain(claimed).flatten().map(|task| task as i64) {
         let mut context =
-            Context { task, externals: job.externals, ..context(scratch, job.scratch_bytes) };
+            Context { task, services: job.services, ..context(scratch, job.scratch_bytes) };
         // SAFETY: the caller of `parallel` vouches for the task, and the scratch is this thread's.
         unsafe { (job.task)(job.arguments, &mut context) };
         if context.failure.check != 0 {
@@ -166,6 +168,7 @@ fn wait(spins: &mut u32, since: &mut Option<Instant>) -> bool {
 }
 
 fn work(seat: usize) {
+    IS_WORKER.set(true);
     let Seat { tasks, asleep } = &SEATS[seat].0;
     let (mut spins, mut since) = (0, None);
     loop {
@@ -194,8 +197,8 @@ pub(crate) fn context(scratch: *mut u8, scratch_bytes: usize) -> Context {
         scratch_bytes,
         failure: Failure::default(),
         parallel,
-        external: crate::external::call,
-        externals: std::ptr::null(),
+        external: crate::services::call,
+        services: std::ptr::null(),
     }
 }
 
@@ -230,7 +233,7 @@ unsafe extern "C" fn parallel(
         arguments,
         scratch,
         scratch_bytes: context.scratch_bytes,
-        externals: context.externals,
+        services: context.services,
         unfinished: Padded(AtomicUsize::new(count as usize)),
         failure: Mutex::new(None),
     };
@@ -246,7 +249,13 @@ unsafe extern "C" fn parallel(
     unsafe { take_part(0, None, Some(context.scratch)) };
     let (mut spins, mut since) = (0, None);
     while job.unfinished.0.load(Acquire) != 0 {
-        wait(&mut spins, &mut since);
+        // Only this thread can learn that the workers' loops are to stop.
+        // SAFETY: a context's services are null or those of the running call.
+        if let (false, Some(services)) =
+            (wait(&mut spins, &mut since), unsafe { job.services.cast::<Services>().as_ref() })
+        {
+            services.poll();
+        }
     }
     if let Some((_, failure)) = *job.failure.lock().unwrap_or_else(PoisonError::into_inner) {
         context.failure = failure;

@@ -38,7 +38,6 @@ fn compare(functions: Vec<Function>, target: Target, input: &[u8], result_bytes:
         inputs: vec![Input { bytes: input.len(), written: false }],
         results: vec![Destination::Fresh(result_bytes)],
         externals: Vec::new(),
-        padded_results: true,
         arena_bytes: 0,
         scratch_bytes: 0,
         checks: Vec::new(),
@@ -46,7 +45,7 @@ fn compare(functions: Vec<Function>, target: Target, input: &[u8], result_bytes:
     verify(&program, &target).unwrap();
     let mut expected = vec![0; result_bytes];
     let buffers = &mut [Region::ReadOnly(input), Region::Writable(&mut expected)];
-    let failure = interpret(&program, buffers).unwrap();
+    let failure = interpret(&program, buffers, &mut Vec::new()).unwrap();
     let (source, cache) = (raddle_codegen::c::print(&program), tempfile::tempdir().unwrap());
     for prefix in ["", "#undef __AVX2__\n"] {
         let library = CLibrary::build_in(cache.path(), &format!("{prefix}{source}")).unwrap();
@@ -58,7 +57,7 @@ fn compare(functions: Vec<Function>, target: Target, input: &[u8], result_bytes:
             failure: Failure::default(),
             parallel: in_order,
             external: library.entry(),
-            externals: std::ptr::null(),
+            services: std::ptr::null(),
         };
         let arguments = [input.as_ptr() as i64, result.as_mut_ptr() as i64, 0];
         // SAFETY: the interpreter found that the program stays inside buffers of these sizes.

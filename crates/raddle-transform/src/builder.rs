@@ -17,6 +17,22 @@ impl Builder<'_> {
         self.graph.add(op, operands, self.source)
     }
 
+    /// A [placeholder](Graph::placeholder) of `x`'s type.
+    pub fn placeholder(&mut self, x: Value) -> Value {
+        self.graph.placeholder(self.kind(x), self.source)
+    }
+
+    /// The value of `size`, as an `i64` scalar.
+    pub fn number(&mut self, size: impl Into<Size>) -> Value {
+        self.apply(Op::Iota { value: Affine::constant(size), shape: Default::default() }, &[])
+    }
+
+    /// The size that the `i64` scalar `x`, which is within the bounds, stands for.
+    pub fn size(&mut self, x: Value, lower: impl Into<Size>, upper: impl Into<Size>) -> Size {
+        let atom = self.apply(Op::Atom { lower: lower.into(), upper: upper.into() }, &[x]);
+        self.graph.atom(atom)
+    }
+
     /// An array of `x`'s type filled with `value`.
     pub fn like(&mut self, x: Value, value: f64) -> Value {
         self.graph.fill(&self.kind(x), value, self.source)

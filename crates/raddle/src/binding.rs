@@ -4,6 +4,7 @@ use crate::engine::record::{Problem, Site, at_site, build};
 use crate::engine::trace;
 use crate::{Array, DType, IntoShape, Source};
 use raddle_runtime::Buffer;
+pub use raddle_runtime::set_interruption;
 use std::sync::OnceLock;
 
 /// Runs `body` as one operation called `operation`. Errors and reports name that and `source`, a

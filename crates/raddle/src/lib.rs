@@ -41,8 +41,11 @@
 //! | Solve and factorise | [`linalg`] |
 //! | Use complex numbers | [`Complex`], [`complex`], [`Array::real`], [`Array::conj`], [`fft`] |
 //! | Index and update | [`Array::get`], [`Array::at`], [`Slice`] |
-//! | Compile | [`jit`], [`Argument`], [`Array::to_size_in`] for run-time sizes, [`Report`] |
-//! | Differentiate | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`] |
+//! | Compile | [`jit`], [`Argument`], [`Array::to_size_in`] and [`Jit::dynamic`] for run-time sizes, [`Report`] |
+//! | Loop and branch | [`fori_loop`], [`while_loop`], [`scan`], [`cond`], [`switch`], [`reduce`], [`associative_scan`] |
+//! | Batch | [`vmap`], [`vmap_axes`] |
+//! | Differentiate | [`grad`], [`value_and_grad`], [`jvp`], [`vjp`], [`jacobian`], [`hessian`], [`custom_jvp`], [`custom_vjp`], [`checkpoint`] |
+//! | Debug | [`debug`], [`Settings::checks_nans`] |
 //! | Pass structs of arrays | [`Tree`](trait@Tree) |
 //! | Train networks | [`nn`], [`optim`] |
 //! | Load and save | [`io`] |
@@ -56,6 +59,7 @@ extern crate self as raddle;
 
 mod array;
 pub mod binding;
+pub mod debug;
 mod display;
 mod einsum;
 mod engine;
@@ -96,10 +100,17 @@ pub use raddle_base::{Combiner, DType, Element, Error, ErrorKind, Result, Scalar
 pub use raddle_compiler::Report;
 pub use raddle_macros::Tree;
 pub use raddle_runtime::{Device, Owner};
+pub use transforms::associative::{associative_scan, reduce};
+pub use transforms::branches::{cond, switch};
+pub use transforms::custom::{checkpoint, custom_jvp, custom_vjp};
 pub use transforms::derivatives::{Pullback, grad, jvp, value_and_grad, value_and_grad_with, vjp};
+pub use transforms::dynamic::Dimension;
 pub use transforms::flat;
 pub use transforms::function::{Argument, Function};
+pub use transforms::jacobians::{Mode, hessian, jacfwd, jacobian, jacrev};
 pub use transforms::jit::{Compiled, Jit, jit};
+pub use transforms::loops::{ScanOptions, fori_loop, scan, scan_with, while_loop};
+pub use transforms::vmap::{MappedAxes, vmap, vmap_axes};
 pub use tree::{Tree, Visitor};
 
 #[cfg(doctest)]

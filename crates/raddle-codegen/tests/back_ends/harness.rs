@@ -15,7 +15,6 @@ pub fn program(functions: Vec<Function>, input_bytes: usize, output_bytes: usize
         inputs: vec![input, Input { bytes: output_bytes, written: true }],
         results: Vec::new(),
         externals: Vec::new(),
-        padded_results: false,
         arena_bytes: 0,
         scratch_bytes: 0,
         checks: Vec::new(),
@@ -27,7 +26,12 @@ pub fn program(functions: Vec<Function>, input_bytes: usize, output_bytes: usize
 /// What the interpreter writes over zeros.
 pub fn interpreted(program: &Program, input: &[u8]) -> Vec<u8> {
     let mut output = vec![0; program.inputs[1].bytes];
-    interpret(program, &mut [Region::ReadOnly(input), Region::Writable(&mut output)]).unwrap();
+    interpret(
+        program,
+        &mut [Region::ReadOnly(input), Region::Writable(&mut output)],
+        &mut Vec::new(),
+    )
+    .unwrap();
     output
 }
 
@@ -62,16 +66,9 @@ unsafe fn run(entry: Entry, program: &Program, input: &[u8]) -> Vec<u8> {
     let mut output = MmapMut::map_anon(program.inputs[1].bytes).unwrap();
     let (task, scratch, failure) = (0, std::ptr::null_mut(), Failure::default());
     // These programs call no routine.
-    let (external, externals) = (entry, std::ptr::null());
-    let mut context = Context {
-        task,
-        scratch,
-        scratch_bytes: 0,
-        failure,
-        parallel: in_turn,
-        external,
-        externals,
-    };
+    let (external, services) = (entry, std::ptr::null());
+    let mut context =
+        Context { task, scratch, scratch_bytes: 0, failure, parallel: in_turn, external, services };
     // SAFETY: the guard is the end of our own map, and is not read again. The caller vouches that
     // the code keeps within the buffers.
     unsafe {

@@ -131,7 +131,9 @@ impl Evaluation<'_> {
             .reduced
             .iter()
             .any(|x| self.kernel.nest.extents[x].least(self.kernel.scope) <= 0);
-        match may_be_empty || self.kernel.is_written(access) {
+        // A script loads behind its own checks and conditions.
+        match may_be_empty || !self.kernel.nest.script.is_empty() || self.kernel.is_written(access)
+        {
             true => builder.load(kind, place),
             false => builder.load_invariant(kind, place),
         }
@@ -173,6 +175,35 @@ impl Evaluation<'_> {
         arithmetic::decode(builder, dtype, raw)
     }
 
+    /// Writes the lanes in use one by one, where `mask` holds.
+    pub fn store_lanes(
+        &mut self,
+        builder: &mut Builder,
+        target: &Access,
+        value: Value,
+        mask: Option<Value>,
+    ) {
+        let dtype = self.kernel.scope.pointer(target.array).1.dtype;
+        let (memory, raw) =
+            (arithmetic::stored(dtype).1, arithmetic::encode(builder, dtype, value));
+        let all = builder.index(self.kernel.lanes.into());
+        for lane in 0..self.possible_lanes(builder) {
+            let number = builder.index(lane.into());
+            let mut is_active =
+                builder.compare(Predicate::Less, number, self.point.count.unwrap_or(all));
+            if let Some(mask) = mask {
+                let holds = builder.holds_in_lane(mask, lane);
+                is_active = builder.binary(Binary::And, is_active, holds);
+            }
+            let (address, scalar) =
+                (self.lane_address(builder, target, lane), builder.extract(raw, lane));
+            builder.when(is_active, &[], |builder| {
+                builder.store(Place { address, memory, count: None }, scalar);
+                Values::new()
+            });
+        }
+    }
+
     /// Writes a scalar, or the lanes in use of a vector.
     pub fn store(&mut self, builder: &mut Builder, target: &Access, value: Value, streams: bool) {
         let (kernel, lanes) = (self.kernel, builder.kind(value).lanes);
@@ -188,19 +219,7 @@ impl Evaluation<'_> {
             (Some(-1), None) => {
                 (builder.shuffle(raw, raw, |lane| lanes - 1 - lane), 1 - i64::from(lanes))
             }
-            _ => {
-                for lane in 0..self.possible_lanes(builder) {
-                    let (number, all) = (builder.index(lane.into()), builder.index(lanes.into()));
-                    let is_active = builder.compare(Predicate::Less, number, count.unwrap_or(all));
-                    let (address, scalar) =
-                        (self.lane_address(builder, target, lane), builder.extract(raw, lane));
-                    builder.when(is_active, &[], |builder| {
-                        builder.store(Place { address, memory, count: None }, scalar);
-                        Values::new()
-                    });
-                }
-                return;
-            }
+            _ => return self.store_lanes(builder, target, value, None),
         };
         let streaming = streams && count.is_none();
         let place = Place { address: self.first_address(builder, target, shift), memory, count };

@@ -161,6 +161,11 @@ impl<'a> Evaluation<'a> {
                 Values::new()
             })
         });
+        // What follows in a script relies on the check, and may not end without it.
+        if !self.kernel.nest.script.is_empty() {
+            builder.effect(Op::ReturnIf(any));
+            return first;
+        }
         let zeros = builder.splat(zero, lanes);
         builder.select(holds, first, zeros)
     }

@@ -1,13 +1,15 @@
 //! One group: its bands, and its nests turned from arrays and indices into pointers and addresses.
 
+use super::control::Entry;
 use super::grid::{Grid, Piece, Side};
 use super::scope::{Memory, Range, Scope};
+use super::trips::return_on_failure;
 use super::{Module, stage};
-use crate::nest::{Access, Translation};
+use crate::nest::{Access, Form, Translation};
 use crate::plan::{Home, Plan, band_shape};
-use crate::schedule::{Arrays, Group, Schedule, StorageId};
+use crate::schedule::{Arrays, Group, StorageId};
 use raddle_base::{Affine, Atom, Lmad, Size};
-use raddle_kernel::{Address, Binary, Builder, Context, Failure, Op, Predicate, Type, Value};
+use raddle_kernel::{Binary, Builder, Context, Op, Type, Value};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
@@ -18,34 +20,33 @@ const STREAMED_BYTES: usize = 12 << 20;
 const HOT_POINTS: usize = 64 << 10;
 
 /// Adds the group at `position` to the entry, and gives the scratch that it needs.
-pub fn emit(
-    entry: &mut Builder,
-    module: &Module,
-    schedule: &Schedule,
-    plan: &Plan,
-    position: usize,
-) -> usize {
+pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
+    let Entry { module, schedule, plan, .. } = *whole;
     let (group, arrays) = (&schedule.groups[position], &schedule.arrays);
-    let address = |entry: &mut Builder, storage: StorageId| match plan.homes[storage.0] {
-        Home::Argument(argument) => Some(entry.argument(argument)),
-        Home::Arena(offset) => {
-            let arena = entry.argument(plan.arena_argument);
-            Some(entry.binary_with(Binary::Add, arena, offset as i64))
-        }
-        Home::Scratch(_) | Home::Nowhere => None,
-    };
+    let mut written: Vec<_> = group
+        .works
+        .iter()
+        .flat_map(|x| x.nest.outputs())
+        .map(|x| arrays.storage(x.target.array))
+        .collect();
+    written.sort_unstable();
+    written.dedup();
+    written
+        .into_iter()
+        .filter(|x| plan.homes[x.0] == Home::Reserved)
+        .for_each(|x| whole.reserve(entry, x));
     let mut shared = Shared::default();
     for work in &group.works {
         for storage in work.nest.accesses().map(|(access, _)| arrays.storage(access.array)) {
             if !shared.buffers.iter().any(|buffer| buffer.0 == storage) {
-                shared.buffers.extend(address(entry, storage).map(|address| (storage, address)));
+                shared
+                    .buffers
+                    .extend(whole.address(entry, storage).map(|address| (storage, address)));
             }
         }
         for atom in arrays.atoms_of(&work.nest) {
             if !shared.atoms.iter().any(|known| known.0 == atom) {
-                let home = address(entry, arrays.storage(arrays.atoms[&atom].2))
-                    .expect("an atom outlives its group");
-                shared.atoms.push((atom, entry.load(Type::INDEX, Address::new(home, 0))));
+                shared.atoms.push((atom, whole.scalar(entry, arrays.atoms[&atom].2)));
             }
         }
     }
@@ -74,10 +75,7 @@ pub fn emit(
         scratch_bytes
     };
     if group.works.iter().any(|work| work.nest.has_checks()) {
-        let status = entry.context_field(offset_of!(Context, failure) + offset_of!(Failure, check));
-        let (status, zero) = (entry.load(Type::INDEX, status), entry.index(0));
-        let failed = entry.compare(Predicate::NotEqual, status, zero);
-        entry.effect(Op::ReturnIf(failed));
+        return_on_failure(entry);
     }
     scratch_bytes
 }
@@ -101,15 +99,27 @@ impl Band<'_> {
     /// Whether a shared buffer is so large that the group's stores to it should bypass the caches.
     fn streams(&self, storage: StorageId) -> bool {
         let mut effects = self.group.works.iter().flat_map(|work| self.arrays.effects(work));
+        let bytes = |work: &crate::schedule::Work| {
+            let own =
+                work.nest.outputs().filter(|x| self.arrays.storage(x.target.array) == storage);
+            let points = Size::product(&work.nest.extents).least(self.arrays).max(0) as usize;
+            own.map(|x| points.saturating_mul(self.arrays[x.target.array].dtype.bytes()))
+                .max()
+                .unwrap_or(0)
+        };
         self.arrays.storages[storage.0].bytes >= STREAMED_BYTES
+            && self.group.works.iter().any(|work| bytes(work) >= STREAMED_BYTES / 2)
             && effects.all(|effect| effect != (storage, false))
     }
 
     /// Emits one band, and gives the scratch that it needs.
     fn emit(&self, builder: &mut Builder, module: &Module, shared: &Shared) -> usize {
         let (group, arrays) = (self.group, self.arrays);
-        let is_hot =
-            group.works.iter().any(|work| arrays.capacity(&work.nest.extents) >= HOT_POINTS);
+        let is_hot = group.works.iter().any(|work| {
+            let each =
+                if let Form::Script(cycles) = work.nest.form { cycles as usize / 16 } else { 1 };
+            arrays.capacity(&work.nest.extents).saturating_mul(each) >= HOT_POINTS
+        });
         let scope = Scope::new(module, is_hot);
         for &(atom, value) in &shared.atoms {
             let size = Size::from(atom);

@@ -1,10 +1,11 @@
 //! A planned schedule to kernel IR.
 //!
-//! The entry runs the groups in order. A group with bands is a parallel call of a function that works
+//! The entry runs the groups in order, inside their loops and branches. A group with bands is a parallel call of a function that works
 //! out its band and calls a [`stage`] for each nest; a group without calls its stages directly.
 
 mod access;
 mod accumulate;
+mod control;
 mod evaluate;
 mod external;
 mod grid;
@@ -14,9 +15,11 @@ mod map;
 mod microkernel;
 mod reduce;
 mod scope;
+mod script;
 mod sort;
 mod stage;
 mod tile;
+mod trips;
 
 use crate::plan::Plan;
 use crate::schedule::Schedule;
@@ -44,12 +47,10 @@ pub fn emit(schedule: &Schedule, plan: &Plan, target: &Target) -> Program {
     let module =
         Module { target: *target, functions: RefCell::default(), stages: RefCell::default() };
     let mut entry = Builder::default();
-    let scratch =
-        (0..schedule.groups.len()).map(|x| group::emit(&mut entry, &module, schedule, plan, x));
-    let scratch_bytes = scratch.max().unwrap_or(0).next_multiple_of(ALIGNMENT);
+    let scratch_bytes =
+        control::emit(&mut entry, &module, schedule, plan).next_multiple_of(ALIGNMENT);
     let mut functions: Vec<_> = module.functions.into_inner().into_iter().collect();
     functions.sort_unstable_by_key(|(_, id)| id.0);
-    let arrays = &schedule.arrays;
     Program {
         functions: functions
             .into_iter()
@@ -62,10 +63,5 @@ pub fn emit(schedule: &Schedule, plan: &Plan, target: &Target) -> Program {
         scratch_bytes,
         checks: schedule.checks.clone(),
         externals: schedule.externals.clone(),
-        padded_results: arrays
-            .results
-            .iter()
-            .flat_map(|&x| &arrays[x].shape)
-            .any(|x| x.known().is_none()),
     }
 }

@@ -6,10 +6,10 @@
 
 use super::kernel::Kernel;
 use super::scope::{Memory, Range, Scope};
-use super::{Module, external, map, reduce, sort, tile};
+use super::{Module, external, map, reduce, script, sort, tile};
 use crate::nest::{Access, ArrayId, Form, Nest, Translation};
 use crate::schedule::Tiling;
-use raddle_base::{Affine, Atom, Size};
+use raddle_base::{Affine, Atom, MAX_ELEMENTS, Size};
 use raddle_graph::Axes;
 use raddle_kernel::{ALIGNMENT, Builder, FunctionId, Op, Predicate, Value};
 use std::cell::Cell;
@@ -41,7 +41,7 @@ impl Workspace {
 /// Calls the stage for `nest`, whose accesses are addresses from `scope`'s pointers, and gives the
 /// bytes that it uses from `workspace` on.
 pub fn call(builder: &mut Builder, scope: &Scope, nest: &Nest, workspace: Value) -> usize {
-    let (iterators, extents) = coalesce(nest);
+    let (iterators, extents) = coalesce(nest, scope);
     let mut normaliser = Normaliser { scope, iterators, slots: Vec::new(), atoms: Vec::new() };
     let mut normal = nest.translated(&mut normaliser);
     let renumber =
@@ -73,7 +73,7 @@ pub fn call(builder: &mut Builder, scope: &Scope, nest: &Nest, workspace: Value)
 
 /// Drops the iterators of extent 1, and joins each pair that always moves as the digits of one
 /// number. Gives what stands for each old iterator, and the new extents.
-fn coalesce(nest: &Nest) -> (Vec<Affine>, Vec<Size>) {
+fn coalesce(nest: &Nest, scope: &Scope) -> (Vec<Affine>, Vec<Size>) {
     let mut extents: Vec<_> =
         nest.extents.iter().map(|x| Some(x.clone()).filter(|x| *x != 1)).collect();
     let pairs = || {
@@ -87,6 +87,7 @@ fn coalesce(nest: &Nest) -> (Vec<Affine>, Vec<Size>) {
             && nest.reduced.contains(outer) == nest.reduced.contains(inner)
             && !nest.serial.contains(outer)
             && !nest.serial.contains(inner)
+            && (rows * length).greatest(scope) <= MAX_ELEMENTS
             && nest.affines().all(|x| x.coefficient(outer) == x.coefficient(inner) * length)
         {
             (extents[inner], extents[outer]) = (Some(rows * length), None);
@@ -178,6 +179,10 @@ fn function(module: &Module, stage: Stage) -> (FunctionId, usize) {
         None if matches!(nest.form, Form::External(_)) => {
             external::emit(&mut builder, &Kernel::new(&scope, nest, None))
         }
+        None if matches!(nest.form, Form::Script(_)) => script::emit(
+            &mut builder,
+            &Kernel::new(&scope, nest, (!nest.extents.is_empty()).then_some(0)),
+        ),
         None if nest.form == Form::Sort => {
             sort::emit(&mut builder, &Kernel::new(&scope, nest, None))
         }

@@ -3,7 +3,7 @@
 use super::Lowering;
 use super::inline::unrolled_length;
 use crate::nest::{Access, ArrayId, Body, Expression, Nest, Store, Term, loaded_terms};
-use crate::schedule::Work;
+use crate::schedule::{Purpose, Work};
 use raddle_base::{Affine, BinaryOp, Combiner, DType, Scalar, ScalarOp, Size, Source};
 use raddle_graph::{Axes, Op, Value};
 use rustc_hash::FxHashMap;
@@ -21,14 +21,7 @@ pub struct NestWriter<'a, 'g> {
 impl<'a, 'g> NestWriter<'a, 'g> {
     pub fn new(lowering: &'a mut Lowering<'g>, space: &[Size]) -> Self {
         let mut nest = Nest::default();
-        let iterator = |extent: &Size| match *extent == 1 {
-            true => Affine::default(),
-            false => {
-                nest.extents.push(extent.clone());
-                Affine::variable(nest.extents.len() - 1)
-            }
-        };
-        let point = space.iter().map(iterator).collect();
+        let point = nest.add_iterators(space);
         NestWriter { lowering, nest, point, known: FxHashMap::default(), origins: Vec::new() }
     }
 
@@ -72,7 +65,7 @@ impl<'a, 'g> NestWriter<'a, 'g> {
     /// Notes that the nest does the work of `value`'s node.
     pub fn credit(&mut self, value: Value) {
         let node = &self.lowering.graph[value];
-        let is_free = matches!(node.op, Op::Fill { .. } | Op::Iota { .. } | Op::View { .. });
+        let is_free = node.op.is_free();
         if !is_free || self.lowering.current == value {
             self.origins.push((node.source, node.op.name()));
         }
@@ -209,18 +202,26 @@ impl<'a, 'g> NestWriter<'a, 'g> {
         }
     }
 
-    /// Adds the nest to the program, unless it has nothing to write.
-    pub fn finish(self, carries: Option<ArrayId>) {
-        let NestWriter { lowering, nest, origins, .. } = self;
-        let is_empty = |iterator: usize| nest.extents[iterator].greatest(&lowering.arrays) <= 0;
+    /// The finished nest, unless it has nothing to write.
+    pub fn into_work(self) -> Option<Work> {
+        let NestWriter { lowering: Lowering { arrays, .. }, nest, origins, .. } = self;
+        let is_empty = |iterator: usize| nest.extents[iterator].greatest(arrays) <= 0;
         if nest.reduced.others(nest.extents.len()).any(is_empty) {
-            return;
+            return None;
         }
         let nest = nest.pruned();
-        let atoms = lowering.arrays.atoms_of(&nest);
-        let mut guards: Vec<_> = atoms.map(|atom| lowering.arrays.atoms[&atom].2).collect();
-        guards.sort_unstable_by_key(|guard| guard.0);
-        guards.dedup();
-        lowering.push(Work { nest, guards, carries, origins });
+        Some(Work {
+            guards: arrays.guards(arrays.atoms_of(&nest)),
+            nest,
+            origins,
+            ..Work::default()
+        })
+    }
+
+    /// Adds the nest to the program.
+    pub fn finish(self, purpose: Option<Purpose>) {
+        let NestWriter { lowering, nest, point, known, origins } = self;
+        let work = NestWriter { lowering: &mut *lowering, nest, point, known, origins }.into_work();
+        work.into_iter().for_each(|work| lowering.push(Work { purpose, ..work }));
     }
 }

@@ -4,7 +4,7 @@
 //! away again, and one that stays inside a band shrinks to scratch.
 
 use raddle_base::Size;
-use raddle_graph::{Graph, Node, Op, Value};
+use raddle_graph::{Graph, Node, Op, Region, Value};
 use raddle_kernel::arithmetic;
 use smallvec::SmallVec;
 
@@ -21,6 +21,8 @@ struct Demand {
     repeated: bool,
     /// Whether a user needs it to lie in memory.
     in_memory: bool,
+    /// Whether a loop reads it that it is outside of.
+    is_hoisted: bool,
 }
 
 /// What computing one cell takes, given the decisions about the operands.
@@ -45,23 +47,59 @@ fn count(graph: &Graph, value: Value) -> i64 {
     graph[value].kind.count().greatest(graph)
 }
 
+/// Notes for each value inside `region` how many loops are around it, and how the region's results are read.
+fn survey(
+    graph: &Graph,
+    region: &Region,
+    depth: u32,
+    (depths, demands): (&mut [u32], &mut [Demand]),
+) {
+    region.parameters.iter().chain(&region.nodes).for_each(|value| depths[value.index()] = depth);
+    for op in region.nodes.iter().map(|&value| &graph[value].op).filter(|op| op.is_control()) {
+        let depth = depth + u32::from(matches!(op, Op::Loop(_)));
+        for inner in op.regions() {
+            survey(graph, inner, depth, (depths, demands));
+            for (position, &result) in inner.results.iter().enumerate() {
+                let demand = &mut demands[result.index()];
+                demand.sites += 1;
+                demand.is_hoisted |= depths[result.index()] < depth;
+                // The row of a stack is written from its expression, and so is anything that is free.
+                let is_row = matches!(op, Op::Loop(repeat) if repeat.stacked[position]);
+                demand.in_memory |= !is_row && !graph[result].op.is_free();
+            }
+        }
+    }
+}
+
+fn live_nodes<'a>(
+    graph: &'a Graph,
+    live: &'a [bool],
+) -> impl DoubleEndedIterator<Item = Value> + 'a {
+    (0..live.len() as u32)
+        .map(Value)
+        .filter(|x| live[x.index()] && !matches!(graph[*x].op, Op::Parameter(_)))
+}
+
 fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
-    let mut demands = vec![Demand::default(); live.len()];
+    let (mut demands, mut depths) = (vec![Demand::default(); live.len()], vec![0; live.len()]);
+    survey(graph, &graph.body, 0, (&mut depths, &mut demands));
     graph.body.results.iter().for_each(|result| demands[result.index()].in_memory = true);
-    for &value in graph.body.nodes.iter().rev().filter(|value| live[value.index()]) {
+    for value in live_nodes(graph, live).rev() {
         let (node, own) = (&graph[value], demands[value.index()]);
         for (position, &operand) in node.operands.iter().enumerate() {
             let demand = &mut demands[operand.index()];
             let grows = count(graph, value) > count(graph, operand);
+            demand.is_hoisted |= depths[operand.index()] < depths[value.index()];
             match &node.op {
                 Op::View { .. } => {
+                    demand.is_hoisted |= own.is_hoisted;
                     demand.sites =
                         demand.sites.saturating_add(own.sites + u32::from(own.in_memory));
                     demand.repeated |= own.repeated || grows;
                     continue;
                 }
                 Op::Scalar(_) if node.operands[..position].contains(&operand) => continue,
-                Op::Reshape(_) | Op::External(_) => demand.in_memory = true,
+                Op::Reshape(_) | Op::External(_) | Op::Branch(_) => demand.in_memory = true,
                 Op::Gather => demand.repeated |= position == 0 || grows,
                 Op::Scatter(_) if position > 1 => {
                     demand.repeated |= count(graph, node.operands[1]) > count(graph, operand);
@@ -84,9 +122,8 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
 /// For each value, whether it is stored. Parameters are.
 pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
     let demands = demands(graph, live);
-    let (mut stored, mut efforts) = (vec![false; live.len()], vec![LOAD; live.len()]);
-    graph.body.parameters.iter().for_each(|parameter| stored[parameter.index()] = true);
-    for &value in graph.body.nodes.iter().filter(|value| live[value.index()]) {
+    let (mut stored, mut efforts) = (vec![true; live.len()], vec![LOAD; live.len()]);
+    for value in live_nodes(graph, live) {
         let (node, demand) = (&graph[value], demands[value.index()]);
         let inlined = effort(graph, value, &efforts).filter(|effort| {
             let is_cheap = match (demand.repeated, effort.streams) {
@@ -97,10 +134,9 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
                 (false, streams) => streams == 1 && effort.instructions <= 4,
             };
             // A view is as cheap as its operand, whose own demand counted the view's.
-            let is_free = matches!(node.op, Op::View { .. } | Op::Fill { .. } | Op::Iota { .. });
             let is_read_once = demand.sites <= 1 && !demand.repeated;
-            !demand.in_memory
-                && (is_free || effort.expressions <= LARGEST_TREE && (is_read_once || is_cheap))
+            let may_inline = !demand.is_hoisted && effort.expressions <= LARGEST_TREE;
+            !demand.in_memory && (node.op.is_free() || may_inline && (is_read_once || is_cheap))
         });
         stored[value.index()] = inlined.is_none();
         efforts[value.index()] = inlined.unwrap_or(LOAD);

@@ -1,13 +1,19 @@
 //! Graph to nests: each stored value gets one nest or a few, with the rest inlined into them.
 
 mod body;
+mod control;
 mod inline;
+mod ownership;
+mod registers;
 mod updates;
 
 use crate::nest::{Access, ArrayId, Expression, Form, Operator, Reduction, Store, Term};
 use crate::schedule::{Arrays, Group, Schedule, Work};
 use body::NestWriter;
-use raddle_base::{Affine, Atom, BinaryOp, CheckMessage, Combiner, Comparison, DType, Scalar};
+use ownership::Frame;
+use raddle_base::{
+    Affine, Atom, BinaryOp, Bounds, CheckMessage, Combiner, Comparison, DType, Scalar,
+};
 use raddle_base::{ScalarOp, Shape, Size, UnaryOp};
 use raddle_graph::{Axes, Contraction, External, Graph, Op, Region, Type, Value};
 use rustc_hash::FxHashMap;
@@ -15,27 +21,30 @@ use rustc_hash::FxHashMap;
 /// Lowers a simplified graph. `donated` says which of its first parameters may be overwritten.
 pub fn lower(graph: &Graph, donated: &[bool]) -> Schedule {
     let live = graph.live();
-    let stored = inline::stored_values(graph, &live);
     let mut lowering = Lowering {
         graph,
         uses: graph.use_counts(),
+        stored: inline::stored_values(graph, &live),
         arrays: Arrays { inputs: graph.body.parameters.len(), ..Arrays::default() },
         homes: vec![None; live.len()],
+        live,
+        results: FxHashMap::default(),
+        frame: Frame::default(),
         groups: Vec::new(),
         checks: FxHashMap::default(),
         externals: Vec::new(),
         requirement: None,
         current: Value(0),
     };
+    let mut owned = Vec::new();
     for (position, &parameter) in graph.body.parameters.iter().enumerate() {
-        lowering.homes[parameter.index()] = Some(lowering.allocate(parameter));
-        lowering.arrays.storages[position].writable = donated.get(position) == Some(&true);
+        let array = lowering.allocate(parameter);
+        lowering.homes[parameter.index()] = Some(array);
+        let is_donated = donated.get(position) == Some(&true) && graph[parameter].kind.count() != 0;
+        lowering.arrays.storages[position].writable = is_donated;
+        owned.extend(is_donated.then_some(lowering.arrays.storage(array)));
     }
-    for &value in graph.body.nodes.iter().filter(|x| live[x.index()] && stored[x.index()]) {
-        lowering.current = value;
-        lowering.homes[value.index()] = Some(lowering.node(value));
-    }
-    lowering.arrays.results = graph.body.results.iter().map(|&x| lowering.home(x)).collect();
+    lowering.arrays.results = lowering.region(&graph.body, Some(owned), &[]);
     let mut checks: Vec<_> = lowering.checks.into_iter().collect();
     checks.sort_by_key(|(_, position)| *position);
     let checks = checks.into_iter().map(|(message, _)| message).collect();
@@ -50,13 +59,18 @@ pub fn lower(graph: &Graph, donated: &[bool]) -> Schedule {
 struct Lowering<'g> {
     graph: &'g Graph,
     uses: Vec<u32>,
+    live: Vec<bool>,
+    stored: Vec<bool>,
     arrays: Arrays,
-    /// The array of each stored value that has been lowered. Several results lie in a row.
+    /// The array of each stored value that has been lowered.
     homes: Vec<Option<ArrayId>>,
+    /// The arrays of the nodes that have several results.
+    results: FxHashMap<Value, Vec<ArrayId>>,
+    frame: Frame,
     groups: Vec<Group>,
     checks: FxHashMap<CheckMessage, usize>,
     externals: Vec<raddle_kernel::External>,
-    /// The result of the latest [`Op::Require`].
+    /// The result of the latest [`Op::Require`] or print.
     requirement: Option<ArrayId>,
     /// The stored value being lowered.
     current: Value,
@@ -92,17 +106,61 @@ impl Lowering<'_> {
             && self.homes[x.index()].is_none()
     }
 
+    /// Adds the nests that compute the results of `value`, which has several, and gives their arrays.
+    fn several(&mut self, value: Value) -> Vec<ArrayId> {
+        let op = &self.graph[value].op;
+        match op {
+            Op::Loop(repeat) => return self.repeat(value, repeat),
+            Op::Branch(arms) => return self.branch(value, arms),
+            _ => {}
+        }
+        let kinds = self.graph.result_kinds(value);
+        let arrays: Vec<_> =
+            kinds.iter().map(|x| self.arrays.allocate(x.dtype, &x.shape)).collect();
+        match op {
+            Op::Fold { axes, neutral, operator } => {
+                let operator = self.operator(neutral, operator);
+                self.reduce(value, arrays[0], *axes, operator);
+            }
+            Op::External(call) => self.external(value, arrays[0], call),
+            _ => unreachable!("calls have been inlined"),
+        }
+        arrays
+    }
+
+    /// Keeps the scalar `array` where it is, for what it guards or steers.
+    fn fix(&mut self, array: ArrayId) {
+        let storage = self.arrays.storage(array);
+        let storage = &mut self.arrays.storages[storage.0];
+        (storage.is_fixed, storage.pinned) = (true, true);
+    }
+
     /// Adds the nests that compute `value`, and gives its array.
     fn node(&mut self, value: Value) -> ArrayId {
         let node = &self.graph[value];
-        let array = match &node.op {
-            Op::Reshape(shape) => {
-                let storage = self.arrays.storage(self.home(node.operands[0]));
-                return self.arrays.alias(storage, node.kind.dtype, shape);
+        let given = node.operands.first().and_then(|first| self.homes[first.index()]);
+        let array = match (&node.op, given) {
+            (Op::Reshape(shape), Some(given)) => {
+                return self.arrays.alias(self.arrays.storage(given), node.kind.dtype, shape);
             }
-            Op::Result { position, .. } => {
-                return ArrayId(self.home(node.operands[0]).0 + position);
+            (Op::Unpack(shape), Some(given)) => {
+                let storage = self.arrays.storage(given);
+                let owner = self.arrays.alias(storage, node.kind.dtype, shape);
+                let bytes = self.arrays.capacity(shape).saturating_mul(node.kind.dtype.bytes());
+                let storage = &mut self.arrays.storages[storage.0];
+                (storage.owner, storage.bytes) = (owner, bytes);
+                return owner;
             }
+            (Op::Materialize, Some(given)) => {
+                let storage = self.arrays.storage(given);
+                self.arrays.storages[storage.0].pinned = true;
+                return given;
+            }
+            (Op::Atom { .. }, Some(index)) if self.is_loop_index(node.operands[0], index) => {
+                self.define_atom(value, index);
+                return index;
+            }
+            (Op::Result { position, .. }, _) => return self.results[&node.operands[0]][*position],
             _ => self.allocate(value),
         };
         match &node.op {
@@ -118,19 +176,11 @@ impl Lowering<'_> {
                 };
                 self.reduce(value, array, axes, operator);
             }
-            Op::Fold { axes, neutral, operator } => {
-                for other in &neutral[1..] {
-                    self.arrays.allocate(other.dtype(), &node.kind.shape);
-                }
-                let operator = self.operator(neutral, operator);
-                self.reduce(value, array, *axes, operator);
-            }
             &Op::Scan { axis, combiner, reverse } => {
                 self.scan(value, array, (axis, reverse), combiner)
             }
             Op::Contract(labels) => self.contract(value, array, labels),
             Op::ArgSort => self.sort(value, array),
-            Op::External(call) => self.external(value, array, call),
             _ => self.cell_by_cell(value, array),
         }
         array
@@ -144,16 +194,28 @@ impl Lowering<'_> {
         writer.store(array, point, cell);
         writer.finish(None);
         let storage = self.arrays.storage(array);
-        self.arrays.storages[storage.0].pinned =
-            matches!(node.op, Op::Materialize | Op::Require(_));
         match &node.op {
-            Op::Atom { lower, upper } => {
-                let atom = Atom { id: value.0, scope: self.graph.scope() };
-                self.arrays.atoms.insert(atom, (lower.clone(), upper.clone(), array));
+            Op::Materialize => self.arrays.storages[storage.0].pinned = true,
+            Op::Atom { .. } => self.define_atom(value, array),
+            Op::Require(_) => {
+                self.fix(array);
+                self.requirement = Some(array);
             }
-            Op::Require(_) => self.requirement = Some(array),
             _ => {}
         }
+    }
+
+    fn is_loop_index(&self, value: Value, array: ArrayId) -> bool {
+        matches!(self.graph[value].op, Op::Parameter(_))
+            && self.arrays.storages[self.arrays.storage(array).0].is_fixed
+    }
+
+    fn define_atom(&mut self, value: Value, array: ArrayId) {
+        let atom = Atom { id: value.0, scope: self.graph.scope() };
+        let (lower, upper) = self.graph.bounds(atom);
+        self.arrays.atoms.insert(atom, (lower, upper, array));
+        let storage = self.arrays.storage(array);
+        self.arrays.storages[storage.0].is_fixed = true;
     }
 
     fn operator(&mut self, neutral: &[Scalar], region: &Region) -> Operator {
@@ -253,9 +315,6 @@ impl Lowering<'_> {
     /// Calls a routine, with its results in the arrays from `first` on.
     fn external(&mut self, value: Value, first: ArrayId, call: &External) {
         let node = &self.graph[value];
-        for kind in &call.results[1..] {
-            self.arrays.allocate(kind.dtype, &kind.shape);
-        }
         let bytes =
             |kind: &Type| self.arrays.capacity(&kind.shape[call.batch_rank..]) * kind.dtype.bytes();
         let operand_bytes = node.operands.iter().map(|&x| bytes(&self.graph[x].kind)).collect();
@@ -283,8 +342,15 @@ impl Lowering<'_> {
             .zip(&call.results)
             .for_each(|(array, kind)| writer.store(ArrayId(array), item(kind), results));
         writer.nest.form = Form::External((call.routine.cycles() as u64).max(1));
+        if call.prints {
+            writer.nest.serial = (0..writer.nest.extents.len()).collect();
+        }
         writer.credit(value);
         writer.finish(None);
+        if call.prints {
+            self.fix(first);
+            self.requirement = Some(first);
+        }
     }
 
     fn sort(&mut self, value: Value, array: ArrayId) {

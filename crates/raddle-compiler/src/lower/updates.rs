@@ -2,9 +2,11 @@
 
 use super::Lowering;
 use super::body::NestWriter;
-use crate::nest::ArrayId;
+use crate::nest::{Access, ArrayId};
+use crate::schedule::overlap::{is_slight, may_share, set_aside};
+use crate::schedule::{Arrays, Purpose, Work};
 use raddle_base::{Affine, Combiner, Shape, Size};
-use raddle_graph::{Axes, Value, is_one_to_one};
+use raddle_graph::{Axes, Op, Value, is_one_to_one};
 
 /// A box of cells: the first index and the extent along each axis.
 type Block = (Shape, Shape);
@@ -65,41 +67,82 @@ impl Lowering<'_> {
         }
     }
 
-    /// Stores those operands of the update `value` that are small and read its base, so that the base
-    /// is dead by the time it is written.
-    fn set_aside(&mut self, value: Value) {
+    /// Writes the update `value` over its base if that is dead afterwards, and says whether it did.
+    /// `write` gives the nest, which may read the base. What it cannot read while it writes is saved first.
+    fn in_place(
+        &mut self,
+        value: Value,
+        array: ArrayId,
+        write: impl Fn(&mut Self) -> Option<Work>,
+    ) -> bool {
         let (graph, operands) = (self.graph, &self.graph[value].operands);
-        let Some(base) = self.homes[operands[0].index()].map(|base| self.arrays.storage(base))
-        else {
-            return;
+        let Some(base) = self.takeable(operands[0]).map(|base| self.arrays.storage(base)) else {
+            return false;
         };
-        let count = |x: Value| graph[x].kind.count().greatest(graph);
-        for &operand in operands[1..].iter().filter(|&&x| count(x) <= count(operands[0]) / 4) {
-            let mut trial = NestWriter::new(self, &graph[operand].kind.shape);
-            trial.read(operand, &trial.point.clone());
-            let nest = trial.nest;
-            if self.homes[operand.index()].is_none()
-                && nest.loads().any(|x| self.arrays.storage(x.array) == base)
-            {
-                self.homes[operand.index()] = Some(self.node(operand));
+        let conflicts = |Work { nest, .. }: &Work, arrays: &Arrays| -> Vec<Access> {
+            let of_base = nest.loads().filter(|load| arrays.storage(load.array) == base);
+            of_base
+                .filter(|load| !may_share(nest, load, &nest.stores[0].target, arrays))
+                .cloned()
+                .collect()
+        };
+        let mut work = write(self);
+        if work.as_ref().is_some_and(|x| {
+            !conflicts(x, &self.arrays).iter().all(|load| is_slight(&x.nest, load, &self.arrays))
+        }) {
+            let count = |x: Value| graph[x].kind.count().greatest(graph);
+            let is_the_base =
+                |x: &Value| self.homes[x.index()].is_some_and(|x| self.arrays.storage(x) == base);
+            // Values that fill most of a base are cheaper written once, beside a copy of the rest. A scatter
+            // has no rest, and bounds on run-time sizes say too little.
+            let is_large = matches!(graph[value].op, Op::Update { add: false, .. })
+                && graph[operands[1]].kind.count().least(graph) > count(operands[0]) / 2;
+            if is_large || operands[1..].iter().any(is_the_base) {
+                return false;
             }
+            let homes: Vec<_> = operands[1..].iter().map(|x| self.homes[x.index()]).collect();
+            operands[1..].iter().for_each(|&x| self.homes[x.index()] = Some(self.in_memory(x)));
+            work = write(self);
+            operands[1..].iter().zip(homes).for_each(|(x, home)| self.homes[x.index()] = home);
+        }
+        if let Some(mut work) = work {
+            for load in conflicts(&work, &self.arrays) {
+                let aside = set_aside(&mut work, &load, &mut self.arrays);
+                self.push(aside);
+            }
+            self.push(work);
+        }
+        self.arrays.arrays[array.0].storage = base;
+        true
+    }
+
+    /// Lowers the update `value`, which overwrites all of `hole`.
+    fn overwrite(
+        &mut self,
+        value: Value,
+        array: ArrayId,
+        hole: Option<Block>,
+        write: impl Fn(&mut Self) -> Option<Work>,
+    ) {
+        if !self.in_place(value, array, &write) {
+            self.carry_base(value, array, hole);
+            write(self).into_iter().for_each(|work| self.push(work));
         }
     }
 
     /// Writes the base of the update `value` to `array`, but for a box that is overwritten anyway.
     fn carry_base(&mut self, value: Value, array: ArrayId, hole: Option<Block>) {
-        self.set_aside(value);
         let base = self.graph[value].operands[0];
         let shape = &self.graph[base].kind.shape;
         let whole = || vec![(shape.iter().map(|_| Size::ZERO).collect(), shape.clone())];
         for (starts, extents) in hole.map_or_else(whole, |hole| around(&hole, shape)) {
-            let carries = self.homes[base.index()];
+            let purpose = self.homes[base.index()].map(Purpose::Keeps);
             let mut writer = NestWriter::new(self, &extents);
             let index = moved(&writer.point, &starts);
             let cell = writer.read(base, &index);
             writer.store(array, index, cell);
             writer.credit(value);
-            writer.finish(carries);
+            writer.finish(purpose);
         }
     }
 
@@ -107,18 +150,21 @@ impl Lowering<'_> {
         let space = &self.graph[self.graph[value].operands[1]].kind.shape;
         // The offset of an update that turns out empty may lie anywhere.
         let is_never_empty = space.iter().all(|extent| extent.least(self.graph) > 0);
-        self.carry_base(value, array, covered(index, space).filter(|_| !add && is_never_empty));
+        let hole = covered(index, space).filter(|_| !add && is_never_empty);
         let collides = !is_one_to_one(index, space, self.graph);
-        self.write(value, array, add.then_some(Combiner::Add), collides, |writer| {
-            index.iter().map(|expression| expression.compose(&writer.point)).collect()
+        self.overwrite(value, array, hole, |this| {
+            this.write(value, array, add.then_some(Combiner::Add), collides, |writer| {
+                index.iter().map(|expression| expression.compose(&writer.point)).collect()
+            })
         });
     }
 
     pub(super) fn scatter(&mut self, value: Value, array: ArrayId, combiner: Option<Combiner>) {
-        self.carry_base(value, array, None);
         let indices = &self.graph[value].operands[2..];
-        self.write(value, array, combiner, true, |writer| {
-            writer.look_up(indices, &writer.point.clone())
+        self.overwrite(value, array, None, |this| {
+            this.write(value, array, combiner, true, |writer| {
+                writer.look_up(indices, &writer.point.clone())
+            })
         });
     }
 
@@ -130,7 +176,7 @@ impl Lowering<'_> {
         combiner: Option<Combiner>,
         may_collide: bool,
         index: impl FnOnce(&mut NestWriter) -> Vec<Affine>,
-    ) {
+    ) -> Option<Work> {
         let values = self.graph[value].operands[1];
         let space = &self.graph[values].kind.shape;
         let mut writer = NestWriter::new(self, space);
@@ -148,6 +194,6 @@ impl Lowering<'_> {
             (0..writer.nest.extents.len()).filter(|&x| may_collide && !decides(x)).collect();
         writer.store(array, index, cell);
         writer.credit(value);
-        writer.finish(None);
+        writer.into_work()
     }
 }

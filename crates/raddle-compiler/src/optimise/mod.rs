@@ -3,8 +3,12 @@
 
 mod contractions;
 mod fuse_products;
+mod nan_checks;
+mod order;
 mod simplify;
 mod views;
 
 pub use fuse_products::fuse_products;
+pub use nan_checks::check_for_nans;
+pub use order::{order, overwritten};
 pub use simplify::simplify;

@@ -35,6 +35,12 @@ impl Simplifier<'_> {
             _ if op.has_several_results() => self.add(op, &operands),
             _ if kind.count() == 0 => self.graph.fill(&kind, 0.0, self.source),
             Op::Mark | Op::StopGradient => operands[0],
+            Op::Require(_)
+                if self.graph.fill_value(operands[0]) == Some(true.into())
+                    && self.graph[operands[1]].op.is_free() =>
+            {
+                operands[1]
+            }
             Op::Scalar(op) => self.scalar(op, &operands),
             Op::View { index, shape } => self.view(operands[0], index, &shape),
             Op::Reshape(shape) => self.reshape(operands[0], shape),

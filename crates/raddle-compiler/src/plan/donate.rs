@@ -1,6 +1,6 @@
 //! Builds results in the buffers of donated inputs.
 
-use super::{banded_buffers, lifetimes};
+use super::{banded_buffers, exchanges, lifetimes};
 use crate::nest::Form;
 use crate::schedule::{Arrays, Group, Schedule, StorageId, band_key};
 use rustc_hash::FxHashMap;
@@ -19,7 +19,11 @@ pub fn reuse_donations(schedule: &mut Schedule) {
         .for_each(|x| spare.entry(arrays.storages[x].bytes).or_default().push(StorageId(x)));
 
     let mut homes: Vec<_> = (0..holds_result.len()).map(StorageId).collect();
-    let results = (arrays.inputs..homes.len()).filter(|&storage| holds_result[storage]);
+    let exchanged: Vec<_> = exchanges(schedule).flatten().collect();
+    let is_settled =
+        |storage| !exchanged.contains(&storage) && !arrays.is_elastic(StorageId(storage));
+    spare.values_mut().for_each(|inputs| inputs.retain(|input| is_settled(input.0)));
+    let results = (arrays.inputs..homes.len()).filter(|&x| holds_result[x] && is_settled(x));
     let mut results: Vec<_> =
         results.filter_map(|storage| Some((lifetimes[storage]?, storage))).collect();
     results.sort_by_key(|(lifetime, _)| lifetime.first);

@@ -2,19 +2,26 @@
 
 mod donate;
 mod pack;
+mod short_circuit;
 
 pub use donate::reuse_donations;
+pub use short_circuit::{alternate, short_circuit};
 
 use crate::nest::Access;
-use crate::schedule::{Arrays, Group, Schedule, StorageId, band_key};
+use crate::schedule::{Arrays, Control, Group, Schedule, StorageId, band_key, constructs};
 use pack::{Lifetime, pack};
 use raddle_base::{Shape, Size};
-use raddle_kernel::{Destination, Input};
+use raddle_kernel::{ALIGNMENT, Destination, Input};
 use rustc_hash::FxHashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 
 /// A buffer whose share of a band is larger than this gains nothing from being private to a thread.
 const LARGEST_SCRATCH: usize = 4 << 20;
+/// A buffer of run-time size gets room for its upper bound, unless that is more than this.
+const LARGEST_PADDED: usize = 4 << 20;
+/// See [`raddle_kernel::Service::Reserve`].
+pub const SLOT_BYTES: usize = 16;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Home {
@@ -26,11 +33,16 @@ pub enum Home {
     Arena(usize),
     /// Only one band of it exists at a time, at this offset in the thread's scratch.
     Scratch(usize),
+    /// In memory that is reserved when its size is known.
+    Reserved,
 }
 
 pub struct Plan {
     /// For each buffer.
     pub homes: Vec<Home>,
+    /// For each buffer that is reserved or exchanged, the offset in the arena of the slot that says where
+    /// it is now. Its home is where it starts.
+    pub slots: BTreeMap<StorageId, usize>,
     pub inputs: Vec<Input>,
     pub results: Vec<Destination>,
     /// The position of the arena among the entry's arguments.
@@ -63,8 +75,9 @@ pub(crate) fn banded_buffers(group: &Group, arrays: &Arrays) -> FxHashMap<Storag
                 .collect();
             let entry = found.entry(arrays.storage(access.array)).or_insert_with(|| {
                 let shape = keys.as_ref().map(|_| band_shape(group, position, access, arrays));
-                let bytes = arrays.capacity(&shape.unwrap_or_default())
-                    * arrays[access.array].dtype.bytes();
+                let bytes = arrays
+                    .capacity(&shape.unwrap_or_default())
+                    .saturating_mul(arrays[access.array].dtype.bytes());
                 (keys.clone(), Lifetime { first: position, last: position, bytes })
             });
             entry.0.take_if(|shared| Some(&*shared) != keys.as_ref());
@@ -77,7 +90,15 @@ pub(crate) fn banded_buffers(group: &Group, arrays: &Arrays) -> FxHashMap<Storag
         .collect()
 }
 
-/// For each buffer that is touched, the first and the last group that touches it.
+/// The pairs of buffers that are exchanged.
+fn exchanges(schedule: &Schedule) -> impl Iterator<Item = [usize; 2]> {
+    schedule.works().filter_map(|work| match work.control {
+        Some(Control::Swap(pair)) => Some(pair.map(|array| schedule.arrays.storage(array).0)),
+        _ => None,
+    })
+}
+
+/// For each buffer that is touched, the first and the last group during which its memory is in use.
 fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
     let arrays = &schedule.arrays;
     let mut lifetimes = vec![None; arrays.storages.len()];
@@ -89,29 +110,66 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
                 .last = position;
         }
     }
+    // Either buffer of an exchange may come to hold what the other does.
+    let (pairs, mut grew) = (exchanges(schedule).collect::<Vec<_>>(), true);
+    while std::mem::take(&mut grew) {
+        for &[one, other] in &pairs {
+            let (Some(x), Some(y)) = (lifetimes[one], lifetimes[other]) else { continue };
+            let both = Lifetime {
+                first: x.first.min(y.first),
+                last: x.last.max(y.last),
+                bytes: x.bytes.max(y.bytes),
+            };
+            grew |= x != y;
+            (lifetimes[one], lifetimes[other]) = (Some(both), Some(both));
+        }
+    }
+    // What lives both inside a loop and outside it lives through all of it.
+    let mut loops_around = vec![Vec::new(); schedule.groups.len()];
+    for repeat in constructs(schedule.groups.iter().map(|group| &group.works[0]))
+        .into_iter()
+        .filter(|x| x.repeats)
+    {
+        loops_around[repeat.first..=repeat.last].iter_mut().for_each(|loops| loops.push(repeat));
+    }
+    for (storage, (lifetime, holds_result)) in
+        lifetimes.iter_mut().zip(arrays.holds_result()).enumerate()
+    {
+        let Some(Lifetime { first, last, .. }) = lifetime else { continue };
+        let (own, is_seen) = ([*first, *last], holds_result || storage < arrays.inputs);
+        for repeat in own.iter().flat_map(|&end| &loops_around[end]) {
+            if is_seen || own[0] < repeat.first || repeat.last < own[1] {
+                (*first, *last) = (repeat.first.min(*first), repeat.last.max(*last));
+            }
+        }
+    }
     lifetimes
 }
 
 pub fn plan(schedule: &Schedule) -> Plan {
     let arrays = &schedule.arrays;
     let mut homes = vec![Home::Nowhere; arrays.storages.len()];
-    let mut inputs: Vec<_> = arrays.storages[..arrays.inputs]
-        .iter()
-        .map(|x| Input { bytes: x.bytes, written: false })
-        .collect();
+    let length =
+        |input| if arrays.is_elastic(StorageId(input)) { 0 } else { arrays.storages[input].bytes };
+    let mut inputs: Vec<_> =
+        (0..arrays.inputs).map(|x| Input { bytes: length(x), written: false }).collect();
     (0..inputs.len()).for_each(|input| homes[input] = Home::Argument(input));
     for (storage, writes) in schedule.works().flat_map(|work| arrays.effects(work)) {
         inputs.get_mut(storage.0).into_iter().for_each(|input| input.written |= writes);
     }
 
-    let (mut results, mut fresh) = (Vec::new(), Vec::new());
+    let (mut results, mut fresh, mut earlier) = (Vec::new(), 0, FxHashMap::default());
     for storage in arrays.results.iter().map(|&result| arrays.storage(result).0) {
+        let first = *earlier.entry(storage).or_insert(results.len());
         results.push(match homes[storage] {
-            Home::Argument(input) if input < inputs.len() => Destination::Input(input),
-            Home::Argument(argument) => Destination::Result(fresh[argument - inputs.len()]),
+            _ if first < results.len() => Destination::Result(first),
+            Home::Argument(input) => Destination::Input(input),
+            _ if arrays.is_elastic(StorageId(storage)) => {
+                homes[storage] = Home::Reserved;
+                Destination::Delivered
+            }
             _ => {
-                homes[storage] = Home::Argument(inputs.len() + fresh.len());
-                fresh.push(results.len());
+                (homes[storage], fresh) = (Home::Argument(inputs.len() + fresh), fresh + 1);
                 Destination::Fresh(arrays.storages[storage].bytes)
             }
         });
@@ -132,12 +190,28 @@ pub fn plan(schedule: &Schedule) -> Plan {
         scratch_bytes
             .push(pack(private, |storage, offset| homes[storage.0] = Home::Scratch(offset)));
     }
+    // Buffers that are exchanged must all be reserved or none.
+    let mut slotted: Vec<_> = exchanges(schedule).flatten().collect();
+    for (storage, home) in homes.iter_mut().enumerate().filter(|x| lifetimes[x.0].is_some()) {
+        let is_large =
+            arrays.storages[storage].bytes > LARGEST_PADDED || slotted.contains(&storage);
+        if *home == Home::Nowhere && is_large && arrays.is_elastic(StorageId(storage)) {
+            *home = Home::Reserved;
+        }
+    }
+    slotted.extend((0..homes.len()).filter(|&storage| homes[storage] == Home::Reserved));
+    let mut slots: BTreeMap<_, _> =
+        slotted.into_iter().map(|storage| (StorageId(storage), 0)).collect();
+    slots.values_mut().enumerate().for_each(|(number, offset)| *offset = number * SLOT_BYTES);
+    let start = (slots.len() * SLOT_BYTES).next_multiple_of(ALIGNMENT);
     let shared = (0..homes.len()).filter(|&storage| homes[storage] == Home::Nowhere);
     let shared = shared.filter_map(|storage| Some((storage, lifetimes[storage]?))).collect();
-    let arena_bytes = pack(shared, |storage, offset| homes[storage] = Home::Arena(offset));
+    let packed = pack(shared, |storage, offset| homes[storage] = Home::Arena(start + offset));
+    let arena_bytes = packed.saturating_add(start);
     Plan {
         homes,
-        arena_argument: inputs.len() + fresh.len(),
+        slots,
+        arena_argument: inputs.len() + fresh,
         inputs,
         results,
         arena_bytes,

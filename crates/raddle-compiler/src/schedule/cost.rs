@@ -117,12 +117,12 @@ impl Profile {
         let lanes = (target.vector_bytes / widest) as f64;
         let instructions: u32 = (0..nest.body.0.len()).map(|term| nest.body.cost(Term(term))).sum();
         let tiling = Tiling::find(nest, arrays);
-        let cycles_per_call = if let Form::External(cycles) = nest.form { cycles } else { 0 };
-        let cycles_per_point = match tiling {
-            Some(_) => 0.5 / lanes,
-            None if cycles_per_call > 0 => cycles_per_call as f64,
-            None if !nest.serial.is_empty() => 1.0 + f64::from(instructions) * 0.1,
-            None => (0.5 + 0.4 * (f64::from(instructions) + walks.len() as f64)) / lanes,
+        let cycles_per_point = match nest.form {
+            _ if tiling.is_some() => 0.5 / lanes,
+            Form::Script(cycles) => cycles as f64 / lanes,
+            Form::External(cycles) => cycles as f64,
+            _ if !nest.serial.is_empty() => 1.0 + f64::from(instructions) * 0.1,
+            _ => (0.5 + 0.4 * (f64::from(instructions) + walks.len() as f64)) / lanes,
         };
         let extents =
             nest.extents.iter().map(|extent| extent.greatest(arrays).max(1) as f64).collect();
@@ -131,7 +131,7 @@ impl Profile {
             reduced: nest.reduced,
             cycles_per_point,
             lanes,
-            is_vectorised: cycles_per_call == 0,
+            is_vectorised: !matches!(nest.form, Form::External(_)),
             walks,
             tiling,
         }

@@ -1,7 +1,7 @@
 //! Merges nests over the same space into one pass, so that what they share stays in registers.
 
 use super::order::{Cluster, cluster};
-use super::{Arrays, Group, Schedule, Tiling, Work};
+use super::{Arrays, Group, Purpose, Schedule, Tiling, Work};
 use crate::nest::{Access, Form, Nest, Store};
 use raddle_base::Affine;
 use raddle_graph::Axes;
@@ -17,6 +17,8 @@ pub fn merge(schedule: &mut Schedule) {
     let members = works.into_iter().map(|work| {
         let nest = &work.nest;
         let is_open = nest.form == Form::Plain
+            && work.control.is_none()
+            && work.purpose != Some(Purpose::Moves)
             && nest.serial.is_empty()
             && Tiling::find(nest, arrays).is_none();
         Pass { work, is_open }
@@ -77,25 +79,38 @@ impl Pass {
             nest.reduced.iter().filter_map(|x| iterators[x].as_variable()).collect();
         let reduces_alike =
             host.reductions.is_empty() || nest.reductions.is_empty() || reduced == host.reduced;
-        let touches = |storage, writes: bool| {
-            arrays.effects(&self.work).filter(|x| x.0 == storage && (x.1 || writes)).count()
-        };
-        // The only conflict that one pass resolves is a load of the cell just stored.
-        let is_safe =
-            |(access, writes): (&Access, bool)| match touches(arrays.storage(access.array), writes)
-            {
-                0 => true,
-                1 if !writes && crate::nest::loaded_terms(&access.index).next().is_none() => {
-                    let index: Vec<_> =
-                        access.index.iter().map(|x| x.compose(&iterators)).collect();
-                    host.stores
-                        .iter()
-                        .any(|x| x.target.array == access.array && x.target.index == index)
+        // One pass resolves two conflicts: a load of the cell just stored, and a store to the cell
+        // just loaded.
+        let is_safe = |(access, writes): (&Access, bool)| {
+            let storage = arrays.storage(access.array);
+            let mut others = host
+                .accesses()
+                .filter(|x| arrays.storage(x.0.array) == storage && (x.1 || writes))
+                .peekable();
+            if others.peek().is_none() {
+                return !writes
+                    || self.work.guards.iter().all(|&guard| arrays.storage(guard) != storage);
+            } else if crate::nest::loaded_terms(&access.index).next().is_some() {
+                return false;
+            }
+            let index = access.index.iter().map(|x| x.compose(&iterators)).collect();
+            let own = Access { array: access.array, index };
+            let is_stored =
+                |nest: &Nest, target: &Access| nest.stores.iter().any(|x| x.target == *target);
+            match writes {
+                true => {
+                    is_stored(nest, access)
+                        && others.all(|(other, writes)| {
+                            !writes && arrays.address(other) == arrays.address(&own)
+                        })
                 }
-                _ => false,
-            };
-        let is_unguarded =
-            guest.guards.iter().all(|&guard| touches(arrays.storage(guard), false) == 0);
+                false => is_stored(host, &own) && others.count() == 1,
+            }
+        };
+        let is_written = |&guard| {
+            host.outputs().any(|x| arrays.storage(x.target.array) == arrays.storage(guard))
+        };
+        let is_unguarded = !guest.guards.iter().any(is_written);
         (reduces_alike && is_unguarded && nest.accesses().all(is_safe)).then_some(iterators)
     }
 }
@@ -117,7 +132,7 @@ impl Cluster for Pass {
         host.nest.append(&guest.nest, &mut &iterators[..]);
         host.guards.extend(guest.guards);
         host.origins.extend(guest.origins);
-        host.carries = None;
+        host.purpose = None;
         None
     }
 }
@@ -132,14 +147,15 @@ fn without_dead_stores(passes: Vec<Pass>, arrays: &Arrays) -> Vec<Group> {
             let storage = arrays.storage(store.target.array).0;
             is_needed[storage] || arrays.storages[storage].pinned
         };
-        // A sort or a routine writes everything or nothing.
-        if work.nest.form == Form::Plain || !work.nest.stores.iter().any(is_live) {
+        // A sort or a routine writes everything or nothing, and a script may be there for its checks.
+        let is_script = !work.nest.script.is_empty();
+        if work.nest.form == Form::Plain || !is_script && !work.nest.stores.iter().any(is_live) {
             work.nest.stores.retain(is_live);
         }
         if work.nest.stores.len() < before {
             work.nest = work.nest.pruned();
         }
-        if work.nest.outputs().next().is_some() {
+        if is_script || work.control.is_some() || work.nest.outputs().next().is_some() {
             arrays.effects(&work).for_each(|(storage, writes)| is_needed[storage.0] |= !writes);
             groups.push(Group::of(work));
         }

@@ -3,9 +3,9 @@
 mod bands;
 mod coarsen;
 mod cost;
-mod in_place;
 mod merge;
 mod order;
+pub mod overlap;
 mod partials;
 mod prefetch;
 mod print;
@@ -14,13 +14,12 @@ mod verify;
 
 pub use bands::{band, band_key};
 pub use coarsen::coarsen;
-pub use in_place::update_in_place;
 pub use merge::merge;
 pub use prefetch::prefetch;
 pub use tiling::Tiling;
 pub use verify::verify;
 
-use crate::nest::{Access, ArrayId, Nest};
+use crate::nest::{Access, ArrayId, Expression, Nest, Store};
 use raddle_base::{Affine, Atom, Bounds, CheckMessage, DType, Lmad, Shape, Size, Source};
 use rustc_hash::FxHashMap;
 
@@ -37,6 +36,10 @@ pub struct Storage {
     pub writable: bool,
     /// Whether it must be written even if no nest loads it.
     pub pinned: bool,
+    /// Whether it holds a scalar that steers or guards, and so must stay where it is.
+    pub is_fixed: bool,
+    /// The array that fills it.
+    pub owner: ArrayId,
 }
 
 /// A dense, row-major array. Several may share a buffer.
@@ -47,17 +50,83 @@ pub struct Array {
     pub storage: StorageId,
 }
 
-/// A nest, and what the scheduler knows about it.
+/// A step that is no nest. Nothing moves across one.
 #[derive(Clone)]
+pub enum Control {
+    /// Runs the steps up to its `End` once for each value of the scalar `index`, and while `goes_on` holds.
+    Repeat {
+        trips: Size,
+        reverse: bool,
+        index: ArrayId,
+        goes_on: Option<ArrayId>,
+    },
+    /// Runs the arm that this scalar picks. Each arm but the last ends with `Otherwise`.
+    Choose(ArrayId),
+    Otherwise,
+    End,
+    /// Exchanges the memory of two buffers.
+    Swap([ArrayId; 2]),
+}
+
+/// Why a nest that only copies is there.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// It carries part of this array over to an update or a loop.
+    Keeps(ArrayId),
+    /// It hands a result of a loop's body or of an arm over to where the next reader finds it.
+    Moves,
+    /// It saves a few cells that are about to be overwritten.
+    SetsAside,
+}
+
+/// A nest, and what the scheduler knows about it.
+#[derive(Clone, Default)]
 pub struct Work {
     pub nest: Nest,
     /// Scalars that must be computed, and their checks passed, before it starts: its atoms, and the
-    /// latest requirement before it.
+    /// latest requirement before it. The end of a loop has its carries here.
     pub guards: Vec<ArrayId>,
-    /// Set if all that it does is carry part of this array over to the result of an update.
-    pub carries: Option<ArrayId>,
+    pub purpose: Option<Purpose>,
+    /// If this is set, the nest is empty.
+    pub control: Option<Control>,
     /// The operations that went into it.
     pub origins: Vec<(Source, String)>,
+}
+
+impl Work {
+    /// Whether all that comes before it must stay before, and all after it after.
+    pub fn is_barrier(&self) -> bool {
+        self.control.is_some() || !self.nest.script.is_empty() && self.nest.has_checks()
+    }
+}
+
+/// The loops and branches among some steps, as the positions of their first and last steps. Inner ones
+/// come before those around them.
+pub fn constructs<'a>(steps: impl Iterator<Item = &'a Work>) -> Vec<Construct> {
+    let (mut open, mut found) = (Vec::new(), Vec::new());
+    for (position, work) in steps.enumerate() {
+        match work.control {
+            Some(Control::Repeat { .. }) => open.push((position, true)),
+            Some(Control::Choose(_)) => open.push((position, false)),
+            Some(Control::End) => {
+                found.extend(open.pop().map(|(first, repeats)| Construct {
+                    first,
+                    last: position,
+                    repeats,
+                }));
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+/// A loop or a branch.
+#[derive(Clone, Copy)]
+pub struct Construct {
+    pub first: usize,
+    pub last: usize,
+    pub repeats: bool,
 }
 
 /// One direction in which a group is cut.
@@ -119,7 +188,7 @@ impl Schedule {
         self.groups.iter().flat_map(|group| &group.works)
     }
 
-    fn take_works(&mut self) -> Vec<Work> {
+    pub fn take_works(&mut self) -> Vec<Work> {
         self.groups.drain(..).flat_map(|group| group.works).collect()
     }
 }
@@ -127,8 +196,15 @@ impl Schedule {
 impl Arrays {
     /// An array in a new buffer.
     pub fn allocate(&mut self, dtype: DType, shape: &[Size]) -> ArrayId {
-        let bytes = self.capacity(shape) * dtype.bytes();
-        self.storages.push(Storage { bytes, writable: true, pinned: false });
+        let (bytes, owner) =
+            (self.capacity(shape).saturating_mul(dtype.bytes()), ArrayId(self.arrays.len()));
+        self.storages.push(Storage {
+            bytes,
+            writable: true,
+            pinned: false,
+            is_fixed: false,
+            owner,
+        });
         self.alias(StorageId(self.storages.len() - 1), dtype, shape)
     }
 
@@ -167,10 +243,38 @@ impl Arrays {
         nest.sizes().chain(shapes).flat_map(Size::atoms)
     }
 
+    /// The scalars that hold `atoms`, each once.
+    pub fn guards(&self, atoms: impl Iterator<Item = Atom>) -> Vec<ArrayId> {
+        let mut guards: Vec<_> = atoms.map(|atom| self.atoms[&atom].2).collect();
+        guards.sort_unstable_by_key(|guard| guard.0);
+        guards.dedup();
+        guards
+    }
+
+    /// Whether the size of a buffer is known only at run time.
+    pub fn is_elastic(&self, storage: StorageId) -> bool {
+        self[self.storages[storage.0].owner].shape.iter().any(|extent| extent.known().is_none())
+    }
+
+    /// A nest that copies all of `source` to `target`, which has its shape.
+    pub fn copy(&self, target: ArrayId, source: ArrayId) -> Work {
+        let (mut nest, Array { dtype, shape, .. }) = (Nest::default(), &self[source]);
+        let index = nest.add_iterators(shape);
+        let value =
+            nest.body.add(Expression::Load(Access { array: source, index: index.clone() }), *dtype);
+        nest.stores.push(Store { target: Access { array: target, index }, value });
+        Work { guards: self.guards(self.atoms_of(&nest)), nest, ..Work::default() }
+    }
+
     /// The buffers that `work` touches, with whether it writes them.
     pub fn effects<'a>(&'a self, work: &'a Work) -> impl Iterator<Item = (StorageId, bool)> + 'a {
         let guards = work.guards.iter().map(|&guard| (self.storage(guard), false));
-        guards.chain(
+        let controlled = match &work.control {
+            Some(Control::Repeat { index, .. }) => std::slice::from_ref(index),
+            Some(Control::Swap(pair)) => pair,
+            _ => &[],
+        };
+        guards.chain(controlled.iter().map(|&array| (self.storage(array), true))).chain(
             work.nest.accesses().map(|(access, writes)| (self.storage(access.array), writes)),
         )
     }

@@ -71,7 +71,12 @@ pub fn cluster<C: Cluster>(
     let mut order = Order { sequence: Vec::new(), positions: Vec::new(), needs: Vec::new() };
     let mut histories = vec![History::default(); arrays.storages.len()];
     let mut clusters: Vec<C> = Vec::new();
+    // The first cluster after the latest barrier.
+    let mut floor = 0;
     for member in members {
+        if member.as_ref().is_barrier() {
+            floor = clusters.len() + 1;
+        }
         let effects: Vec<_> = arrays.effects(member.as_ref()).collect();
         let mut needs = Vec::new();
         // Scalar work is worth joining to whatever came last, to save a function.
@@ -89,7 +94,9 @@ pub fn cluster<C: Cluster>(
         needs.dedup();
         candidates.sort_unstable_by_key(|&cluster| Reverse(order.positions[cluster]));
         candidates.dedup();
-        candidates.retain(|&cluster| order.positions[cluster] + FURTHEST >= clusters.len());
+        candidates.retain(|&cluster| {
+            cluster >= floor && order.positions[cluster] + FURTHEST >= clusters.len()
+        });
 
         let (mut waiting, mut home) = (Some(member), clusters.len());
         for &target in candidates.iter().take(MOST_CANDIDATES) {

@@ -53,7 +53,12 @@ pub fn split_reductions(group: &mut Group, arrays: &mut Arrays) -> Vec<Work> {
             .map(|(source, _)| (*source, "combine".into()))
             .into_iter()
             .collect();
-        combines.push(Work { nest: combine, guards: work.guards.clone(), carries: None, origins });
+        combines.push(Work {
+            nest: combine,
+            guards: work.guards.clone(),
+            origins,
+            ..Work::default()
+        });
     }
     combines
 }

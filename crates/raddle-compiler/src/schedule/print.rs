@@ -1,7 +1,8 @@
 //! The text form of nests and schedules.
 
-use super::Schedule;
+use super::{Control, Schedule, Work};
 use crate::nest::{Access, Body, Expression, Form, Nest, Operator, Term};
+use crate::script::Statement;
 use raddle_base::Affine;
 use std::fmt::{self, Display, Formatter};
 
@@ -37,11 +38,78 @@ impl Display for Body {
                 Expression::External(external, operands) => {
                     format!("external{external}{}", list(operands))
                 }
+                Expression::Variable(_, varies) => {
+                    format!("{} variable", if *varies { "varying" } else { "uniform" })
+                }
                 Expression::Operand(position) => format!("operand{position}"),
             };
             writeln!(formatter, "    t{position}: {dtype} = {text}")?;
         }
         Ok(())
+    }
+}
+
+fn script(statements: &[Statement], indent: usize, formatter: &mut Formatter<'_>) -> fmt::Result {
+    for statement in statements.iter().filter(|x| !matches!(x, Statement::Evaluate(_))) {
+        let (line, blocks) = match statement {
+            Statement::Evaluate(term) | Statement::Require(term) => {
+                (format!("require t{}", term.0), &[][..])
+            }
+            Statement::Let { variable, load } => {
+                (format!("let t{} = t{}", variable.0, load.0), &[][..])
+            }
+            Statement::Store(position, mask) => {
+                (format!("store {position} where {:?}", mask.map(|x| x.0)), &[][..])
+            }
+            Statement::Repeat(x) => {
+                let carries: Vec<_> = x
+                    .carries
+                    .iter()
+                    .map(|x| [x.initial.0, x.parameter.0, x.next.0, x.output.0])
+                    .collect();
+                (
+                    format!(
+                        "repeat t{} below {:?}, carries {carries:?}",
+                        x.counter.0,
+                        x.trips.map(|x| x.0)
+                    ),
+                    std::slice::from_ref(&x.body),
+                )
+            }
+            Statement::Choose(x) => {
+                let results: Vec<_> = x.results.iter().map(|x| x.map(|term| term.0)).collect();
+                (format!("if any t{}, results {results:?}", x.condition.0), &x.blocks[..])
+            }
+        };
+        writeln!(formatter, "{:indent$}{line}", "")?;
+        for block in blocks {
+            script(block, indent + 2, formatter)?;
+            writeln!(formatter, "{:indent$}end", "")?;
+        }
+    }
+    Ok(())
+}
+
+impl Display for Work {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        match &self.control {
+            None => self.nest.fmt(formatter),
+            Some(Control::Repeat { trips, reverse, index, goes_on }) => {
+                let condition = goes_on.map(|x| format!(" while a{}", x.0)).unwrap_or_default();
+                writeln!(
+                    formatter,
+                    "  repeat a{} < {trips}{}{condition}",
+                    index.0,
+                    if *reverse { " reversed" } else { "" }
+                )
+            }
+            Some(Control::Choose(selector)) => writeln!(formatter, "  choose by a{}", selector.0),
+            Some(Control::Otherwise) => writeln!(formatter, "  otherwise"),
+            Some(Control::End) => writeln!(formatter, "  end"),
+            Some(Control::Swap([first, second])) => {
+                writeln!(formatter, "  swap a{} a{}", first.0, second.0)
+            }
+        }
     }
 }
 
@@ -52,6 +120,7 @@ impl Display for Nest {
             Form::Scan => "scan",
             Form::Sort => "sort",
             Form::External(_) => "call",
+            Form::Script(_) => "script",
         };
         write!(formatter, "  {form}")?;
         for (iterator, extent) in self.extents.iter().enumerate() {
@@ -64,6 +133,7 @@ impl Display for Nest {
         for store in &self.stores {
             writeln!(formatter, "    {} = t{}", store.target, store.value.0)?;
         }
+        script(&self.script, 4, formatter)?;
         self.hints.iter().try_for_each(|hint| writeln!(formatter, "    prefetch {hint}"))?;
         for reduction in &self.reductions {
             let operator = match &reduction.operator {
@@ -92,7 +162,7 @@ impl Display for Schedule {
             let cuts: String =
                 group.axes.iter().map(|x| format!(", {} of {} rows", x.rows, x.extent)).collect();
             writeln!(formatter, "group {position}{cuts}")?;
-            group.works.iter().try_for_each(|work| write!(formatter, "{}", work.nest))?;
+            group.works.iter().try_for_each(|work| work.fmt(formatter))?;
         }
         writeln!(
             formatter,

@@ -20,14 +20,23 @@ pub fn verify(schedule: &Schedule) -> Result<()> {
                     format!("{problem}:\n{}", work.nest),
                 )),
             };
-            let is_ready =
-                |&guard| written_in[arrays.storage(guard).0].is_some_and(|group| group < number);
+            let is_ready = |&guard| {
+                let storage = arrays.storage(guard).0;
+                written_in[storage].is_some_and(|group| group < number)
+                    || arrays.storages[storage].bytes == 0
+            };
             require(work.guards.iter().all(is_ready), "a guard is not ready")?;
             require(bands_fit(group, position), "a band axis is not a free iterator")?;
+            if work.control.is_some() || !work.nest.script.is_empty() {
+                // A script may read what it has written itself.
+                arrays.effects(work).filter(|x| x.1).for_each(|x| written_in[x.0.0] = Some(number));
+            }
             for (access, writes) in work.nest.accesses() {
                 let storage = arrays.storage(access.array).0;
                 // Behind a requirement that can never hold, anything goes.
-                let is_exempt = !work.guards.is_empty() || arrays.storages[storage].bytes == 0;
+                let is_exempt = !work.guards.is_empty()
+                    || !work.nest.script.is_empty()
+                    || arrays.storages[storage].bytes == 0;
                 require(
                     is_exempt || fits(schedule, &work.nest, access),
                     "a projection leaves its array",

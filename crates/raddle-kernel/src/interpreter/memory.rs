@@ -5,7 +5,7 @@
 //! have raced with the present one.
 
 use super::Region;
-use crate::program::{Context, Destination, Failure, Program};
+use crate::program::{Context, Destination, Failure, Program, Service};
 use raddle_base::Result;
 use std::mem::offset_of;
 use std::ops::Range;
@@ -20,6 +20,9 @@ const OFFSET_BITS: u32 = 44;
 
 /// A segment starts halfway through its addresses, so that an underrun still names it.
 const ORIGIN: u64 = 1 << (OFFSET_BITS - 1);
+
+/// Each byte has a history many times its size, so a larger buffer is refused.
+const MOST_RESERVED: u64 = 1 << 28;
 
 /// The part of the [`Context`] that generated code may write.
 const FAILURE: Range<usize> =
@@ -39,6 +42,7 @@ enum Role {
     Input(usize),
     Result(usize),
     Arena,
+    Reserved,
     /// Of the code that runs inside this many parallel calls, as is `Context`.
     Scratch(usize),
     Context(usize),
@@ -50,6 +54,7 @@ impl std::fmt::Display for Role {
         match self {
             Role::Input(position) => write!(formatter, "input {position}"),
             Role::Result(position) => write!(formatter, "result {position}"),
+            Role::Reserved => formatter.write_str("a reserved buffer"),
             Role::Arena => formatter.write_str("the arena"),
             Role::Scratch(_) => formatter.write_str("the scratch"),
             Role::Context(_) => formatter.write_str("the context"),
@@ -125,6 +130,7 @@ pub(super) struct AddressSpace<'a> {
     concurrent: Vec<Range<Time>>,
     /// Indexed by the number of running parallel calls.
     threads: Vec<Thread>,
+    pub delivered: Vec<Vec<u8>>,
 }
 
 fn address_of(segment: usize) -> u64 {
@@ -137,7 +143,7 @@ impl<'a> AddressSpace<'a> {
         let inputs = inputs.map(|(at, input)| (Role::Input(at), input.bytes, input.written));
         let results = program.results.iter().enumerate().filter_map(|(at, result)| match result {
             Destination::Fresh(bytes) => Some((Role::Result(at), *bytes, true)),
-            Destination::Input(_) | Destination::Result(_) => None,
+            Destination::Delivered | Destination::Input(_) | Destination::Result(_) => None,
         });
         let wanted: Vec<_> = inputs.chain(results).collect();
         if wanted.len() != buffers.len() {
@@ -153,6 +159,7 @@ impl<'a> AddressSpace<'a> {
                 (Region::Writable(bytes), true) => bytes.get_mut(..length).map(Bytes::Exclusive),
                 (Region::Writable(bytes), false) => bytes.get(..length).map(Bytes::Shared),
                 (Region::ReadOnly(_), true) => return Err(format!("{role} is read-only")),
+                (Region::ReadOnly(bytes), false) if length == 0 => Some(Bytes::Shared(bytes)),
                 (Region::ReadOnly(bytes), false) => bytes.get(..length).map(Bytes::Shared),
             };
             let bytes = bytes.ok_or_else(|| format!("{role} is shorter than {length} bytes"))?;
@@ -167,6 +174,7 @@ impl<'a> AddressSpace<'a> {
             entered: Vec::new(),
             concurrent: Vec::new(),
             threads: Vec::new(),
+            delivered: Vec::new(),
         };
         space.start_task(0);
         Ok(space)
@@ -243,6 +251,34 @@ impl<'a> AddressSpace<'a> {
         let (words, _) = self.segments[self.thread().context].bytes.get()[FAILURE].as_chunks();
         let [check, values @ ..] = [0, 1, 2].map(|at| i64::from_le_bytes(words[at]));
         Failure { check, values }
+    }
+
+    pub fn serve(&mut self, service: Service, arguments: &[u64]) -> Result<(), String> {
+        match (service, arguments) {
+            (Service::Poll, []) => {}
+            (Service::Reserve, &[slot, _, ref factors @ ..]) => {
+                let bytes = factors.iter().fold(1u64, |product, &x| product.saturating_mul(x));
+                let (words, _) = self.read(slot, 16, false)?.as_chunks();
+                let [old, held] = [words[0], words[1]].map(u64::from_le_bytes);
+                if bytes > MOST_RESERVED {
+                    self.set_failure(Failure { check: service as i64, values: [bytes as i64, 0] });
+                } else if bytes > held {
+                    if let Ok((old, _)) = self.resolve(old, 0) {
+                        self.segments[old] = Segment::new(Role::Reserved, Bytes::Owned(Vec::new()));
+                    }
+                    let address = address_of(self.add(Role::Reserved, vec![0; bytes as usize]));
+                    self.write(slot, 16, 8)?
+                        .copy_from_slice([address, bytes].map(u64::to_le_bytes).as_flattened());
+                }
+            }
+            (Service::Deliver, [_, 0]) => self.delivered.push(Vec::new()),
+            (Service::Deliver, &[address, bytes]) => {
+                let result = self.read(address, bytes as usize, false)?.to_vec();
+                self.delivered.push(result);
+            }
+            _ => return Err(format!("{service:?} does not take {arguments:?}")),
+        }
+        Ok(())
     }
 
     /// Does what [`Context::parallel`] does.

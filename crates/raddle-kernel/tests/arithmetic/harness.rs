@@ -82,7 +82,6 @@ pub fn run(op: ScalarOp, columns: &[Column], lanes: u8) -> Vec<Scalar> {
         inputs: inputs.iter().map(|input| Input { bytes: input.len(), written: false }).collect(),
         results: outputs.iter().map(|output| Destination::Fresh(output.len())).collect(),
         externals: Vec::new(),
-        padded_results: false,
         arena_bytes: 0,
         scratch_bytes: 0,
         checks: Vec::new(),
@@ -91,7 +90,7 @@ pub fn run(op: ScalarOp, columns: &[Column], lanes: u8) -> Vec<Scalar> {
     let mut regions: Vec<_> =
         regions.chain(outputs.iter_mut().map(|output| Region::Writable(output))).collect();
     verify(&program, &Target::AVX2)
-        .and_then(|()| interpret(&program, &mut regions))
+        .and_then(|()| interpret(&program, &mut regions, &mut Vec::new()))
         .unwrap_or_else(|error| panic!("{op:?} on {lanes} lanes of {dtypes:?}: {error}"));
 
     let read = |row: usize| {

@@ -159,7 +159,7 @@ impl Closure {
     /// Everything that the program depends on. The movable offsets are added to the leaves.
     fn record(&mut self, settings: Settings) -> Record {
         let mut key = Record(SmallVec::with_capacity(16 * self.members.len()));
-        key.write_usize(settings.backend() as usize | self.leaves.len() << 8);
+        key.write_usize(settings.variant() | self.leaves.len() << 8);
         self.leaves.iter().for_each(|leaf| leaf.0.kind.hash(&mut key));
         for Member { step, operands, is_wanted, .. } in &self.members {
             let mut movable = movable_offsets(step).peekable();

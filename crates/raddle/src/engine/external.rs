@@ -34,6 +34,9 @@ pub trait Differentiable: Routine + 'static {
     ) -> Derivatives {
         Err(Problem::dtype("has no reverse-mode derivative"))
     }
+
+    /// See [`Op::prints`].
+    const PRINTS: bool = false;
 }
 
 /// Calls `routine` on each item of a batch, and fails with the message `failure` if it does.
@@ -41,8 +44,8 @@ pub trait Differentiable: Routine + 'static {
 /// The operands are real. They and the `results` start with the same `batch_rank` axes, and the rest
 /// of their extents are known. Outside a transform the call is made at once, so that reading one
 /// result does not repeat it for the next.
-pub fn call(
-    routine: impl Differentiable,
+pub fn call<R: Differentiable>(
+    routine: R,
     operands: &[&Array],
     batch_rank: usize,
     results: Vec<Type>,
@@ -62,8 +65,15 @@ pub fn call(
     let (name, routine) = (format!("{routine:?}"), Arc::new(routine));
     let rules = Arc::new(ArrayRules { routine: routine.clone(), operation: site.operation });
     let failure = (*check_message(ErrorKind::Value, failure.into(), false)).clone();
-    let op =
-        Op::External(Box::new(External { routine, rules, name, batch_rank, results, failure }));
+    let op = Op::External(Box::new(External {
+        routine,
+        rules,
+        name,
+        batch_rank,
+        results,
+        failure,
+        prints: R::PRINTS,
+    }));
     let traced = || -> Result<Vec<Array>, Problem> {
         let call = trace::add(op, operands, false, site.source)?;
         trace::with_active(|trace| {
@@ -94,18 +104,13 @@ impl<R> ArrayRules<R> {
     ) -> Result<Vec<Option<Value>>> {
         let site = Site { operation: self.operation, source: graph[call].source };
         let results = graph.results_of(call);
-        let trace = Trace::continuing(std::mem::take(graph));
-        let arrays =
-            |values: &[Value]| values.iter().map(|&x| trace.array(x, false)).collect::<Vec<_>>();
-        let (operands, results) = (arrays(&trace.graph[call].operands), arrays(&results));
-        let given = given.iter().map(|value| value.map(|x| trace.array(x, false))).collect();
-        let (derivatives, mut trace) =
-            trace.run(|| at_site(Some(site), || rule(&operands, &results, given)));
-        let value = |array: Option<Array>| array.map(|x| trace.value(&x, site.source)).transpose();
-        let values =
-            derivatives.and_then(|derivatives| derivatives.into_iter().map(value).collect());
-        *graph = trace.graph;
-        values.map_err(|problem| problem.error(site))
+        let operands = graph[call].operands.clone();
+        let array = |&value: &Value| trace::with_active(|trace| trace.array(value, false));
+        let arrays = |values: &[Value]| values.iter().map(array).collect::<Vec<_>>();
+        let given = || given.iter().map(|value| value.as_ref().map(array)).collect();
+        let traced =
+            || at_site(Some(site), || rule(&arrays(&operands), &arrays(&results), given()));
+        trace::within(graph, traced, site.source).map_err(|problem| problem.error(site))
     }
 }
 

@@ -187,11 +187,13 @@ pub fn fold(fold: Fold, operands: &[&Array]) -> Array {
             return Ok(pending::defer(Recipe::Fold(fold), operands, kind, false, source));
         }
         let scalars: Vec<_> = fold.neutral.iter().map(|x| Type::new(x.dtype(), &[])).collect();
-        let operator = trace::region(&[&scalars[..], &scalars].concat(), source, |parameters| {
-            let (so_far, next) = parameters.split_at(scalars.len());
-            (fold.operator)(so_far, next)
-        })?;
-        let op = Op::Fold { axes: fold.axes, neutral: fold.neutral, operator: Box::new(operator) };
+        let (operator, ()) = trace::region(trace::Nesting::Operator, source, || {
+            let [so_far, next] = [(); 2].map(|()| {
+                scalars.iter().map(|x| trace::parameter(x, false, source)).collect::<Vec<_>>()
+            });
+            (Ok((fold.operator)(&so_far, &next)), ())
+        });
+        let op = Op::Fold { axes: fold.axes, neutral: fold.neutral, operator: Box::new(operator?) };
         Ok(primitive(Op::Result { position: fold.wanted, kind }, &[&primitive(op, operands)]))
     })
 }

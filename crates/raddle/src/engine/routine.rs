@@ -74,7 +74,6 @@ pub struct Routine {
     /// The type of each output. The atoms in their shapes are the results after the outputs.
     outputs: Vec<Type>,
     atoms: Vec<Value>,
-    has_run_time_sizes: bool,
     pub report: Report,
 }
 
@@ -88,13 +87,16 @@ impl Routine {
     ) -> Result<Routine> {
         let (wanted, atoms) = graph.body.results.split_at(outputs);
         let outputs = wanted.iter().map(|&result| graph[result].kind.clone()).collect();
+        let graph = &if settings.checks_nans() {
+            Arc::new(raddle_compiler::check_for_nans(graph))
+        } else {
+            graph.clone()
+        };
         let (engine, report) = match settings.backend() {
             Backend::Reference => (Engine::Reference(graph.clone()), Report::default()),
             _ => compile(graph, donated, settings)?,
         };
-        let has_run_time_sizes =
-            graph.nodes().iter().any(|node| node.kind.count().known().is_none());
-        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), has_run_time_sizes, report })
+        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), report })
     }
 
     /// Runs the program, and gives the type and the elements of each output.
@@ -104,49 +106,38 @@ impl Routine {
             Engine::Compiled(executable) => executable.call(inputs, threads),
             Engine::Reference(graph) => interpret(graph, inputs),
         };
-        let mut buffers = buffers.map_err(|error| self.explain(error, site))?;
+        let buffers = buffers.map_err(|error| Routine::explain(error, site))?;
         let kinds = match self.atoms.is_empty() {
             true => Cow::Borrowed(&self.outputs[..]),
-            false => {
-                Cow::Owned(self.fit_to_sizes(&mut buffers).map_err(|error| error.at(site.source))?)
-            }
+            false => Cow::Owned(self.kinds_at(&buffers[self.outputs.len()..])),
         };
         Ok(Outputs { kinds, buffers: buffers.into_iter(), taken: 0 })
     }
 
     /// A failed check knows its own line. Anything else happened at the call.
     #[cold]
-    fn explain(&self, error: Error, site: Site) -> Error {
+    fn explain(error: Error, site: Site) -> Error {
         match error.kind() {
-            ErrorKind::Limit if self.has_run_time_sizes => {
-                let advice = "an array with a run-time size gets room for its upper bound, which `to_size_in` declares";
-                Error::new(error.kind(), site.operation, format!("{}; {advice}", error.message()))
-                    .at(site.source)
+            ErrorKind::Limit | ErrorKind::Internal | ErrorKind::Interrupted => {
+                error.at(site.source)
             }
-            ErrorKind::Limit | ErrorKind::Internal => error.at(site.source),
             _ => error,
         }
     }
 
-    /// Works out the run-time shapes, and cuts the buffers that had room for larger ones.
+    /// The types of the outputs, given the values of the atoms.
     #[cold]
-    fn fit_to_sizes(&self, buffers: &mut Buffers) -> Result<Vec<Type>> {
-        let (buffers, values) = buffers.split_at_mut(self.outputs.len());
+    fn kinds_at(&self, values: &[Arc<Buffer>]) -> Vec<Type> {
         let mut value = |atom: Atom| {
             let position =
                 self.atoms.iter().position(|x| x.0 == atom.id).expect("the trace gives every atom");
             Size::from(Scalar::read(DType::I64, values[position].bytes()).bits() as i64)
         };
-        let fit = |(kind, buffer): (&Type, &mut Arc<Buffer>)| {
-            let shape = kind.shape.iter().map(|extent| extent.substitute(&mut value)).collect();
-            let kind = Type { dtype: kind.dtype, shape };
-            let bytes = kind.count().known().unwrap_or(0) as usize * kind.dtype.bytes();
-            if bytes < buffer.bytes().len() {
-                *buffer = Arc::new(Buffer::copy_of(&buffer.bytes()[..bytes])?);
-            }
-            Ok(kind)
+        let fit = |kind: &Type| Type {
+            dtype: kind.dtype,
+            shape: kind.shape.iter().map(|x| x.substitute(&mut value)).collect(),
         };
-        self.outputs.iter().zip(buffers).map(fit).collect()
+        self.outputs.iter().map(fit).collect()
     }
 }
 
@@ -211,13 +202,13 @@ pub fn run_once(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Arra
 }
 
 fn finish_and_run(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Array>> {
-    /// A graph, how many of its results are outputs, and the back end.
-    type Key = (Arc<Graph>, usize, Backend);
+    /// A graph, how many of its results are outputs, and the settings.
+    type Key = (Arc<Graph>, usize, usize);
     static PROGRAMS: LazyLock<Cache<Key, Routine>> = LazyLock::new(Cache::new);
     let settings = Settings::current().map_err(|error| error.at(site.source))?;
     let Traced { graph, captured, outputs: count } =
         trace.finish(outputs, site.source).map_err(|problem| problem.error(site))?;
-    let key = (Arc::new(graph), count, settings.backend());
+    let key = (Arc::new(graph), count, settings.variant());
     let routine = match PROGRAMS.get(&key) {
         Some(routine) => routine,
         None => {

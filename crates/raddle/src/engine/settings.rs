@@ -39,6 +39,7 @@ impl Backend {
 pub struct Settings {
     backend: Backend,
     threads: usize,
+    checks_nans: bool,
 }
 
 thread_local! {
@@ -66,7 +67,8 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
         Some(text) => (text.trim().parse().ok().filter(|&threads| threads > 0))
             .ok_or_else(|| refuse("RADDLE_THREADS", &text, "a positive whole number"))?,
     };
-    Ok(Settings { backend, threads }.with_threads(threads))
+    let checks_nans = variable("RADDLE_CHECK_NANS").is_some_and(|value| value != "0");
+    Ok(Settings { backend, threads, checks_nans }.with_threads(threads))
 });
 
 impl Settings {
@@ -87,6 +89,29 @@ impl Settings {
     /// The most threads that one call uses. Results do not depend on it.
     pub fn threads(self) -> usize {
         self.threads
+    }
+
+    /// Whether the first operation to make a NaN fails with its line, in a derivative too.
+    /// `RADDLE_CHECK_NANS=1` turns this on. It makes programs several times slower.
+    pub fn checks_nans(self) -> bool {
+        self.checks_nans
+    }
+
+    /// The same with [`Settings::checks_nans`] on or off.
+    #[must_use]
+    pub fn with_nan_checks(self, checks_nans: bool) -> Settings {
+        Settings { checks_nans, ..self }
+    }
+
+    /// Tells apart the settings that compile to different code.
+    #[inline]
+    pub(crate) fn variant(self) -> usize {
+        self.backend as usize * 2 + usize::from(self.checks_nans)
+    }
+
+    /// Makes these the settings of this thread, until the innermost [`Settings::scope`] ends.
+    pub fn make_current(self) {
+        SCOPED.set(Some(self));
     }
 
     /// The same with another back end.

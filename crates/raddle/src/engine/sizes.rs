@@ -4,9 +4,11 @@
 use super::record::{Problem, check_message, primitive, site};
 use super::trace;
 use crate::Array;
+use crate::array::State;
+use raddle_base::UnaryOp;
 use raddle_base::{Affine, Atom, BinaryOp, Bounds, Comparison, DType, ErrorKind, Scalar, ScalarOp};
 use raddle_base::{MAX_ELEMENTS, MAX_RANK, Shape, Size};
-use raddle_graph::Op;
+use raddle_graph::{Graph, Op, Value};
 
 /// The bounds of the active trace's atoms. Sizes must pass [`check`] before they meet it.
 pub struct Current;
@@ -23,7 +25,10 @@ impl Bounds for Current {
 
 /// Fails if `size` escaped from another trace.
 pub fn check(size: &Size) -> Result<(), Problem> {
-    size.atoms().try_for_each(|atom| trace::check_scope(atom.scope))
+    size.atoms().try_for_each(|atom| {
+        trace::check_scope(atom.scope)?;
+        trace::with_active(|trace| trace.check_region(Value(atom.id)))
+    })
 }
 
 /// Fails unless an array may have `shape`. The compiler's own arrays can be a few times larger, which
@@ -72,12 +77,49 @@ pub fn atom(value: &Array, lower: Size, upper: Size) -> Result<Size, Problem> {
     trace::with_active(|trace| trace.value(&atom, site("size").source).map(|x| trace.graph.atom(x)))
 }
 
+/// The polynomial that a traced `i64` scalar is, if it was made from sizes by sums and products that
+/// cannot overflow. Its bounds then still prove what they did of the sizes.
+pub fn recover(array: &Array) -> Option<Size> {
+    fn polynomial(graph: &Graph, value: Value, depth: usize) -> Option<Size> {
+        let node = Some(&graph[value])
+            .filter(|x| x.kind.dtype == DType::I64 && x.kind.rank() == 0 && depth < 12)?;
+        let operand = |position: usize| polynomial(graph, node.operands[position], depth + 1);
+        let size = match &node.op {
+            Op::Fill { value, .. } => Size::from(value.bits() as i64),
+            Op::Iota { value, .. } => value.offset.clone(),
+            Op::Scalar(ScalarOp::Binary(BinaryOp::Add)) => operand(0)? + operand(1)?,
+            Op::Scalar(ScalarOp::Binary(BinaryOp::Subtract)) => operand(0)? - operand(1)?,
+            Op::Scalar(ScalarOp::Unary(UnaryOp::Negate)) => -&operand(0)?,
+            Op::Scalar(ScalarOp::Binary(BinaryOp::Multiply)) => {
+                let factors = [operand(0)?, operand(1)?];
+                let [first, second] = factors
+                    .each_ref()
+                    .map(|x| x.terms().iter().map(|x| x.coefficient.abs()).max().unwrap_or(0));
+                first
+                    .checked_mul(second)
+                    .filter(|&x| x <= MAX_ELEMENTS)
+                    .map(|_| &factors[0] * &factors[1])?
+            }
+            _ => return None,
+        };
+        (-MAX_ELEMENTS <= size.least(graph) && size.greatest(graph) <= MAX_ELEMENTS).then_some(size)
+    }
+    let State::Traced(scope, value) = array.0.state else { return None };
+    trace::check_scope(scope).ok()?;
+    trace::with_active(|trace| {
+        trace.check_region(value).ok().and_then(|()| polynomial(&trace.graph, value, 0))
+    })
+}
+
 /// An integer scalar as a size. Values beyond ±2^48, which no array reaches, are clamped.
 pub fn from_array(value: &Array) -> Result<Size, Problem> {
     value.error().map_or(Ok(()), Err)?;
     if value.ndim() != 0 || !value.dtype().is_integer() {
         let kind = &value.0.kind;
         return Err(Problem::dtype(format!("a size or position is one integer, not {kind:?}")));
+    }
+    if let Some(size) = recover(value) {
+        return Ok(size);
     }
     let (least, greatest) = value.dtype().integer_range();
     let limit = i128::from(MAX_ELEMENTS);

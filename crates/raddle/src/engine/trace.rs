@@ -4,7 +4,7 @@ use super::complex;
 use super::record::{Problem, at_site};
 use crate::Array;
 use crate::array::State;
-use raddle_base::{Error, ErrorKind, Result, Source};
+use raddle_base::{DType, Error, ErrorKind, Result, Source};
 use raddle_graph::{Graph, Op, Region, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -30,13 +30,15 @@ pub struct Trace {
     captured: Vec<(Array, Value)>,
     /// Those parameters by the address of their array, which `captured` keeps alive.
     by_address: FxHashMap<usize, Value>,
-    /// How many nested regions are open.
-    depth: usize,
+    /// The host scalars that are compiled in even where the others are hidden arguments.
+    constants: fn(DType) -> bool,
 }
 
 thread_local! {
     /// Only the last is active. Reading a captured array starts a trace within a trace.
     static TRACES: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
+    /// Those whose graphs a [`transform`] is working on.
+    static DETACHED: RefCell<Vec<Trace>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A finished trace.
@@ -52,13 +54,13 @@ impl Trace {
     pub fn new(literals: Literals) -> Trace {
         static NEXT_SCOPE: AtomicU64 = AtomicU64::new(1);
         let graph = Graph::with_scope(NEXT_SCOPE.fetch_add(1, Ordering::Relaxed));
-        Trace { literals, ..Trace::continuing(graph) }
-    }
-
-    /// A trace that appends to `graph`.
-    pub fn continuing(graph: Graph) -> Trace {
-        let (literals, by_address) = (Literals::Constants, FxHashMap::default());
-        Trace { graph, literals, captured: Vec::new(), by_address, depth: 0 }
+        Trace {
+            graph,
+            literals,
+            captured: Vec::new(),
+            by_address: FxHashMap::default(),
+            constants: |_| false,
+        }
     }
 
     /// Runs `body` with this as the active trace. A panic leaves the thread as it was before.
@@ -90,9 +92,13 @@ impl Trace {
     pub fn value(&mut self, array: &Array, source: Source) -> Result<Value, Problem> {
         match array.0.state {
             State::Failed(ref error) => Err(error.clone().into()),
-            State::Traced(scope, value) if scope == self.graph.scope() => Ok(value),
+            State::Traced(scope, value) if scope == self.graph.scope() => {
+                self.check_region(value).map(|()| value)
+            }
             State::Traced(..) => Err(escaped()),
-            State::Literal(value) if self.literals == Literals::Constants || self.depth > 0 => {
+            State::Literal(value)
+                if self.literals == Literals::Constants || (self.constants)(value.dtype()) =>
+            {
                 Ok(complex::constant(&mut self.graph, value, source))
             }
             State::Literal(_) | State::Stored(_) | State::Pending(_) => {
@@ -103,6 +109,20 @@ impl Trace {
                 }))
             }
         }
+    }
+
+    /// Fails if `value` was made in a loop or a branch that has ended.
+    pub fn check_region(&self, value: Value) -> Result<(), Problem> {
+        if self.graph.is_in_scope(value) {
+            return Ok(());
+        }
+        let node = &self.graph[value];
+        let message = format!(
+            "the {:?} made at {} was used outside the loop, branch or transformed function that made it; \
+             return it from there instead",
+            node.kind, node.source
+        );
+        Err(Problem::Fresh(ErrorKind::Trace, message))
     }
 
     /// Ends the trace with `outputs` as its results.
@@ -133,11 +153,14 @@ pub fn with_active<R>(body: impl FnOnce(&mut Trace) -> R) -> R {
     TRACES.with_borrow_mut(|traces| body(traces.last_mut().expect("a trace is active")))
 }
 
-/// As [`with_active`], with the trace set aside so that `body` may run another on its graph.
-pub fn with_detached<R>(body: impl FnOnce(&mut Trace) -> R) -> R {
+/// Works on the active trace's graph, with the trace set aside so that `body` may go [`within`] it.
+pub fn transform<R>(body: impl FnOnce(&mut Graph) -> R) -> R {
     let mut trace = TRACES.with_borrow_mut(Vec::pop).expect("a trace is active");
-    let result = body(&mut trace);
-    TRACES.with_borrow_mut(|traces| traces.push(trace));
+    let mut graph = std::mem::take(&mut trace.graph);
+    DETACHED.with_borrow_mut(|detached| detached.push(trace));
+    let result = body(&mut graph);
+    let trace = DETACHED.with_borrow_mut(Vec::pop).expect("the trace pushed above");
+    TRACES.with_borrow_mut(|traces| traces.push(Trace { graph, ..trace }));
     result
 }
 
@@ -158,7 +181,7 @@ pub fn unreadable(scope: u64) -> Error {
     let message = match check_scope(scope) {
         Err(Problem::Fresh(_, message)) => message,
         _ => "an array has no elements while `jit` or a derivative traces it; choose with \
-              `select`, or return the array and read it outside"
+              `select` or `cond`, repeat with `while_loop`, or return the array and read it outside"
             .into(),
     };
     Error::new(ErrorKind::Trace, "read", message)
@@ -174,23 +197,85 @@ pub fn add(op: Op, operands: &[&Array], weak: bool, source: Source) -> Result<Ar
     })
 }
 
-/// Traces `body` as a nested region with parameters of these types.
-pub fn region(
-    kinds: &[Type],
+/// What a region is for, which decides the host scalars that are compiled into it.
+pub enum Nesting<'a> {
+    /// A reduction's operator, which takes them all.
+    Operator,
+    /// A loop's body or an arm, which takes the integers, so that slices keep their known lengths.
+    Body,
+    /// More nodes for such a region that has ended.
+    Sequel(&'a Region),
+}
+
+/// Traces `body` as a nested region. It gives the region's results, and anything else.
+pub fn region<R>(
+    nesting: Nesting,
     source: Source,
-    body: impl FnOnce(&[Array]) -> Vec<Array>,
-) -> Result<Region, Problem> {
-    let (outer, parameters) = with_active(|trace| {
-        trace.depth += 1;
-        let outer = trace.graph.open_region();
-        let parameters = kinds.iter().map(|kind| trace.parameter(kind.clone(), false, source));
-        (outer, parameters.collect::<Vec<_>>())
+    body: impl FnOnce() -> (Result<Vec<Array>, Problem>, R),
+) -> (Result<Region, Problem>, R) {
+    /// What to restore, whether the region is still open, and the trace's scope.
+    struct Open(fn(DType) -> bool, bool, u64);
+    impl Drop for Open {
+        fn drop(&mut self) {
+            // A panic in a derivative rule has lost the trace already.
+            if check_scope(self.2).is_ok() {
+                with_active(|trace| {
+                    trace.constants = self.0;
+                    self.1.then(|| trace.graph.close_region(Vec::new()));
+                });
+            }
+        }
+    }
+    let mut open = with_active(|trace| {
+        match nesting {
+            Nesting::Sequel(region) => trace.graph.reopen_region(region),
+            _ => trace.graph.open_region(),
+        }
+        let constants =
+            if let Nesting::Operator = nesting { |_| true } else { |x: DType| !x.is_inexact() };
+        Open(std::mem::replace(&mut trace.constants, constants), true, trace.graph.scope())
     });
-    let results = body(&parameters);
-    with_active(|trace| {
-        let values: Result<Vec<_>, _> = results.iter().map(|x| trace.value(x, source)).collect();
-        trace.depth -= 1;
-        let region = trace.graph.close_region(outer, values.as_ref().cloned().unwrap_or_default());
-        values.map(|_| region)
-    })
+    let (results, rest) = body();
+    let region = with_active(|trace| {
+        let values: Result<Vec<_>, _> = results?.iter().map(|x| trace.value(x, source)).collect();
+        let region = trace.graph.close_region(values?);
+        open.1 = false;
+        Ok(region)
+    });
+    (region, rest)
+}
+
+/// Declares the next parameter of the region being traced.
+pub fn parameter(kind: &Type, weak: bool, source: Source) -> Array {
+    with_active(|trace| trace.parameter(kind.clone(), weak, source))
+}
+
+/// The values that stand for `arrays` in the active trace.
+pub fn values<'a>(
+    arrays: impl IntoIterator<Item = &'a Array>,
+    source: Source,
+) -> Result<Vec<Value>, Problem> {
+    with_active(|trace| arrays.into_iter().map(|array| trace.value(array, source)).collect())
+}
+
+/// The array for `value`, which holds elements like those of `like`.
+pub fn array_like(value: Value, like: &Array) -> Array {
+    complex::like(with_active(|trace| trace.array(value, like.is_weak())), like.dtype())
+}
+
+/// Runs `body`, a derivative rule written in array operations, in the trace that [`transform`] set aside
+/// and took `graph` from.
+pub fn within(
+    graph: &mut Graph,
+    body: impl FnOnce() -> Result<Vec<Option<Array>>, Problem>,
+    source: Source,
+) -> Result<Vec<Option<Value>>, Problem> {
+    let mut trace = DETACHED.with_borrow_mut(Vec::pop).expect("a transform is running");
+    std::mem::swap(&mut trace.graph, graph);
+    let (arrays, mut trace) = trace.run(body);
+    let value = |array: Option<Array>| array.map(|x| trace.value(&x, source)).transpose();
+    let values = arrays.and_then(|arrays| arrays.into_iter().map(value).collect());
+    std::mem::swap(&mut trace.graph, graph);
+    DETACHED.with_borrow_mut(|detached| detached.push(trace));
+    values
 }

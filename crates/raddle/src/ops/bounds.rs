@@ -72,10 +72,20 @@ pub fn checked_indices(indices: &Array, axis: usize, extent: &Size, used: &Size)
     if indices.dtype().kind() == Kind::Signed { wrap(&checked, extent) } else { Ok(checked) }
 }
 
+/// `position` as a size, if it was computed from sizes.
+fn symbolic(position: &Position) -> Position {
+    match position {
+        Position::Array(array) => {
+            sizes::recover(array).map_or_else(|| array.into(), Position::Size)
+        }
+        size => size.clone(),
+    }
+}
+
 /// One index as a position within `extent`. It wraps once, and then fails.
 pub fn checked_position(index: &Position, axis: usize, extent: &Size) -> Checked<Size> {
     let last = extent - 1;
-    let index = match index {
+    let index = match &symbolic(index) {
         Position::Array(index) => index.clone(),
         Position::Size(index) => {
             let candidates = [user_size(index)?, index + extent];
@@ -102,7 +112,7 @@ fn checked_between(
     kind: ErrorKind,
     template: String,
 ) -> Checked<Size> {
-    let value = match position {
+    let value = match &symbolic(position) {
         Position::Size(size) if at_most(&lower, size) && at_most(size, &upper) => {
             return user_size(size);
         }
@@ -165,12 +175,22 @@ pub fn checked_slice(slice: &Slice, extent: &Size) -> Checked<(Size, i64, Size)>
         None => if direction > 0 { &low } else { &high }.clone(),
     };
     let stop = slice.stop.as_ref().map(|stop| slice_bound(stop, extent)).transpose()?;
-    let distance = match stop.map(|stop| stop + direction * i64::from(slice.inclusive)) {
+    let mut distance = match stop.map(|stop| stop + direction * i64::from(slice.inclusive)) {
         Some(stop) if direction > 0 => sizes::clamp(&stop, &start, &high)? - &start,
         Some(stop) => &start - sizes::clamp(&stop, &low, &start)?,
         None if direction > 0 => high - &start,
         None => &start - low,
     };
+    // However it is clamped, a window is no longer than it was written, and needs no more room.
+    if let (Some(Position::Size(first)), Some(Position::Size(last))) =
+        (slice.start.as_ref().map(symbolic), slice.stop.as_ref().map(symbolic))
+        && let Some(written) = (last - first).known()
+        && direction > 0
+        && (0..greatest(&distance)).contains(&written)
+        && !slice.inclusive
+    {
+        distance = sizes::atom(&sizes::to_array(&distance), Size::ZERO, written.into())?;
+    }
     Ok((start, stride * direction, sizes::floor_divide(&(distance + (stride - 1)), stride)?))
 }
 

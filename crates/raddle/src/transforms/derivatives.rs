@@ -1,37 +1,14 @@
 //! Derivatives of functions on trees.
 
+use super::staging::{fresh_trace, staged, staged_in};
 use crate::engine::complex;
 use crate::engine::record::{Problem, Site, at_site, first_error, site};
-use crate::engine::routine::run_once;
-use crate::engine::trace::{self, Literals, Trace};
+use crate::engine::trace::{self, Trace};
 use crate::ops::promote::cast;
 use crate::tree::{failed_like, same_structure, with_arrays};
 use crate::{Array, Tree};
 use raddle_base::Result;
-use raddle_graph::{Op, Value};
-
-/// Runs `body` in the active trace or, if there is none, in `outside` as a program of its own.
-/// Gives the result, and that trace as it then stood if `keep` asks for it.
-fn staged<R: Tree>(
-    site: Site,
-    outside: impl FnOnce() -> Trace,
-    keep: bool,
-    body: impl FnOnce() -> R,
-) -> (R, Option<Trace>) {
-    if trace::is_active() {
-        return (at_site(None, body), None);
-    }
-    let (traced, trace) = outside().run(body);
-    let kept = keep.then(|| trace.clone());
-    match run_once(trace, &traced.arrays(), site) {
-        Ok(arrays) => (with_arrays(&traced, arrays), kept),
-        Err(error) => (failed_like(&traced, &error), kept),
-    }
-}
-
-fn fresh_trace() -> Trace {
-    Trace::new(Literals::Parameters)
-}
+use raddle_graph::{Graph, Op, Value};
 
 /// A call of a function, with its inputs marked so that it can be differentiated.
 struct Marked<T, R> {
@@ -88,23 +65,20 @@ impl<T: Tree, R: Tree> Marked<T, R> {
         &self,
         (primal, seeds): (&S, &S),
         targets: &D,
-        transform: impl FnOnce(&mut Trace, &[(Value, Value)], &[Value]) -> Result<Vec<Option<Value>>>,
+        transform: impl FnOnce(&mut Graph, &[(Value, Value)], &[Value]) -> Result<Vec<Option<Value>>>,
     ) -> D {
         let attempt = || -> Result<Vec<Array>, Problem> {
             first_error(&self.input).and(first_error(&self.output))?;
             let (seeds, source) = (self.seeds(primal, seeds)?, self.site.source);
-            trace::with_detached(|trace| {
-                let arrays = targets.arrays();
-                let values: Result<Vec<_>, _> =
-                    arrays.iter().map(|x| trace.value(x, source)).collect();
-                let derivatives = transform(trace, &seeds, &values?)?.into_iter().zip(arrays);
-                let array = |(derivative, target): (Option<Value>, &Array)| {
-                    let kind = complex::stored_kind(&target.0.kind);
-                    let value = derivative.unwrap_or_else(|| trace.graph.fill(&kind, 0.0, source));
-                    complex::like(trace.array(value, target.is_weak()), target.dtype())
+            let values = trace::values(targets.arrays(), source)?;
+            let derivatives = trace::transform(|graph| transform(graph, &seeds, &values))?;
+            let array = |(derivative, target): (Option<Value>, &Array)| {
+                let zeros = |trace: &mut Trace| {
+                    trace.graph.fill(&complex::stored_kind(&target.0.kind), 0.0, source)
                 };
-                Ok(derivatives.map(array).collect())
-            })
+                trace::array_like(derivative.unwrap_or_else(|| trace::with_active(zeros)), target)
+            };
+            Ok(derivatives.into_iter().zip(targets.arrays()).map(array).collect())
         };
         match attempt() {
             Ok(arrays) => with_arrays(targets, arrays),
@@ -120,8 +94,8 @@ impl<T: Tree, R: Tree> Marked<T, R> {
             false => x.clone(),
         };
         let seeds = (&self.output, &cotangent.map_arrays(conjugate));
-        let adjoint = self.derive(seeds, &self.input, |trace, seeds, inputs| {
-            raddle_transform::vjp(&mut trace.graph, inputs, seeds)
+        let adjoint = self.derive(seeds, &self.input, |graph, seeds, inputs| {
+            raddle_transform::vjp(graph, inputs, seeds)
         });
         adjoint.map_arrays(conjugate)
     }
@@ -140,14 +114,30 @@ impl<T: Tree, R: Tree> Marked<T, R> {
 pub fn jvp<T: Tree, R: Tree>(function: impl FnOnce(&T) -> R, input: &T, tangent: &T) -> (R, R) {
     let site = site("jvp");
     let both = || {
+        // The tangents enter the graph before the inputs do, so that a loop can take both.
+        let prepare = |(primal, seed): (&Array, &Array)| {
+            let is_convertible =
+                seed.is_weak() && primal.dtype().is_inexact() && primal.error().is_none();
+            let seed = if is_convertible {
+                at_site(Some(site), || seed.astype(primal.dtype()))
+            } else {
+                seed.clone()
+            };
+            trace::values([&seed], site.source)
+                .map_or(seed.clone(), |values| trace::array_like(values[0], &seed))
+        };
+        let tangent = match same_structure(input, tangent, site.operation) {
+            Ok(()) => {
+                with_arrays(tangent, input.arrays().into_iter().zip(tangent.arrays()).map(prepare))
+            }
+            Err(_) => tangent.map_arrays(Array::clone),
+        };
         let marked = Marked::call(function, input, site);
         let tangent =
-            marked.derive((&marked.input, tangent), &marked.output, |trace, seeds, outputs| {
-                raddle_transform::jvp(&mut trace.graph, seeds, outputs)
-            });
+            marked.derive((&marked.input, &tangent), &marked.output, raddle_transform::jvp);
         (marked.output, tangent)
     };
-    staged(site, fresh_trace, false, both).0
+    staged(site, both)
 }
 
 /// Takes a cotangent of a function's result back to one of its input; see [`vjp`].
@@ -161,7 +151,7 @@ impl<T: Tree, R: Tree> Pullback<T, R> {
     /// The cotangent of the input. Outside `jit` each call computes the function again.
     pub fn call(&self, cotangent: &R) -> T {
         let resume = || self.suspended.clone().unwrap_or_else(fresh_trace);
-        staged(self.marked.site, resume, false, || self.marked.pull_back(cotangent)).0
+        staged_in(self.marked.site, resume, false, || self.marked.pull_back(cotangent)).0
     }
 }
 
@@ -180,7 +170,7 @@ impl<T: Tree, R: Tree> Pullback<T, R> {
 pub fn vjp<T: Tree, R: Tree>(function: impl FnOnce(&T) -> R, input: &T) -> (R, Pullback<T, R>) {
     let site = site("vjp");
     let mut marked = None;
-    let (output, suspended) = staged(site, fresh_trace, true, || {
+    let (output, suspended) = staged_in(site, fresh_trace, true, || {
         marked.insert(Marked::call(function, input, site)).output.map_arrays(Array::clone)
     });
     (output, Pullback { marked: marked.expect("`staged` runs its body"), suspended })
@@ -214,9 +204,7 @@ fn gradient<T: Tree, Extra: Tree>(
 #[track_caller]
 pub fn grad<T: Tree>(function: impl Fn(&T) -> Array) -> impl Fn(&T) -> T {
     let site = site("grad");
-    move |input| {
-        staged(site, fresh_trace, false, || gradient(|x| (function(x), ()), input, site).1).0
-    }
+    move |input| staged(site, || gradient(|x| (function(x), ()), input, site).1)
 }
 
 /// As [`grad`], and gives the function's value first.
@@ -235,5 +223,5 @@ pub fn value_and_grad_with<T: Tree, Extra: Tree>(
     function: impl Fn(&T) -> (Array, Extra),
 ) -> impl Fn(&T) -> ((Array, Extra), T) {
     let site = site("value_and_grad");
-    move |input| staged(site, fresh_trace, false, || gradient(&function, input, site)).0
+    move |input| staged(site, || gradient(&function, input, site))
 }

@@ -16,12 +16,14 @@
 //! # Ok::<(), Error>(())
 //! ```
 
-use crate::engine::record::{Site, site};
+use super::dynamic::{Dimension, DynamicAxes};
+use crate::engine::record::{Site, at_site, site};
 use crate::engine::routine::{Cache, Inputs, Routine, push_inputs};
 use crate::engine::trace::{Literals, Trace, Traced};
 use crate::tree::Record;
 use crate::{Array, Report, Settings, Tree, Visitor};
 use raddle_base::{Error, ErrorKind, Result};
+use raddle_runtime::Input;
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
@@ -32,6 +34,9 @@ pub struct Call<'a> {
     key: Record,
     arrays: SmallVec<[&'a Array; 8]>,
     donated: SmallVec<[bool; 32]>,
+    /// The dynamic axes of the argument being added, and of all so far.
+    declared: &'a [(isize, Dimension)],
+    dynamic: Option<Box<DynamicAxes>>,
     settings: Settings,
     site: Site,
 }
@@ -42,10 +47,17 @@ impl<'a> Visitor<'a> for Call<'a> {
         let traits =
             array.dtype() as usize | usize::from(array.is_weak()) << 8 | array.ndim() << 16;
         self.key.write_usize(traits);
-        array
-            .shape()
-            .iter()
-            .for_each(|extent| self.key.write_u64(extent.known().unwrap_or(-1) as u64));
+        match self.declared {
+            [] => array
+                .shape()
+                .iter()
+                .for_each(|extent| self.key.write_u64(extent.known().unwrap_or(-1) as u64)),
+            declared => self.dynamic.get_or_insert_default().add(
+                (self.arrays.len(), array),
+                declared,
+                &mut self.key,
+            ),
+        }
         self.arrays.push(array);
         self.donated.push(false);
     }
@@ -75,6 +87,8 @@ impl<'a> Call<'a> {
             key: Record::default(),
             arrays: SmallVec::new(),
             donated: SmallVec::new(),
+            declared: &[],
+            dynamic: None,
             settings,
             site,
         }
@@ -82,7 +96,7 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub(crate) fn begin(&mut self) {
-        self.key.write_usize(self.settings.backend() as usize);
+        self.key.write_usize(self.settings.variant());
     }
 
     /// Adds an argument. The results may take over the memory of a donated one, if the caller drops
@@ -93,6 +107,24 @@ impl<'a> Call<'a> {
         self.key.write_usize(donated.into());
         tree.walk(self);
         self.donated[first..].fill(donated);
+    }
+
+    /// Says which axes are dynamic in the arrays that are added from now on.
+    #[inline]
+    pub fn declare(&mut self, axes: &'a [(isize, Dimension)]) {
+        self.declared = axes;
+    }
+
+    /// The extents of the dynamic dimensions, unless one breaks its declaration.
+    #[inline]
+    fn extents(&self) -> Result<&[(Dimension, i64)]> {
+        match self.dynamic.as_deref() {
+            None => Ok(&[]),
+            Some(DynamicAxes { problem: Some(problem), .. }) => {
+                Err(Error::new(ErrorKind::Shape, "call", problem).at(self.site.source))
+            }
+            Some(dynamic) => Ok(&dynamic.extents),
+        }
     }
 }
 
@@ -151,9 +183,16 @@ impl<Output: Tree> Specialisation<Output> {
         let Site { source, .. } = call.site;
         call.arrays.iter().try_for_each(|array| array.check_readable(source))?;
         let mut trace = Trace::new(Literals::Constants);
-        let parameter = |x: &&Array| trace.parameter(x.0.kind.clone(), x.is_weak(), source);
-        let parameters = call.arrays.iter().map(parameter).collect();
-        let (template, trace) = trace.run(|| function(parameters));
+        let none = DynamicAxes::default();
+        let dynamic = call.extents().map(|_| call.dynamic.as_deref().unwrap_or(&none))?;
+        let mut parameters = dynamic.parameters(&mut trace, &call.arrays, call.site);
+        let (template, trace) = trace.run(|| {
+            let unpacked = at_site(Some(call.site), || {
+                dynamic.unpack(&mut parameters, &call.arrays, call.site)
+            });
+            unpacked.map_err(|problem| problem.error(call.site))?;
+            function(parameters)
+        });
         let template = template?;
         let Traced { graph, captured, outputs } =
             trace.finish(&template.arrays(), source).map_err(|problem| problem.error(call.site))?;
@@ -217,6 +256,7 @@ impl<Output: Tree> Prepared<'_, Output> {
     #[inline]
     pub(crate) fn take_hold(&mut self, call: &Call) -> Result<()> {
         push_inputs(&mut self.inputs, &call.arrays, call.site)?;
+        self.inputs.extend(call.extents()?.iter().map(|x| Input::Scalar(x.1.to_le_bytes())));
         match &self.code.captured[..] {
             [] => Ok(()),
             captured => {

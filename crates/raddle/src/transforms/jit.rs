@@ -1,5 +1,6 @@
 //! `jit`: a function traced once for each kind of arguments, and compiled.
 
+use super::dynamic::Dimension;
 use super::flat::{Call, Specialisation, Specialisations};
 use super::function::{Argument, Function};
 use crate::engine::record::{at_site, first_error};
@@ -35,6 +36,7 @@ where
     Jit {
         function: Box::new(move |input| function.invoke(input)),
         cache: Specialisations::default(),
+        dynamic: Declarations::default(),
     }
 }
 
@@ -42,15 +44,57 @@ where
 pub struct Jit<'f, Input, Output> {
     function: Box<dyn Fn(Input) -> Output + Send + Sync + 'f>,
     cache: Specialisations<Output>,
+    dynamic: Declarations,
+}
+
+/// The dynamic axes of each argument.
+#[derive(Clone, Default)]
+struct Declarations(Vec<(usize, Vec<(isize, Dimension)>)>);
+
+impl Declarations {
+    /// Adds the argument at `position` to `call`, and moves on to the next.
+    #[inline]
+    fn add<'a>(
+        &'a self,
+        call: &mut Call<'a>,
+        position: &mut usize,
+        tree: &'a impl Tree,
+        donated: bool,
+    ) {
+        call.declare(self.0.iter().find(|x| x.0 == *position).map_or(&[], |x| &x.1));
+        call.add(tree, donated);
+        *position += 1;
+    }
 }
 
 /// A function compiled for one kind of arguments.
 pub struct Compiled<Input, Output> {
     specialisation: Arc<Specialisation<Output>>,
+    dynamic: Declarations,
     input: PhantomData<fn(Input)>,
 }
 
 impl<Input: Tree, Output: Tree> Jit<'_, Input, Output> {
+    /// Lets `axis` of every array of the argument at `position` have any extent of `dimension`, so that one
+    /// compilation serves them all. The function sees a run-time [`Size`](crate::Size) there.
+    ///
+    /// ```
+    /// use raddle::{Array, Dimension, arange, jit};
+    ///
+    /// let centred = jit(|x: &Array| x - x.mean(0)).dynamic(0, 0, &Dimension::new("batch", 1..=4096));
+    /// assert_eq!(centred.call(&arange(3))?.to_vec::<f64>()?, [-1.0, 0.0, 1.0]);
+    /// assert_eq!(centred.call(&arange(1000))?.dims()?, [1000]); // the same code
+    /// # Ok::<(), raddle::Error>(())
+    /// ```
+    #[must_use]
+    pub fn dynamic(mut self, position: usize, axis: isize, dimension: &Dimension) -> Self {
+        match self.dynamic.0.iter_mut().find(|x| x.0 == position) {
+            Some((_, axes)) => axes.push((axis, dimension.clone())),
+            None => self.dynamic.0.push((position, vec![(axis, dimension.clone())])),
+        }
+        self
+    }
+
     #[inline]
     fn specialise(
         &self,
@@ -82,7 +126,8 @@ macro_rules! calls {
                 }
                 let mut call = Call::empty(Settings::current()?);
                 call.begin();
-                $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
+                let _position = &mut 0;
+                $(self.dynamic.add(&mut call, _position, Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let specialisation = self.specialise(&call, input)?;
                 let mut prepared = specialisation.unprepared(&call);
                 prepared.take_hold(&call)?;
@@ -98,9 +143,10 @@ macro_rules! calls {
                 let input = || ($(Borrow::<$kind>::borrow(&$name).map_arrays(Array::clone),)*);
                 #[allow(unused_mut)]
                 let mut call = Call::new()?;
-                $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
+                let _position = &mut 0;
+                $(self.dynamic.add(&mut call, _position, Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let specialisation = self.specialise(&call, input)?;
-                Ok(Compiled { specialisation, input: PhantomData })
+                Ok(Compiled { specialisation, dynamic: self.dynamic.clone(), input: PhantomData })
             }
         }
 
@@ -111,7 +157,8 @@ macro_rules! calls {
                 $(let $name = $name.hold();)*
                 #[allow(unused_mut)]
                 let mut call = Call::new()?;
-                $(call.add(Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
+                let _position = &mut 0;
+                $(self.dynamic.add(&mut call, _position, Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let prepared = self.specialisation.prepare(call)?;
                 $(drop($name);)*
                 prepared.run()

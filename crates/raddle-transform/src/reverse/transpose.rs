@@ -1,80 +1,13 @@
-//! Reverse mode: linearise, then transpose the linear nodes.
+//! The transpose of each linear primitive.
 
+use super::Transposer;
 use crate::builder::{Builder, offset_index};
-use crate::jvp;
 use raddle_base::{Affine, BinaryOp, Combiner, DType, Lmad, Result, ScalarOp, Size, UnaryOp};
-use raddle_graph::{Axes, Contraction, External, Graph, Node, Op, Type, Value, is_one_to_one};
-use rustc_hash::FxHashMap;
+use raddle_graph::{Axes, Contraction, External, Node, Op, Type, Value, is_one_to_one};
 
-/// Appends the cotangents of some [`Op::Mark`] nodes, given those of outputs. `None` is zero.
-pub fn vjp(
-    graph: &mut Graph,
-    inputs: &[Value],
-    seeds: &[(Value, Value)],
-) -> Result<Vec<Option<Value>>> {
-    let first = graph.nodes().len() as u32;
-    let placeholder =
-        |&input: &Value| (input, graph.placeholder(graph[input].kind.clone(), graph[input].source));
-    let placeholders: Vec<_> = inputs.iter().map(placeholder).collect();
-    let outputs: Vec<_> = seeds.iter().map(|seed| seed.0).collect();
-    let tangents = jvp(graph, &placeholders, &outputs)?;
-
-    let mut cotangents: FxHashMap<_, _> = placeholders.iter().map(|pair| (pair.1, None)).collect();
-    let mut linear = Vec::new();
-    for value in (first..graph.nodes().len() as u32).map(Value) {
-        if graph[value].operands.iter().any(|operand| cotangents.contains_key(operand)) {
-            cotangents.insert(value, None);
-            linear.push(value);
-        }
-    }
-    for (tangent, &(output, seed)) in tangents.into_iter().zip(seeds) {
-        let builder = Builder { source: graph[output].source, graph };
-        let mut transposer = Transposer { builder, cotangents: &mut cotangents };
-        tangent.into_iter().for_each(|tangent| transposer.send(tangent, |_| seed));
-    }
-    for value in linear.into_iter().rev() {
-        let (node, cotangent) = (graph[value].clone(), cotangents[&value]);
-        let builder = Builder { graph, source: node.source };
-        let mut transposer = Transposer { builder, cotangents: &mut cotangents };
-        match (&node.op, cotangent) {
-            (Op::External(call), _) => transposer.external(call, value, &node.operands)?,
-            // An empty value adds nothing to any cotangent, and an empty view may point anywhere.
-            _ if node.kind.count() == 0 => {}
-            (_, Some(cotangent)) => transposer.node(&node, cotangent),
-            (_, None) => {}
-        }
-    }
-    Ok(placeholders.iter().map(|pair| cotangents[&pair.1]).collect())
-}
-
-struct Transposer<'a, 'b> {
-    builder: Builder<'a>,
-    /// An accumulator for each linear value, and no entry for the others.
-    cotangents: &'b mut FxHashMap<Value, Option<Value>>,
-}
-
-impl Transposer<'_, '_> {
-    /// Replaces the accumulator of `target`, if it is linear.
-    fn accumulate(
-        &mut self,
-        target: Value,
-        next: impl FnOnce(&mut Builder, Option<Value>) -> Value,
-    ) {
-        if let Some(accumulator) = self.cotangents.get_mut(&target) {
-            *accumulator = Some(next(&mut self.builder, *accumulator));
-        }
-    }
-
-    /// Adds a term to the accumulator of `target`, if it is linear.
-    fn send(&mut self, target: Value, term: impl FnOnce(&mut Builder) -> Value) {
-        self.accumulate(target, |builder, so_far| {
-            let term = term(builder);
-            so_far.map_or(term, |so_far| builder.add(so_far, term))
-        });
-    }
-
+impl Transposer<'_> {
     /// A routine takes the cotangents of all its results at once.
-    fn external(&mut self, call: &External, value: Value, operands: &[Value]) -> Result<()> {
+    pub fn external(&mut self, call: &External, value: Value, operands: &[Value]) -> Result<()> {
         let results = self.builder.graph.results_of(value);
         let given: Vec<_> =
             results.iter().map(|x| self.cotangents.get(x).copied().flatten()).collect();
@@ -89,7 +22,7 @@ impl Transposer<'_, '_> {
         Ok(())
     }
 
-    fn node(&mut self, node: &Node, cotangent: Value) {
+    pub fn node(&mut self, node: &Node, cotangent: Value) {
         let operands = &node.operands[..];
         let first = operands[0];
         let first_kind = self.builder.kind(first);
@@ -130,8 +63,11 @@ impl Transposer<'_, '_> {
             Op::Scatter(None) => {
                 let (values, indices) = (operands[1], &operands[2..]);
                 self.send(values, |builder| {
-                    let lands = builder.is_last_write(first, values, indices);
                     let gathered = builder.gather(cotangent, indices);
+                    if builder.never_collide(indices) {
+                        return gathered;
+                    }
+                    let lands = builder.is_last_write(first, values, indices);
                     builder.keep_where(lands, gathered)
                 });
                 self.send(first, |builder| {
@@ -171,6 +107,10 @@ impl Transposer<'_, '_> {
             | Op::Iota { .. }
             | Op::Fold { .. }
             | Op::External(_)
+            | Op::Loop(_)
+            | Op::Branch(_)
+            | Op::Call(_)
+            | Op::Unpack(_)
             | Op::ArgSort
             | Op::Atom { .. }
             | Op::Check(_)
@@ -256,6 +196,16 @@ fn inverse(index: &[Affine], from: &[Size], to: &[Size]) -> Option<Vec<Affine>> 
 }
 
 impl Builder<'_> {
+    /// Whether those of `indices` that are plain positions already tell all the writes apart.
+    fn never_collide(&self, indices: &[Value]) -> bool {
+        let plain = |&index: &Value| match &self.graph[index].op {
+            Op::Iota { value, .. } => Some(value.clone()),
+            _ => None,
+        };
+        let plain: Vec<_> = indices.iter().filter_map(plain).collect();
+        is_one_to_one(&plain, &self.graph[indices[0]].kind.shape, self.graph)
+    }
+
     /// For each of `values`, whether no later one is scattered to the same cell of `base`.
     fn is_last_write(&mut self, base: Value, values: Value, indices: &[Value]) -> Value {
         let batch = self.kind(indices[0]).shape;

@@ -1,0 +1,241 @@
+//! The entry: the groups inside their loops and branches, and the buffers whose addresses change.
+
+use super::scope::{Range, Scope};
+use super::trips::{conditional, counted, request};
+use super::{Module, group};
+use crate::nest::{ArrayId, Form};
+use crate::plan::{Home, Plan};
+use crate::schedule::{Control, Schedule, StorageId, constructs};
+use crate::script::polling_period;
+use raddle_base::{DType, Size};
+use raddle_kernel::{
+    Address, Binary, Builder, Conversion, Destination, Lane, Place, Predicate, Service, Type,
+    Value, Values, arithmetic,
+};
+use rustc_hash::FxHashMap;
+
+pub struct Entry<'a> {
+    pub module: &'a Module,
+    pub schedule: &'a Schedule,
+    pub plan: &'a Plan,
+    /// The position of the last step of the loop or branch that starts at each position.
+    ends: FxHashMap<usize, usize>,
+    scratch_bytes: usize,
+}
+
+/// Writes the entry, and gives the scratch that it needs.
+pub fn emit(builder: &mut Builder, module: &Module, schedule: &Schedule, plan: &Plan) -> usize {
+    let ends = constructs(schedule.groups.iter().map(|group| &group.works[0]));
+    let ends = ends.into_iter().map(|construct| (construct.first, construct.last)).collect();
+    let (mut entry, arrays) =
+        (Entry { module, schedule, plan, ends, scratch_bytes: 0 }, &schedule.arrays);
+    for &storage in plan.slots.keys() {
+        let zero = builder.index(0);
+        let words = [entry.home(builder, storage).unwrap_or(zero), zero];
+        entry
+            .slot(builder, storage)
+            .into_iter()
+            .zip(words)
+            .for_each(|(place, word)| builder.store(place, word));
+    }
+    entry.steps(builder, 0);
+    for (&result, _) in
+        arrays.results.iter().zip(&plan.results).filter(|x| *x.1 == Destination::Delivered)
+    {
+        let bytes = Size::product(&arrays[result].shape) * arrays[result].dtype.bytes();
+        let arguments = [
+            entry.address(builder, arrays.storage(result)).expect("it has a slot"),
+            entry.size(builder, &bytes),
+        ];
+        request(builder, Service::Deliver, &arguments);
+    }
+    entry.scratch_bytes
+}
+
+impl Entry<'_> {
+    fn in_arena(&self, builder: &mut Builder, offset: usize) -> Value {
+        let arena = builder.argument(self.plan.arena_argument);
+        builder.binary_with(Binary::Add, arena, offset as i64)
+    }
+
+    fn home(&self, builder: &mut Builder, storage: StorageId) -> Option<Value> {
+        match self.plan.homes[storage.0] {
+            Home::Argument(argument) => Some(builder.argument(argument)),
+            Home::Arena(offset) => Some(self.in_arena(builder, offset)),
+            Home::Scratch(_) | Home::Reserved | Home::Nowhere => None,
+        }
+    }
+
+    /// Where the address and the length of a buffer are kept.
+    fn slot(&self, builder: &mut Builder, storage: StorageId) -> [Address; 2] {
+        let arena = builder.argument(self.plan.arena_argument);
+        [0, 8].map(|word| Address::new(arena, self.plan.slots[&storage] as i32 + word))
+    }
+
+    /// Where a buffer is now, unless it is in scratch.
+    pub fn address(&self, builder: &mut Builder, storage: StorageId) -> Option<Value> {
+        if !self.plan.slots.contains_key(&storage) {
+            return self.home(builder, storage);
+        }
+        let [address, _] = self.slot(builder, storage);
+        Some(builder.load(Type::INDEX, address))
+    }
+
+    fn place(&self, builder: &mut Builder, array: ArrayId) -> Address {
+        Address::new(
+            self.address(builder, self.schedule.arrays.storage(array))
+                .expect("a scalar that steers outlives its group"),
+            0,
+        )
+    }
+
+    /// The value of an integer or bool scalar, as an `i64`.
+    pub fn scalar(&self, builder: &mut Builder, array: ArrayId) -> Value {
+        let (address, dtype) = (self.place(builder, array), self.schedule.arrays[array].dtype);
+        let (lane, memory) = arithmetic::stored(dtype);
+        let mut value = builder.load(Type::scalar(lane), Place { address, memory, count: None });
+        if dtype == DType::Bool {
+            value = builder.binary_with(Binary::Lesser, value, 1);
+        }
+        builder.convert(Conversion::Resize, value, Lane::I64)
+    }
+
+    fn size(&self, builder: &mut Builder, size: &Size) -> Value {
+        let scope = Scope::new(self.module, false);
+        for atom in size.atoms() {
+            let value = self.scalar(builder, self.schedule.arrays.atoms[&atom].2);
+            scope.define(atom, value, Range { least: i64::MIN, greatest: i64::MAX, choices: None });
+        }
+        scope.value(builder, size)
+    }
+
+    /// Makes sure that a buffer of run-time size has room.
+    pub fn reserve(&self, builder: &mut Builder, storage: StorageId) {
+        let arrays = &self.schedule.arrays;
+        let owner = &arrays[arrays.storages[storage.0].owner];
+        let mut factors: Vec<_> =
+            owner.shape.iter().map(|extent| self.size(builder, extent)).collect();
+        factors.push(builder.index(owner.dtype.bytes() as i64));
+        // In floats the product cannot wrap, and it is exact for any size that memory has.
+        let [address, length] = self.slot(builder, storage);
+        let length = builder.load(Type::INDEX, length);
+        let real = |builder: &mut Builder, x| builder.convert(Conversion::ToFloat, x, Lane::F64);
+        let (one, held) = (builder.float(Type::scalar(Lane::F64), 1.0), real(builder, length));
+        let bytes = factors.iter().fold(one, |product, &factor| {
+            let factor = real(builder, factor);
+            builder.multiply(product, factor)
+        });
+        let is_short = builder.compare(Predicate::Less, held, bytes);
+        builder.rarely(is_short, &[], |builder| {
+            let start = [builder.address_value(address), builder.index(factors.len() as i64)];
+            request(builder, Service::Reserve, &[&start[..], &factors].concat());
+            Values::new()
+        });
+    }
+
+    /// Emits the steps from `position` to the end of their block, and gives the position of that.
+    fn steps(&mut self, builder: &mut Builder, mut position: usize) -> usize {
+        while let Some(group) = self.schedule.groups.get(position) {
+            match &group.works[0].control {
+                None => {
+                    self.scratch_bytes =
+                        self.scratch_bytes.max(group::emit(builder, self, position))
+                }
+                Some(Control::Otherwise | Control::End) => break,
+                Some(Control::Swap(pair)) => {
+                    let [first, second] =
+                        pair.map(|array| self.slot(builder, self.schedule.arrays.storage(array)));
+                    for places in first.into_iter().zip(second).map(<[Address; 2]>::from) {
+                        let words = places.map(|place| builder.load(Type::INDEX, place));
+                        places
+                            .into_iter()
+                            .zip(words.into_iter().rev())
+                            .for_each(|(place, word)| builder.store(place, word));
+                    }
+                }
+                Some(Control::Repeat { trips, reverse, index, goes_on }) => {
+                    self.repeat(builder, position, (trips, *reverse), *index, *goes_on)
+                }
+                &Some(Control::Choose(selector)) => {
+                    let selector = self.scalar(builder, selector);
+                    self.arms(builder, position + 1, (selector, 0));
+                }
+            }
+            position = self.ends.get(&position).unwrap_or(&position) + 1;
+        }
+        position
+    }
+
+    /// Emits the arms from `position` on, the first of which is for the selector `number`.
+    fn arms(&mut self, builder: &mut Builder, position: usize, (selector, number): (Value, i64)) {
+        let mut end = position;
+        while !matches!(
+            self.schedule.groups[end].works[0].control,
+            Some(Control::Otherwise | Control::End)
+        ) {
+            end = self.ends.get(&end).unwrap_or(&end) + 1;
+        }
+        if matches!(self.schedule.groups[end].works[0].control, Some(Control::End)) {
+            self.steps(builder, position);
+            return;
+        }
+        let own = builder.index(number);
+        let (is_first, this) =
+            (builder.compare(Predicate::Equal, selector, own), std::cell::RefCell::new(self));
+        let then = |builder: &mut Builder| {
+            this.borrow_mut().steps(builder, position);
+            Values::new()
+        };
+        builder.branch(is_first, false, then, |builder| {
+            this.borrow_mut().arms(builder, end + 1, (selector, number + 1));
+            Values::new()
+        });
+    }
+
+    fn repeat(
+        &mut self,
+        builder: &mut Builder,
+        position: usize,
+        (trips, reverse): (&Size, bool),
+        index: ArrayId,
+        goes_on: Option<ArrayId>,
+    ) {
+        let arrays = &self.schedule.arrays;
+        let works = self.schedule.groups[position + 1..self.ends[&position]]
+            .iter()
+            .flat_map(|group| &group.works);
+        let cycles = works.map(|work| match (&work.control, work.nest.form) {
+            // A loop further in asks for itself, unless it is short.
+            (Some(Control::Repeat { .. }), _) => 1e6,
+            (_, Form::Script(cycles) | Form::External(cycles)) => {
+                (cycles as f64).max(1e4) * arrays.capacity(&work.nest.extents) as f64
+            }
+            _ => 20.0 + arrays.capacity(&work.nest.extents) as f64,
+        });
+        let period = polling_period(cycles.sum(), trips.greatest(arrays));
+        let (count, this) = (self.size(builder, trips), std::cell::RefCell::new(self));
+        let body = |builder: &mut Builder, mut counter: Value, _: &[Value]| {
+            if reverse {
+                let left = builder.subtract(count, counter);
+                counter = builder.binary_with(Binary::Subtract, left, 1);
+            }
+            let place = this.borrow().place(builder, index);
+            builder.store(place, counter);
+            this.borrow_mut().steps(builder, position + 1);
+            Values::new()
+        };
+        let Some(goes_on) = goes_on else {
+            counted(builder, (count, period), &[], body);
+            return;
+        };
+        let holds = |builder: &mut Builder, counter: Value, _: &[Value]| {
+            let (flag, zero) = (this.borrow().scalar(builder, goes_on), builder.index(0));
+            let both = [
+                builder.compare(Predicate::NotEqual, flag, zero),
+                builder.compare(Predicate::Less, counter, count),
+            ];
+            builder.binary(Binary::And, both[0], both[1])
+        };
+        conditional(builder, (&holds, period), &[], body);
+    }
+}

@@ -1,0 +1,142 @@
+//! Loops and branches whose bodies are nests, with their carries and results in buffers.
+
+use super::{Lowering, registers};
+use crate::nest::ArrayId;
+use crate::schedule::{Control, Group, Purpose, Work};
+use raddle_base::{Atom, DType, Size};
+use raddle_graph::{Loop, Op, Region, Value};
+
+impl<'g> Lowering<'g> {
+    fn mark(&mut self, value: Value, control: Control, guards: Vec<ArrayId>) {
+        let origins = vec![(self.graph[value].source, self.graph[value].op.name())];
+        self.push(Work { guards, control: Some(control), origins, ..Work::default() });
+    }
+
+    fn copy(&mut self, value: Value, [target, source]: [ArrayId; 2], purpose: Purpose) {
+        if self.arrays.capacity(&self.arrays[source].shape) > 0 {
+            let origins = vec![(self.graph[value].source, self.graph[value].op.name())];
+            self.push(Work { purpose: Some(purpose), origins, ..self.arrays.copy(target, source) });
+        }
+    }
+
+    /// Copies each of `sources` to its target, as if all at once.
+    fn hand_over(&mut self, value: Value, targets: &[ArrayId], sources: &[ArrayId]) {
+        let mut moves: Vec<_> =
+            targets.iter().zip(sources).map(|(&target, &source)| [target, source]).collect();
+        moves
+            .retain(|&[target, source]| self.arrays.storage(target) != self.arrays.storage(source));
+        while let Some(&[_, first]) = moves.first() {
+            let is_read = |array| {
+                moves.iter().any(|x| self.arrays.storage(x[1]) == self.arrays.storage(array))
+            };
+            if let Some(free) = moves.iter().position(|x| !is_read(x[0])) {
+                self.copy(value, moves.remove(free), Purpose::Moves);
+                continue;
+            }
+            let kind = self.arrays[first].clone();
+            moves[0][1] = self.arrays.allocate(kind.dtype, &kind.shape);
+            self.copy(value, [moves[0][1], first], Purpose::Moves);
+        }
+    }
+
+    /// An array of the loop's own for each carry, which holds its first value.
+    fn first_carries(&mut self, value: Value) -> Vec<ArrayId> {
+        let mut carries: Vec<ArrayId> = Vec::new();
+        for &initial in &self.graph[value].operands {
+            let is_free = |&array: &ArrayId| {
+                carries.iter().all(|&x| self.arrays.storage(x) != self.arrays.storage(array))
+            };
+            carries.push(
+                match (self.takeable(initial).filter(is_free), self.homes[initial.index()]) {
+                    (None, Some(kept)) => {
+                        let array = self.allocate(initial);
+                        self.copy(value, [array, kept], Purpose::Keeps(kept));
+                        array
+                    }
+                    _ => self.in_memory(initial),
+                },
+            );
+        }
+        carries
+    }
+
+    pub(super) fn repeat(&mut self, value: Value, repeat: &'g Loop) -> Vec<ArrayId> {
+        let (graph, body, carries) = (self.graph, &repeat.body, self.first_carries(value));
+        if let Some(results) = registers::lower(self, value, repeat, &carries) {
+            return results;
+        }
+        let index = self.arrays.allocate(DType::I64, &[]);
+        self.fix(index);
+        body.parameters
+            .iter()
+            .zip([index].iter().chain(&carries))
+            .for_each(|(x, &array)| self.homes[x.index()] = Some(array));
+        // The parameter names the index as an atom, whether or not the body has one for it.
+        let atom = Atom { id: body.parameters[0].0, scope: graph.scope() };
+        self.arrays.atoms.insert(atom, (Size::ZERO, &repeat.trips - 1, index));
+        let is_index = |&&x: &&Value| {
+            matches!(graph[x].op, Op::Atom { .. }) && graph[x].operands[0] == body.parameters[0]
+        };
+        body.nodes.iter().filter(is_index).for_each(|&x| self.define_atom(x, index));
+        let kinds = graph.result_kinds(value);
+        let row = |at: usize| {
+            (
+                at,
+                self.arrays.allocate(kinds[at].dtype, &kinds[at].shape),
+                repeat.row(kinds[at].rank() - 1, atom.into()),
+            )
+        };
+        let rows: Vec<_> = repeat.stacks().map(row).collect();
+
+        let (trips, goes_on) = (repeat.trips.clone(), repeat.conditional.then(|| carries[0]));
+        let guards = self.arrays.guards(trips.atoms()).into_iter().chain(goes_on).collect();
+        self.mark(
+            value,
+            Control::Repeat { trips, reverse: repeat.reverse, index, goes_on },
+            guards,
+        );
+        let owned = carries.iter().map(|&carry| self.arrays.storage(carry)).collect();
+        let next = self.region(body, Some(owned), &rows);
+        self.hand_over(value, &carries, &next);
+        self.mark(value, Control::End, carries.clone());
+        goes_on.into_iter().for_each(|array| self.fix(array));
+        let (mut carries, mut stacks) = (carries.into_iter(), rows.into_iter().map(|row| row.1));
+        repeat
+            .stacked
+            .iter()
+            .filter_map(|&is_stack| if is_stack { stacks.next() } else { carries.next() })
+            .collect()
+    }
+
+    pub(super) fn branch(&mut self, value: Value, arms: &[Region]) -> Vec<ArrayId> {
+        let selector = self.home(self.graph[value].operands[0]);
+        self.mark(value, Control::Choose(selector), vec![selector]);
+        let (before, outside) = (std::mem::take(&mut self.groups), self.arrays.storages.len());
+        let lower = |arm| (self.region(arm, None, &[]), std::mem::take(&mut self.groups));
+        let lowered: Vec<(Vec<ArrayId>, Vec<Group>)> = arms.iter().map(lower).collect();
+        self.groups = before;
+        self.fix(selector);
+        // A result stays in a buffer from outside if some arm leaves it in one that is dead afterwards.
+        let mut results: Vec<ArrayId> = Vec::new();
+        for (position, &result) in arms[0].results.iter().enumerate() {
+            let may_stay = |&array: &ArrayId| {
+                let storage = self.arrays.storage(array);
+                storage.0 < outside
+                    && self.may_overwrite(storage)
+                    && results.iter().all(|&x| self.arrays.storage(x) != storage)
+            };
+            let staying = lowered.iter().map(|arm| arm.0[position]).find(may_stay);
+            results.push(staying.unwrap_or_else(|| self.allocate(result)));
+        }
+        for (position, (given, groups)) in lowered.into_iter().enumerate() {
+            self.groups.extend(groups);
+            self.hand_over(value, &results, &given);
+            self.mark(
+                value,
+                if position + 1 < arms.len() { Control::Otherwise } else { Control::End },
+                Vec::new(),
+            );
+        }
+        results
+    }
+}

@@ -1,0 +1,122 @@
+//! Moves the work that depends on neither the index nor a carry out of a loop.
+//!
+//! It happens as the loop is built, so derivatives go through such work once rather than on each trip.
+
+use crate::{Graph, Loop, MOST_CELLS, Op, Region, Value};
+use raddle_base::{Affine, BinaryOp, Comparison, ScalarOp, Shape, Size, Source};
+use rustc_hash::FxHashSet;
+
+impl Graph {
+    /// Whether `value` is safe to compute where it would not have run: it cannot fail or spin, and
+    /// relies on no check.
+    fn is_harmless(&self, value: Value) -> bool {
+        self.all_within(value, &mut |value| {
+            let node = &self[value];
+            let is_fixed = |x: &Value| self[*x].kind.count().known().is_some_and(|count| count > 0);
+            let mut is_plain = node.operands.iter().all(is_fixed);
+            node.op.for_each_size(|size| is_plain &= size.known().is_some());
+            is_plain
+                && !matches!(
+                    node.op,
+                    Op::Check(_) | Op::Require(_) | Op::Atom { .. } | Op::External(_)
+                )
+                && !matches!(&node.op, Op::Loop(repeat) if repeat.conditional)
+        })
+    }
+
+    /// Whether the bounds of the atoms prove that a view or an update stays inside its array.
+    fn stays_in_range(&self, value: Value) -> bool {
+        let node = &self[value];
+        let (index, space) = match &node.op {
+            Op::View { index, shape } => (index, shape),
+            Op::Update { index, .. } => (index, &self[node.operands[1]].kind.shape),
+            _ => return true,
+        };
+        index.iter().zip(&self[node.operands[0]].kind.shape).all(|(expression, extent)| {
+            expression.ends(space).is_some_and(|[first, last]| {
+                Size::ZERO.at_most(&first, self) && (last + 1).at_most(extent, self)
+            })
+        })
+    }
+
+    /// The invariant nodes of `body` for which `may_move` holds, and whose inputs can move too. A view
+    /// moves only for the sake of other work, so that its derivative stays as small as its operand.
+    fn invariants(&self, body: &Region, may_move: impl Fn(Value) -> bool) -> FxHashSet<Value> {
+        let mut staying: FxHashSet<_> = body.parameters.iter().copied().collect();
+        let mut is_checked = false;
+        for &value in &body.nodes {
+            // Simplifying can leave a view with no trace of the size whose check keeps it in range.
+            let mut stays = is_checked && !self.all_within(value, &mut |x| self.stays_in_range(x));
+            self.for_each_input(value, |used| stays |= staying.contains(&used));
+            if stays || !self.all_within(value, &mut |x| !self[x].op.prints()) || !may_move(value) {
+                staying.insert(value);
+                is_checked |= self[value].has_effect;
+            }
+        }
+        let mut moving = FxHashSet::default();
+        for &value in body.nodes.iter().rev().filter(|value| !staying.contains(value)) {
+            if !self[value].op.is_free() || moving.contains(&value) {
+                moving.insert(value);
+                self.for_each_input(value, |used| _ = moving.insert(used));
+            }
+        }
+        moving
+    }
+
+    fn hoist(&mut self, body: &mut Region, moving: &FxHashSet<Value>) {
+        body.nodes.extract_if(.., |value| moving.contains(value)).for_each(|x| self.put_back(x));
+    }
+
+    /// A bool scalar: whether the loop makes a trip.
+    fn has_a_trip(&mut self, repeat: &Loop, initial: &[Value], source: Source) -> Value {
+        let [zero, trips] = [Affine::default(), Affine::constant(&repeat.trips)]
+            .map(|value| self.add(Op::Iota { value, shape: Shape::new() }, &[], source));
+        let counts =
+            self.add(Op::Scalar(ScalarOp::Compare(Comparison::Less)), &[zero, trips], source);
+        match repeat.conditional {
+            true => {
+                self.add(Op::Scalar(ScalarOp::Binary(BinaryOp::And)), &[counts, initial[0]], source)
+            }
+            false => counts,
+        }
+    }
+
+    pub(crate) fn hoist_and_add(
+        &mut self,
+        mut repeat: Loop,
+        initial: &[Value],
+        source: Source,
+    ) -> Vec<Value> {
+        let add = |graph: &mut Graph, repeat| {
+            let node = graph.add(Op::Loop(Box::new(repeat)), initial, source);
+            graph.results_of(node)
+        };
+        let surely_runs = !repeat.conditional && repeat.trips.least(self) > 0;
+        let moving = self.invariants(&repeat.body, |x| surely_runs || self.is_harmless(x));
+        self.hoist(&mut repeat.body, &moving);
+        if surely_runs {
+            return add(self, repeat);
+        }
+        // The rest moves into a branch that runs only if there is a trip, if it is worth that.
+        let moving = self.invariants(&repeat.body, |_| true);
+        let is_dear = |value: &Value| {
+            let node = &self[*value];
+            let is_large = |x: &Value| self[*x].kind.count().greatest(self) > MOST_CELLS;
+            moving.contains(value)
+                && !node.op.is_free()
+                && (node.op.has_several_results() || node.operands.iter().any(is_large))
+        };
+        if !repeat.body.nodes.iter().any(is_dear) {
+            return add(self, repeat);
+        }
+        let selector = self.has_a_trip(&repeat, initial, source);
+        self.open_region();
+        let results = self.untravelled(&repeat, initial, source);
+        let skipped = self.close_region(results);
+        self.open_region();
+        self.hoist(&mut repeat.body, &moving);
+        let results = add(self, repeat);
+        let travelled = self.close_region(results);
+        self.add_branch(selector, vec![skipped, travelled], source)
+    }
+}

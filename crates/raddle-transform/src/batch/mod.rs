@@ -1,0 +1,161 @@
+//! Batching: a map, whose body handles one element, becomes operations on all elements at once.
+//!
+//! Straight-line code gains a leading axis. A loop or a branch stays inside a map of its own if it
+//! differs from element to element, or is so small that each element should have a vector lane. A body
+//! whose shapes differ from element to element stays a map as a whole.
+
+mod control;
+mod rules;
+
+use crate::builder::Builder;
+use raddle_base::{Affine, Shape, Size, Source};
+use raddle_graph::{Copier, Graph, Loop, Op, Reach, Region, Value};
+use rustc_hash::FxHashMap;
+
+/// Adds the map whose body has just ended. Each result has the elements along its first axis or, where
+/// the flag is false, is the same for all and has no such axis.
+pub fn add_map(
+    graph: &mut Graph,
+    body: Region,
+    extent: &Size,
+    source: Source,
+) -> Vec<(Value, bool)> {
+    let varies = Reach::forward(graph, &body.nodes, &body.parameters, &|_| true);
+    let (copier, batched) = Default::default();
+    let builder = Builder { graph, source };
+    let mut batcher = Batcher {
+        builder,
+        extent: extent.clone(),
+        index: body.parameters[0],
+        varies,
+        copier,
+        batched,
+    };
+    if *extent == 0 || body.nodes.iter().any(|&value| batcher.is_ragged(value)) {
+        let flags: Vec<_> =
+            body.results.iter().map(|&result| batcher.varies.contains(result)).collect();
+        let stacks = batcher.builder.graph.add_loop(Loop::new(body, extent.clone()), &[], source);
+        let result = |(stack, varies)| {
+            (if varies { stack } else { batcher.builder.first_of(stack) }, varies)
+        };
+        return stacks.into_iter().zip(flags).map(result).collect();
+    }
+    let positions = Op::Iota { value: Affine::variable(0), shape: [extent.clone()][..].into() };
+    batcher.batched.insert(batcher.index, batcher.builder.apply(positions, &[]));
+    body.nodes.iter().for_each(|&value| batcher.node(value));
+    body.results.iter().map(|&result| batcher.operand(result)).collect()
+}
+
+struct Batcher<'a> {
+    builder: Builder<'a>,
+    extent: Size,
+    /// The body's parameter.
+    index: Value,
+    /// What differs from element to element.
+    varies: Reach,
+    /// What stands for the values that do not.
+    copier: Copier,
+    /// What stands for the others.
+    batched: Batched,
+}
+
+#[derive(Default)]
+struct Batched {
+    values: FxHashMap<Value, Value>,
+    /// The results of each loop, branch and call, each with whether it has the batch's axis.
+    results: FxHashMap<Value, Vec<(Value, bool)>>,
+}
+
+impl Batched {
+    fn insert(&mut self, old: Value, new: Value) {
+        self.values.insert(old, new);
+    }
+}
+
+impl Builder<'_> {
+    /// One element of a batch.
+    fn element(&mut self, batch: Value, index: Size) -> Value {
+        let shape = self.kind(batch).shape;
+        let index = [vec![Affine::constant(index)], Affine::identity(shape.len() - 1)].concat();
+        self.view(batch, index, &shape[1..])
+    }
+
+    /// The first element of a batch, or zeros if it has none.
+    fn first_of(&mut self, mut batch: Value) -> Value {
+        let mut kind = self.kind(batch);
+        if kind.shape[0].least(self.graph) <= 0 {
+            kind.shape[0] = Size::ONE;
+            let zeros = self.graph.fill(&kind, 0.0, self.source);
+            batch = self.apply(Op::Concatenate { axis: 0 }, &[batch, zeros]);
+        }
+        self.element(batch, Size::ZERO)
+    }
+
+    /// `x` for each of `extent` elements, unless it `is_batched` already.
+    fn batch_of(&mut self, (x, is_batched): (Value, bool), extent: &Size) -> Value {
+        if is_batched {
+            return x;
+        }
+        let mut shape = self.kind(x).shape;
+        shape.insert(0, extent.clone());
+        self.view(x, (1..shape.len()).map(Affine::variable).collect(), &shape)
+    }
+}
+
+impl Batcher<'_> {
+    fn differs(&self, size: &Size) -> bool {
+        size.atoms().any(|atom| self.varies.contains(Value(atom.id)))
+    }
+
+    /// Whether the shape or the steps of `value` differ from element to element.
+    fn is_ragged(&self, value: Value) -> bool {
+        let node = &self.builder.graph[value];
+        let index = match &node.op {
+            Op::View { index, .. } | Op::Update { index, .. } => &index[..],
+            Op::Iota { value, .. } => std::slice::from_ref(value),
+            _ => &[],
+        };
+        let steps = index.iter().flat_map(Affine::terms).map(|term| &term.1);
+        node.kind.shape.iter().chain(steps).any(|size| self.differs(size))
+    }
+
+    /// What stands for `value`, and whether it has the batch's axis.
+    fn operand(&self, value: Value) -> (Value, bool) {
+        self.batched
+            .values
+            .get(&value)
+            .map_or((self.copier.value(value), false), |&batch| (batch, true))
+    }
+
+    /// What stands for `value`, with the batch's axis.
+    fn whole(&mut self, value: Value) -> Value {
+        self.builder.batch_of(self.operand(value), &self.extent)
+    }
+
+    /// `shape` with the batch's axis in front.
+    fn shape(&self, shape: &[Size]) -> Shape {
+        let own = shape.iter().map(|size| self.copier.size(self.builder.graph, size));
+        std::iter::once(self.extent.clone()).chain(own).collect()
+    }
+
+    fn node(&mut self, value: Value) {
+        let node = self.builder.graph[value].clone();
+        self.builder.source = node.source;
+        let results = node.operands.first().and_then(|first| self.batched.results.get(first));
+        match (&node.op, results) {
+            (&Op::Result { position, .. }, Some(results)) => match results[position] {
+                (batch, true) => self.batched.insert(value, batch),
+                (shared, false) => self.copier.bind(value, shared),
+            },
+            _ if !self.varies.contains(value) => self.copier.node(self.builder.graph, value),
+            (op, _) if op.is_control() => {
+                let results = self.control(value);
+                self.batched.results.insert(value, results);
+            }
+            _ => {
+                let batch = self.rule(value, &node);
+                self.batched.insert(value, batch);
+            }
+        }
+    }
+}

@@ -1,0 +1,220 @@
+"""Compiled loops and branches, and batching, with JAX's signatures."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from . import _core, tree
+from ._core import Array, Structure
+from ._manipulation import moveaxis, reshape
+
+__all__ = [
+    "associative_scan", "cond", "fori_loop", "reduce", "scan", "switch", "vmap", "while_loop",
+    "within",
+]  # fmt: skip
+
+
+def _leaves(expected: Structure, given: Any, problem: str) -> list[Any]:
+    leaves, structure = tree.flatten(given)
+    if structure != expected:
+        raise TypeError(f"{problem} {expected}, but gives {structure}")
+    return leaves
+
+
+def fori_loop(
+    lower: int | Array, upper: int | Array, body_fun: Callable[[Any, Any], Any], init_val: Any
+) -> Any:
+    """Takes `init_val` through `body_fun(i, carry)` for each `i` in `range(lower, upper)`.
+
+    The body is traced once, and the ends may be traced values. It must give a carry of the
+    structure, shapes and types that it takes, and may assign to it. Slices may start and stop at
+    `i`, as in `x[i + 1 :]`.
+    """
+    structure = tree.structure(init_val)
+
+    def trip(index: list[Array], carry: list[Array]) -> list[Any]:
+        given = body_fun(index[0], structure.unflatten(carry))
+        return _leaves(structure, given, "fori_loop: the body takes the carry as")
+
+    return structure.unflatten(_core.fori_loop(lower, upper, trip, tree.named_leaves(init_val)))
+
+
+def while_loop(
+    cond_fun: Callable[[Any], Any], body_fun: Callable[[Any], Any], init_val: Any
+) -> Any:
+    """Takes `init_val` through `body_fun` for as long as `cond_fun` gives true for it.
+
+    It has derivatives in both modes. Ctrl-C stops one that never ends.
+    """
+    structure = tree.structure(init_val)
+
+    def holds(carry: list[Array]) -> list[Any]:
+        return [cond_fun(structure.unflatten(carry))]
+
+    def trip(carry: list[Array]) -> list[Any]:
+        given = body_fun(structure.unflatten(carry))
+        return _leaves(structure, given, "while_loop: the body takes the carry as")
+
+    return structure.unflatten(_core.while_loop(holds, trip, tree.named_leaves(init_val)))
+
+
+def scan(
+    f: Callable[[Any, Any], tuple[Any, Any]],
+    init: Any,
+    xs: Any = None,
+    length: int | Array | None = None,
+    reverse: bool = False,
+) -> tuple[Any, Any]:
+    """Takes `init` through `f(carry, x) -> (carry, y)` with each row `x` of the arrays of `xs`.
+
+    Gives the last carry, and the `y`s stacked in the order of the rows, also with `reverse`.
+    Without `xs`, `length` is the number of steps.
+    """
+    carried, scanned, stacked = tree.structure(init), tree.structure(xs), []
+
+    def step(carry: list[Array], row: list[Array]) -> list[Any]:
+        given = f(carried.unflatten(carry), scanned.unflatten(row))
+        if not (isinstance(given, tuple | list) and len(given) == 2):
+            raise TypeError("scan: the function must give a pair: (carry, y)")
+        outputs, structure = tree.flatten(given[1])
+        stacked.append(structure)
+        return _leaves(carried, given[0], "scan: the function takes the carry as") + outputs
+
+    last, stacks = _core.scan(step, tree.named_leaves(init), tree.named_leaves(xs), length, reverse)
+    return carried.unflatten(last), stacked[-1].unflatten(stacks)
+
+
+def _branch(selector: Any, arms: Sequence[Callable[..., Any]], operands: Any, name: str) -> Any:
+    (leaves, structure), results = tree.flatten(operands), list[Structure]()
+
+    def flat(arm: Callable[..., Any], arrays: list[Array]) -> list[Any]:
+        given = arm(*structure.unflatten(arrays))
+        results.append(tree.structure(given))
+        return _leaves(results[0], given, f"{name}: one branch gives")
+
+    flat_arms = [functools.partial(flat, arm) for arm in arms]
+    arrays = _core.branch(selector, flat_arms, leaves, name == "cond")
+    return results[0].unflatten(arrays)
+
+
+def cond(
+    pred: Any, true_fun: Callable[..., Any], false_fun: Callable[..., Any], *operands: Any
+) -> Any:
+    """`true_fun(*operands)` if `pred` holds, and otherwise `false_fun(*operands)`.
+
+    Both are traced, and must give the same structure, shapes and types. Only one runs, so the other
+    raises nothing and adds nothing to a derivative, under `vmap` too.
+    """
+    return _branch(pred, [false_fun, true_fun], operands, "cond")
+
+
+def switch(index: int | Array, branches: Sequence[Callable[..., Any]], *operands: Any) -> Any:
+    """`branches[index](*operands)`, with the index clamped to the list. See `cond`."""
+    if not branches:
+        raise ValueError("switch: there are no branches")
+    return _branch(index, branches, operands, "switch")
+
+
+def _spread(axes: Any, over: Any, name: str) -> list[int | None]:
+    """An axis for each leaf of `over`, from a tree of axes that may stop short of the leaves."""
+    if axes is None or hasattr(axes, "__index__"):
+        return [axes] * tree.structure(over).num_leaves
+    if isinstance(axes, list) and type(over) is tuple:
+        axes = tuple(axes)
+    (own, structure), (children, actual) = (
+        tree.flatten(node, lambda child, node=node: child is not node)  # type: ignore[misc]
+        for node in (axes, over)
+    )
+    if structure != actual or own and own[0] is axes:
+        raise ValueError(f"vmap: {name} has {axes!r} for {tree.structure(over)}")
+    pairs = zip(own, children, strict=True)
+    return [axis for entry, child in pairs for axis in _spread(entry, child, name)]
+
+
+def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
+    """Applies `fun` to each element along an axis of its arguments, and stacks the results.
+
+    `in_axes` and `out_axes` are an axis, `None` for what all elements share, or a tree of those
+    like the arguments or the result. Keyword arguments are mapped along axis 0. Each element takes
+    its own branches and makes its own number of trips.
+    """
+
+    @functools.wraps(fun, updated=())
+    def mapped(*args: Any, **kwargs: Any) -> Any:
+        leaves, structure = tree.flatten((args, kwargs))
+        axes = _spread(in_axes, args, "in_axes") + _spread(0, kwargs, "in_axes")
+        named = tree.named_leaves(args) + tree.named_leaves(kwargs)
+        chosen = [position for position, axis in enumerate(axes) if axis is not None]
+        results, result_axes = [], []
+
+        def element(arrays: list[Array]) -> list[Any]:
+            own = dict(zip(chosen, arrays, strict=True))
+            positional, keywords = structure.unflatten(own.get(*pair) for pair in enumerate(leaves))
+            given = fun(*positional, **keywords)
+            results.append(tree.structure(given))
+            result_axes.extend(_spread(out_axes, given, "out_axes"))
+            return tree.leaves(given)
+
+        if not chosen:
+            raise ValueError("vmap: no argument has an axis to map over")
+        inputs = [named[position] for position in chosen]
+        stacks = _core.vmap(element, inputs, [axes[x] for x in chosen], result_axes)
+        return results[0].unflatten(stacks)
+
+    return mapped
+
+
+def _operator(fn: Callable[[Any, Any], Any], structure: Structure, name: str) -> Callable[..., Any]:
+    def flat(first: list[Array], second: list[Array]) -> list[Any]:
+        given = fn(structure.unflatten(first), structure.unflatten(second))
+        return _leaves(structure, given, f"{name}: the operator takes")
+
+    return flat
+
+
+def reduce(
+    operands: Any,
+    init_values: Any,
+    computation: Callable[[Any, Any], Any],
+    dimensions: int | Sequence[int] = 0,
+) -> Any:
+    """Combines `init_values` and the slices of `operands` along `dimensions`, in order.
+
+    `computation` takes two slices, and must be associative. It need not be commutative. Several
+    dimensions count as one, in row-major order.
+    """
+    structure = tree.structure(operands)
+    axes = [dimensions] if isinstance(dimensions, int) else list(dimensions)
+
+    def flattened(x: Any) -> Any:
+        front = moveaxis(x, axes, list(range(len(axes))))
+        count = functools.reduce(lambda product, x: product * x, front.shape[: len(axes)], 1)
+        return reshape(front, (count, *front.shape[len(axes) :]))
+
+    tree.leaves_like(structure, init_values)
+    start, rows = tree.named_leaves(init_values), tree.named_leaves(tree.map(flattened, operands))
+    return structure.unflatten(
+        _core.reduce(_operator(computation, structure, "reduce"), start, rows, 0)
+    )
+
+
+def associative_scan(
+    fn: Callable[[Any, Any], Any], elems: Any, reverse: bool = False, axis: int = 0
+) -> Any:
+    """Each slice of `elems` along `axis` combined with all before it, or all after it if `reverse`.
+
+    `fn` takes what has been combined so far and what comes next, and must be associative.
+    """
+    structure = tree.structure(elems)
+    operator = _operator(fn, structure, "associative_scan")
+    return structure.unflatten(
+        _core.associative_scan(operator, tree.named_leaves(elems), axis, reverse)
+    )
+
+
+def within(n: int | Array, lower: int | Array, upper: int | Array, /) -> Any:
+    """The integer `n`, with the promise that `lower <= n <= upper`, which every call checks.
+
+    Indices and slices made from it then need no checks or clamps of their own.
+    """
+    return _core.within(n, lower, upper)
