@@ -1,5 +1,6 @@
 //! What the machine can do at best, measured with plain Rust on every core.
 
+use raddle::Backend;
 use std::arch::x86_64::*;
 use std::hint::black_box;
 
@@ -17,76 +18,108 @@ pub fn memory(bytes: usize) -> memmap2::MmapMut {
     memory
 }
 
-/// Proof that the processor has AVX2 and FMA, which every probe uses.
-#[derive(Clone, Copy)]
-pub struct Probes {
-    threads: usize,
+/// The independent multiply-adds in flight, and how often each is done.
+const CHAINS: usize = 12;
+const TRIPS: usize = 4_000_000;
+
+/// The loops of the probes, for one width of vector.
+struct Loops {
+    vector_bytes: usize,
+    multiply_add: unsafe fn(),
+    read: unsafe fn(&[u8], usize),
+    copy: unsafe fn(&[u8], &mut [u8]),
 }
 
-impl Probes {
-    pub fn new(threads: usize) -> Option<Probes> {
-        (is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"))
-            .then_some(Probes { threads })
-    }
+macro_rules! loops {
+    ($features:literal, $vector:ty, $splat:ident, $multiply_add:ident, $or:ident, $stream:ident) => {{
+        const BYTES: usize = size_of::<$vector>();
 
-    /// Runs independent `f32` multiply-adds in registers, and gives the operations done.
-    pub fn multiply_add(self) -> f64 {
-        const TRIPS: usize = 4_000_000;
-        #[target_feature(enable = "avx2,fma")]
-        fn chains() {
-            let (factor, mut sums) =
-                (black_box(_mm256_set1_ps(0.5)), black_box([_mm256_set1_ps(1.0); 12]));
+        #[target_feature(enable = $features)]
+        fn multiply_add() {
+            let (factor, mut sums) = (black_box($splat(0.5)), black_box([$splat(1.0); CHAINS]));
             for _ in 0..TRIPS {
-                sums.iter_mut().for_each(|sum| *sum = _mm256_fmadd_ps(*sum, factor, factor));
+                sums.iter_mut().for_each(|sum| *sum = $multiply_add(*sum, factor, factor));
             }
             black_box(sums);
         }
-        // SAFETY: `new` found the features.
-        on_each(0..self.threads, |_| unsafe { chains() });
-        (self.threads * TRIPS * 12 * 16) as f64
-    }
 
-    /// Reads `bytes` once, as `streams` interleaved streams a thread.
-    pub fn read(self, bytes: &[u8], streams: usize) {
-        #[target_feature(enable = "avx2")]
-        fn fold(bytes: &[u8], streams: usize) {
-            let (length, mut total) = (bytes.len() / streams / 64 * 64, _mm256_setzero_si256());
+        #[target_feature(enable = $features)]
+        fn read(bytes: &[u8], streams: usize) {
+            let (length, mut total) = (bytes.len() / streams / 64 * 64, $splat(0.0));
             for start in (0..length).step_by(64) {
                 for stream in 0..streams {
-                    let line = bytes[stream * length + start..][..64].as_ptr().cast::<__m256i>();
-                    // SAFETY: `line` has room for two vectors.
-                    let pair = unsafe {
-                        _mm256_or_si256(line.read_unaligned(), line.add(1).read_unaligned())
-                    };
-                    total = _mm256_or_si256(total, pair);
+                    let line = bytes[stream * length + start..][..64].chunks_exact(BYTES);
+                    // SAFETY: each chunk is one vector long.
+                    let vectors =
+                        line.map(|x| unsafe { x.as_ptr().cast::<$vector>().read_unaligned() });
+                    total = vectors.fold(total, |x, y| $or(x, y));
                 }
             }
             black_box(total);
         }
+
+        #[target_feature(enable = $features)]
+        fn copy(from: &[u8], to: &mut [u8]) {
+            // SAFETY: any bytes are a valid vector.
+            let (_, to, _) = unsafe { to.align_to_mut::<$vector>() };
+            for (from, to) in from.chunks_exact(BYTES).zip(to) {
+                let (from, to) = (from.as_ptr().cast::<$vector>(), std::ptr::from_mut(to));
+                // SAFETY: both are one vector long, `to` is aligned, and the fence follows.
+                unsafe { $stream(to.cast(), from.read_unaligned()) };
+            }
+            _mm_sfence();
+        }
+
+        Loops { vector_bytes: BYTES, multiply_add, read, copy }
+    }};
+}
+
+static AVX2: Loops =
+    loops!("avx2,fma", __m256, _mm256_set1_ps, _mm256_fmadd_ps, _mm256_or_ps, _mm256_stream_ps);
+static AVX512: Loops = loops!(
+    "avx512f,avx512dq",
+    __m512,
+    _mm512_set1_ps,
+    _mm512_fmadd_ps,
+    _mm512_or_ps,
+    _mm512_stream_ps
+);
+
+/// The probes with the widest vectors that the processor has.
+#[derive(Clone, Copy)]
+pub struct Probes {
+    threads: usize,
+    loops: &'static Loops,
+}
+
+impl Probes {
+    pub fn new(threads: usize) -> Option<Probes> {
+        let widths = [(Backend::Avx512, &AVX512), (Backend::Avx2, &AVX2)];
+        let (_, loops) = widths.into_iter().find(|(backend, _)| backend.is_supported())?;
+        Some(Probes { threads, loops })
+    }
+
+    /// Runs independent `f32` multiply-adds in registers, and gives the operations done.
+    pub fn multiply_add(self) -> f64 {
+        // SAFETY: `new` found the features.
+        on_each(0..self.threads, |_| unsafe { (self.loops.multiply_add)() });
+        (self.threads * TRIPS * CHAINS * 2 * (self.loops.vector_bytes / size_of::<f32>())) as f64
+    }
+
+    /// Reads `bytes` once, as `streams` interleaved streams a thread.
+    pub fn read(self, bytes: &[u8], streams: usize) {
         // SAFETY: `new` found the features.
         on_each(bytes.chunks(bytes.len().div_ceil(self.threads)), |part| unsafe {
-            fold(part, streams)
+            (self.loops.read)(part, streams)
         });
     }
 
     /// Copies with stores that bypass the caches, which is the fastest way for large buffers.
     pub fn copy(self, from: &[u8], to: &mut [u8]) {
-        #[target_feature(enable = "avx2")]
-        fn stream(from: &[u8], to: &mut [u8]) {
-            // SAFETY: any bytes are a valid vector.
-            let (_, to, _) = unsafe { to.align_to_mut::<__m256i>() };
-            for (from, to) in from.chunks_exact(32).zip(to) {
-                // SAFETY: both are one vector long, `to` is aligned, and the fence follows.
-                unsafe {
-                    _mm256_stream_si256(to, from.as_ptr().cast::<__m256i>().read_unaligned())
-                };
-            }
-            _mm_sfence();
-        }
         let length = from.len().div_ceil(self.threads).next_multiple_of(64);
         // SAFETY: `new` found the features.
         on_each(from.chunks(length).zip(to.chunks_mut(length)), |(from, to)| unsafe {
-            stream(from, to)
+            (self.loops.copy)(from, to)
         });
     }
 }

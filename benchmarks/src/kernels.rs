@@ -105,11 +105,15 @@ pub fn memory(probes: Probes) -> Result<()> {
     Ok(())
 }
 
-/// Prints the time of `turn` on the native back end and through C.
+/// Prints the time of `turn` on the native back end, and through C with the same vectors.
 pub fn against_c(name: &str, turn: impl Fn() -> Result<f64>) -> Result<()> {
     let settings = Settings::current()?;
     let on = |backend| settings.with_backend(backend).scope(&turn);
-    let [native, c] = in_turns(7, [&mut || on(Backend::Avx2), &mut || on(Backend::C)])?;
+    let (native, c) = match settings.backend() {
+        Backend::Avx512 => (Backend::Avx512, Backend::WideC),
+        _ => (Backend::Avx2, Backend::C),
+    };
+    let [native, c] = in_turns(7, [&mut || on(native), &mut || on(c)])?;
     println!("| {name} | {:.1} | {:.1} | {:.2} |", native * 1e6, c * 1e6, native / c);
     Ok(())
 }

@@ -46,7 +46,7 @@ pub fn run() -> Result<()> {
         return Ok(());
     }
     let threads = Settings::current()?.threads();
-    let probes = || Probes::new(threads).context("the ceilings are measured with AVX2 and FMA");
+    let probes = || Probes::new(threads).context("the ceilings are measured with AVX2 or AVX-512");
     let peer = || Peer::start(&options.python, threads);
     let all = Section::value_variants();
     for section in if options.sections.is_empty() { all } else { &options.sections } {

@@ -255,6 +255,12 @@ impl Builder {
         self.pure(Op::Load { place: place.into(), invariant: true }, kind)
     }
 
+    /// Reads each lane from its own place.
+    pub fn gather(&mut self, lane: Lane, gather: Gather) -> Value {
+        let (op, kind) = (Op::Gather(gather), self.kind(gather.indices).with(lane));
+        if gather.invariant { self.pure(op, kind) } else { self.pinned(op, kind) }
+    }
+
     /// Writes memory.
     pub fn store(&mut self, place: impl Into<Place>, value: Value) {
         self.effect(Op::Store { place: place.into(), value, streaming: false });

@@ -290,6 +290,16 @@ impl Invocation<'_, '_> {
                     lanes.next().map_or(0, |bytes| extend(bytes, place.memory))
                 });
             }
+            Op::Gather(Gather { base, indices, count, invariant }) => {
+                let place = Place { count, ..Address::new(base, 0).into() };
+                let ((base, count), width) = (registers.locate(&place, kind)?, kind.lane.bytes());
+                registers.fill(value, |_, _| 0);
+                for (lane, position) in registers.range(value).enumerate().take(count) {
+                    let offset = registers.all(indices)[lane].wrapping_mul(width as u64);
+                    let bytes = self.space.read(base.wrapping_add(offset), width, invariant)?;
+                    registers.lanes[position] = extend(bytes, Memory::Lane);
+                }
+            }
             Op::Store { ref place, value: stored, streaming } => {
                 let kind = self.function[stored].kind;
                 let (address, count) = registers.locate(place, kind)?;

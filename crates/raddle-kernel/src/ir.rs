@@ -81,6 +81,12 @@ impl Type {
     pub const fn bytes(self) -> usize {
         self.lane.bytes() * self.lanes as usize
     }
+
+    /// Whether this is an integer that converts to floats and back. `I64` does as a scalar and in
+    /// the eight lanes of AVX-512, but AVX2 has no such instruction.
+    pub const fn converts_with_floats(self) -> bool {
+        matches!((self.lane, self.lanes), (Lane::I32, _) | (Lane::I64, 1 | 8))
+    }
 }
 
 /// An instruction, and the value that it gives.
@@ -170,10 +176,10 @@ pub enum Conversion {
     Resize,
     /// `I32` to `I64`, filling with zeros.
     ZeroExtend,
-    /// A signed integer to the nearest float. From `I64` it is scalar only.
+    /// A signed integer to the nearest float. See [`Type::converts_with_floats`].
     ToFloat,
     /// A float to a signed integer, truncating; the least integer if it is NaN or does not fit.
-    /// To `I64` it is scalar only.
+    /// See [`Type::converts_with_floats`].
     ToInteger,
     /// The `f16` in the low bits of an `I32` to `F32`. The high bits must be 0.
     FromHalf,
@@ -228,8 +234,8 @@ impl Address {
 pub struct Place {
     pub address: Address,
     pub memory: Memory,
-    /// For a vector in [`Memory::Lane`] only: a scalar `I64` from 1 to the number of lanes. Only
-    /// that many lanes touch memory; the others load as 0.
+    /// For a vector only: a scalar `I64` from 1 to the number of lanes. Only that many lanes touch
+    /// memory; the others load as 0. Narrow memory needs a target with masks.
     pub count: Option<Value>,
 }
 
@@ -237,6 +243,19 @@ impl From<Address> for Place {
     fn from(address: Address) -> Place {
         Place { address, memory: Memory::Lane, count: None }
     }
+}
+
+/// Lanes that each lie at their own place in an array of such lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Gather {
+    /// The address of element 0.
+    pub base: Value,
+    /// An `I64` vector.
+    pub indices: Value,
+    /// As [`Place::count`].
+    pub count: Option<Value>,
+    /// As for [`Op::Load`].
+    pub invariant: bool,
 }
 
 /// A list of values.
@@ -344,6 +363,8 @@ pub enum Op {
         place: Place,
         invariant: bool,
     },
+    /// Only on a target with masks.
+    Gather(Gather),
     /// A `streaming` store is of a whole, aligned vector, and may bypass the caches until the next
     /// [`Op::Fence`].
     Store {
@@ -402,6 +423,10 @@ impl Op {
             Op::Load { place, .. } => visit_address(&place.address, [place.count, None]),
             Op::Store { place, value, .. } => {
                 visit_address(&place.address, [place.count, Some(*value)]);
+            }
+            Op::Gather(gather) => {
+                visit_all(&[gather.base, gather.indices]);
+                visit_all(gather.count.as_slice());
             }
             Op::Prefetch(address) => visit_address(address, [None, None]),
             Op::Unary(_, x) | Op::Convert(_, x) | Op::Splat(x) | Op::Extract(x, _) => visit(*x),

@@ -133,6 +133,10 @@ impl<'a> Printer<'a> {
             Op::Load { ref place, invariant } => {
                 format!("load {}{}", if invariant { "invariant " } else { "" }, self.place(place))
             }
+            Op::Gather(Gather { base, indices, count, invariant }) => {
+                let operands = self.names(&[&[base, indices], count.as_slice()].concat());
+                format!("gather {}{operands}", if invariant { "invariant " } else { "" })
+            }
             Op::Store { ref place, value, streaming } => {
                 let verb = if streaming { "stream" } else { "store" };
                 format!("{verb} {}, {}", self.place(place), self.typed(value))

@@ -12,11 +12,16 @@ pub struct Target {
     pub vector_bytes: usize,
     /// How many vector registers there are.
     pub vector_registers: usize,
+    /// Whether any access can be masked, which allows [`Op::Gather`](crate::Op::Gather) and a
+    /// [count](crate::Place::count) of narrow lanes.
+    pub has_masks: bool,
 }
 
 impl Target {
     /// x86-64 with AVX2, FMA and F16C. The C back end and the interpreter use it too.
-    pub const AVX2: Target = Target { vector_bytes: 32, vector_registers: 16 };
+    pub const AVX2: Target = Target { vector_bytes: 32, vector_registers: 16, has_masks: false };
+    /// x86-64 with AVX-512.
+    pub const AVX512: Target = Target { vector_bytes: 64, vector_registers: 32, has_masks: true };
 }
 
 /// The alignment of the arena, of each thread's scratch and of every fresh result.

@@ -227,7 +227,7 @@ impl<'a> Verifier<'a> {
         let is_narrow = place.memory != Memory::Lane;
         require(!kind.lane.is_mask(), "a mask cannot lie in memory")?;
         require(!is_narrow || kind.lane == Lane::I32, "narrow memory needs i32 lanes")?;
-        let may_count = kind.lanes > 1 && !is_narrow;
+        let may_count = kind.lanes > 1 && (!is_narrow || self.target.has_masks);
         require(may_count || place.count.is_none(), "a count needs a vector of whole lanes")?;
         self.expect(place.count.as_slice(), Type::INDEX)?;
         self.address(&place.address)
@@ -305,6 +305,12 @@ impl<'a> Verifier<'a> {
                 self.place(place, kind)?;
                 true
             }
+            Op::Gather(Gather { base, indices, count, .. }) => {
+                self.expect(&[base], Type::INDEX)?;
+                self.expect(&[indices], kind.with(Lane::I64))?;
+                self.expect(count.as_slice(), Type::INDEX)?;
+                number && !scalar && self.target.has_masks
+            }
             _ => return Err("constants and parameters belong to no block".into()),
         };
         require(allowed, "the operation is not defined on these types")
@@ -314,14 +320,13 @@ impl<'a> Verifier<'a> {
 fn converts(conversion: Conversion, from: Type, to: Type) -> bool {
     let same_width = from.lane.bytes() == to.lane.bytes();
     let family = |kind: Type| (kind.lane.is_float(), kind.lane.is_mask());
-    let is_convertible = |kind: Type| kind.lane == Lane::I32 || kind == Type::INDEX;
     from.lanes == to.lanes
         && match conversion {
             Conversion::Bits => same_width && !to.lane.is_mask(),
             Conversion::Resize => !same_width && family(from) == family(to),
             Conversion::ZeroExtend => (from.lane, to.lane) == (Lane::I32, Lane::I64),
-            Conversion::ToFloat => is_convertible(from) && to.lane.is_float(),
-            Conversion::ToInteger => from.lane.is_float() && is_convertible(to),
+            Conversion::ToFloat => from.converts_with_floats() && to.lane.is_float(),
+            Conversion::ToInteger => from.lane.is_float() && to.converts_with_floats(),
             Conversion::FromHalf => (from.lane, to.lane) == (Lane::I32, Lane::F32),
             Conversion::ToHalf => (from.lane, to.lane) == (Lane::F32, Lane::I32),
         }

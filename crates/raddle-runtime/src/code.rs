@@ -1,6 +1,6 @@
 //! A program's functions, in a form that can run.
 
-use crate::{CLibrary, pool};
+use crate::{CLibrary, InstructionSet, pool};
 use memmap2::{Mmap, MmapMut};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_codegen::{c, x86};
@@ -9,11 +9,6 @@ use std::sync::OnceLock;
 
 /// Fewer instructions than this are compiled sooner than another thread could start.
 const SHARED_INSTRUCTIONS: usize = 3000;
-
-/// Whether this processor can run [`Code::native`].
-pub fn has_native_code() -> bool {
-    x86::is_supported()
-}
 
 /// What keeps the code in memory.
 enum Holder {
@@ -29,10 +24,18 @@ pub struct Code {
 }
 
 impl Code {
-    /// Compiles with raddle's own back end, on up to `threads` threads.
-    pub fn native(program: &Program, threads: usize) -> Result<Code> {
-        if !has_native_code() {
-            let problem = "this processor lacks AVX2, FMA, F16C or BMI2; set RADDLE_BACKEND=c";
+    /// Compiles with raddle's own back end, on up to `threads` threads. The program must be made
+    /// for the target of `set`.
+    pub fn native(program: &Program, set: InstructionSet, threads: usize) -> Result<Code> {
+        if !set.is_supported() {
+            let problem = match set {
+                InstructionSet::Avx2 => {
+                    "this processor lacks AVX2, FMA, F16C or BMI2; set RADDLE_BACKEND=c"
+                }
+                InstructionSet::Avx512 => {
+                    "this processor lacks AVX-512 F, DQ, BW or VL; unset RADDLE_BACKEND"
+                }
+            };
             return Err(Error::new(ErrorKind::Backend, "compile", problem));
         }
         let functions = &program.functions;
@@ -41,7 +44,7 @@ impl Code {
         let objects: Vec<_> = functions.iter().map(|_| OnceLock::new()).collect();
         let threads = if instructions < SHARED_INSTRUCTIONS { 1 } else { threads };
         pool::for_each(functions.len(), threads, &|position| {
-            objects[position].get_or_init(|| x86::compile(&functions[position]));
+            objects[position].get_or_init(|| x86::compile(&functions[position], set));
         });
         let panicked = || Err(Error::new(ErrorKind::Internal, "compile", "the back end panicked"));
         let objects =

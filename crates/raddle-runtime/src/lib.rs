@@ -10,7 +10,8 @@ mod pool;
 
 pub use buffer::{Buffer, Device, Owner};
 pub use c_library::CLibrary;
-pub use code::{Code, has_native_code};
+pub use code::Code;
 pub use executable::{Buffers, Executable, Input};
 
 pub use pool::MAX_THREADS;
+pub use raddle_codegen::x86::InstructionSet;

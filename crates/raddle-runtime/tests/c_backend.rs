@@ -158,7 +158,7 @@ fn comparable(b: &mut Builder, value: Value) -> Value {
 }
 
 fn every_operation(lane: Lane) {
-    let narrow = Target { vector_bytes: 16, vector_registers: 32 };
+    let narrow = Target { vector_bytes: 16, vector_registers: 32, has_masks: false };
     let (edges, width) = (edges(lane), lane.bytes());
     let pairs = edges.len() * edges.len();
     let firsts = (0..pairs).map(|pair| edges[pair % edges.len()]);

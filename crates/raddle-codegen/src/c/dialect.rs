@@ -78,6 +78,8 @@ pub enum Intrinsic {
     MaskBits,
     /// Takes the address and the count.
     LoadFirst,
+    /// Takes the address, the count and the indices.
+    Gather,
     /// Takes the address, the count and the value.
     StoreFirst,
     /// Takes the address and the value.

@@ -104,6 +104,7 @@ impl<D: Dialect> Expressions<'_, D> {
             Op::MaskBits(x) if self.kind(x).is_scalar() => self.name(x),
             Op::MaskBits(x) => self.intrinsic(Intrinsic::MaskBits, kind, &[x]),
             Op::Load { ref place, .. } => self.load(place, kind),
+            Op::Gather(gather) => self.gather(gather, kind),
             Op::Store { ref place, value, streaming } => self.store(place, value, streaming),
             Op::Prefetch(address) => self.dialect.prefetch(&self.address(address)),
             Op::Fence => self.dialect.fence(),
@@ -217,30 +218,38 @@ impl<D: Dialect> Expressions<'_, D> {
     }
 
     fn load(&mut self, place: &Place, kind: CType) -> String {
-        let address = self.address(place.address);
-        if let Some(count) = place.count {
-            let count = self.name(count);
-            return self.dialect.intrinsic(Intrinsic::LoadFirst, kind, kind, &[&address, &count]);
-        }
-        let stored = in_memory(place.memory, kind);
-        self.convert(self.dialect.memory(stored, &address), stored, kind)
+        let (address, stored) = (self.address(place.address), in_memory(place.memory, kind));
+        let x = match place.count.map(|count| self.name(count)) {
+            Some(count) => {
+                self.dialect.intrinsic(Intrinsic::LoadFirst, stored, stored, &[&address, &count])
+            }
+            None => self.dialect.memory(stored, &address),
+        };
+        self.convert(x, stored, kind)
+    }
+
+    fn gather(&mut self, Gather { base, indices, count, .. }: Gather, kind: CType) -> String {
+        let count = count.map_or(kind.lanes.to_string(), |count| self.name(count));
+        let (base, indices) = (self.name(base), self.name(indices));
+        self.dialect.intrinsic(Intrinsic::Gather, kind, kind, &[&base, &count, &indices])
     }
 
     fn store(&mut self, place: &Place, value: Value, streaming: bool) -> String {
-        let (address, kind, x) = (self.address(place.address), self.kind(value), self.name(value));
-        if let Some(count) = place.count {
-            let count = self.name(count);
-            return self.dialect.intrinsic(
-                Intrinsic::StoreFirst,
-                kind,
-                kind,
-                &[&address, &count, &x],
-            );
-        } else if streaming {
-            return self.dialect.intrinsic(Intrinsic::Stream, kind, kind, &[&address, &x]);
-        }
+        let (address, kind) = (self.address(place.address), self.kind(value));
         let stored = in_memory(place.memory, kind).with(kind.class);
-        format!("{} = {}", self.dialect.memory(stored, &address), self.convert(x, kind, stored))
+        let x = self.convert(self.name(value), kind, stored);
+        match place.count.map(|count| self.name(count)) {
+            Some(count) => self.dialect.intrinsic(
+                Intrinsic::StoreFirst,
+                stored,
+                stored,
+                &[&address, &count, &x],
+            ),
+            None if streaming => {
+                self.dialect.intrinsic(Intrinsic::Stream, kind, kind, &[&address, &x])
+            }
+            None => format!("{} = {x}", self.dialect.memory(stored, &address)),
+        }
     }
 }
 

@@ -14,7 +14,8 @@ pub fn print(program: &Program) -> String {
     let mut dialect = Gnu::default();
     let bodies: Vec<_> =
         program.functions.iter().map(|function| print_body(function, &mut dialect)).collect();
-    let mut text = [include_str!("prelude.h"), include_str!("avx2.h"), ""].join("\n");
+    let headers = [include_str!("prelude.h"), include_str!("avx2.h"), include_str!("avx512.h"), ""];
+    let mut text = headers.join("\n");
     for (name, definition) in &dialect.helpers {
         text += &format!("#ifndef {name}\n{definition}\n#endif\n");
     }
@@ -92,6 +93,10 @@ impl Dialect for Gnu {
             Intrinsic::MaskBits => ("mask_bits".into(), format!("MASK_BITS({operand}")),
             Intrinsic::LoadFirst => {
                 ("load_first".into(), format!("LOAD_FIRST({operand}, {scalar}"))
+            }
+            Intrinsic::Gather => {
+                let indices = CType { bits: 64, ..bits };
+                ("gather".into(), format!("GATHER({operand}, {scalar}, {indices}"))
             }
             Intrinsic::StoreFirst => {
                 ("store_first".into(), format!("STORE_FIRST({operand}, {scalar}"))

@@ -142,6 +142,12 @@ INLINE u32 to_half_f32(f32 x) {
     EACH_LANE(x) if (lane < count) x[lane] = AT(Lane, address + lane * sizeof(Lane)); \
     return x; \
   }
+#define GATHER(T, Lane, Indices, name) \
+  INLINE T name(u64 address, u64 count, Indices indices) { \
+    T x = {0}; \
+    EACH_LANE(x) if (lane < count) x[lane] = AT(Lane, address + indices[lane] * sizeof(Lane)); \
+    return x; \
+  }
 #define STORE_FIRST(T, Lane, name) \
   INLINE void name(u64 address, u64 count, T x) { \
     EACH_LANE(x) if (lane < count) AT(Lane, address + lane * sizeof(Lane)) = x[lane]; \

@@ -70,7 +70,7 @@ pub fn pressure<M: Machine>(function: &Function, usage: &[Usage]) -> Vec<i32> {
         let (count, end) = match instruction.op {
             Op::Call(_) => (M::VECTOR_REGISTERS, usage.position() + 1),
             _ if usage.deferred || !usage.is_used() => continue,
-            _ => (i32::from(M::class(instruction.kind) != RegClass::Int), usage.last_use),
+            _ => (i32::from(M::class(instruction.kind) == RegClass::Float), usage.last_use),
         };
         changes[usage.position() as usize] += count;
         changes[end as usize] -= count;

@@ -1,6 +1,7 @@
 //! Bytes, labels and jumps. Jumps and padding are left as gaps until all code is known, and then
 //! each jump takes the shortest form that reaches.
 
+use super::evex::promote;
 use super::instruction::Condition;
 use crate::native::object::{Relocation, Symbol};
 use iced_x86::{Code, Encoder, IcedError, Instruction};
@@ -66,7 +67,7 @@ impl Assembler {
 
     /// Appends an instruction. The first error is kept for [`Assembler::finish`].
     pub fn put(&mut self, instruction: Result<Instruction, IcedError>) {
-        match instruction.and_then(|instruction| self.encoder.encode(&instruction, 0)) {
+        match instruction.and_then(|instruction| self.encoder.encode(&promote(instruction), 0)) {
             Ok(length) => self.length += length,
             Err(error) => _ = self.error.get_or_insert(error),
         }

@@ -2,9 +2,9 @@
 
 use super::assembler::{Assembler, Label};
 use super::frame::{Frame, memory, physical};
-use super::instruction::{Argument, Condition, Instruction, Width};
-use super::opcodes::{general, unary};
-use super::select::{Avx2, store_code};
+use super::instruction::{Argument, Condition, Instruction, MASKS, Width};
+use super::opcodes::{binary, general, unary};
+use super::select::{X86, store_code};
 use crate::native::allocation::{Allocated, Step};
 use crate::native::object::{Object, Symbol};
 use iced_x86::{Code, IcedError, Instruction as Encoded, MemoryOperand, OpKind, Register};
@@ -13,12 +13,12 @@ use raddle_kernel::{Context, Type};
 use regalloc2::{Allocation, Block, RegClass};
 
 /// The machine code of a function.
-pub fn encode(allocated: Allocated<Avx2>) -> Result<Object> {
+pub fn encode<const AVX512: bool>(allocated: Allocated<X86<AVX512>>) -> Result<Object> {
     let graph = allocated.graph;
     let mut encoder = Encoder {
         assembler: Assembler::new(graph.blocks.len() + 1, 8 * graph.nodes.len()),
         frame: Frame::new(&allocated),
-        vector: if graph.machine.uses_ymm { Width::Ymm } else { Width::Xmm },
+        vector: graph.machine.widest,
     };
     encoder.frame.prologue(&mut encoder.assembler);
     let layout = allocated.layout();
@@ -94,7 +94,7 @@ fn as_addition(lea: &Encoded) -> Option<Result<Encoded, IcedError>> {
 }
 
 impl Encoder {
-    fn step(&mut self, step: Step<Avx2>) {
+    fn step<const AVX512: bool>(&mut self, step: Step<X86<AVX512>>) {
         use Register::{RDI, RDX, RSI, RSP};
         let assembler = &mut self.assembler;
         match step {
@@ -106,6 +106,7 @@ impl Encoder {
             Step::Instruction(&Instruction::StoreFirst(kind), places) => {
                 self.store_first(kind, places);
             }
+            Step::Instruction(&Instruction::Gather(kind), places) => self.gather(kind, places),
             Step::Instruction(&Instruction::Call(callee), _) => {
                 assembler.put(Encoded::with2(Code::Mov_r64_rm64, RDI, RSP));
                 if callee == raddle_kernel::FunctionId::EXTERNAL {
@@ -130,9 +131,10 @@ impl Encoder {
         let class = from.as_reg().or(to.as_reg()).expect("a move has a register").class();
         let (width, load, store) = match class {
             RegClass::Int => (Width::Qword, Code::Mov_r64_rm64, Code::Mov_rm64_r64),
+            MASKS => (Width::Mask, Code::VEX_Kmovw_kr_km16, Code::VEX_Kmovw_m16_kr),
             _ => {
                 let stores = (Code::VEX_Vmovaps_xmmm128_xmm, Code::VEX_Vmovaps_ymmm256_ymm);
-                (self.vector, unary!(self.vector, Vmovaps), self.vector.pick(stores.0, stores.1))
+                (self.vector, unary!(self.vector, Vmovaps), self.vector.opcode(stores.0, stores.1))
             }
         };
         self.assembler.put(match (from.as_stack(), to.as_stack()) {
@@ -169,6 +171,12 @@ impl Encoder {
                     encoded.set_immediate_i64(number, value);
                     continue;
                 }
+                Argument::Mask { zeroes, .. } => {
+                    encoded.set_op_mask(register(next(), Width::Mask));
+                    encoded.set_zeroing_masking(zeroes);
+                    continue;
+                }
+                Argument::Repeated(_) => unreachable!("selection has pooled it"),
                 Argument::Either(operand) => {
                     let place = next();
                     let Some(slot) = place.as_stack() else {
@@ -177,7 +185,7 @@ impl Encoder {
                     };
                     self.frame.slot(slot)
                 }
-                Argument::Memory(address) => {
+                Argument::Memory(address) | Argument::Broadcast(address) => {
                     let mut operand = memory(register(next(), Width::Qword), address.offset);
                     if let Some((_, scale)) = address.index {
                         operand.index = register(next(), Width::Qword);
@@ -186,12 +194,16 @@ impl Encoder {
                     operand
                 }
                 Argument::Outgoing(position) => memory(Register::RSP, 8 * position as i32),
-                Argument::Constant(piece) => {
+                Argument::Constant(piece) | Argument::BroadcastConstant(piece) => {
                     symbol = Some(Symbol::Constant(piece));
                     relative()
                 }
             };
             encoded.set_op_kind(number, OpKind::Memory);
+            encoded.set_is_broadcast(matches!(
+                argument,
+                Argument::Broadcast(_) | Argument::BroadcastConstant(_)
+            ));
             encoded.set_memory_base(operand.base);
             encoded.set_memory_index(operand.index);
             encoded.set_memory_index_scale(operand.scale);
@@ -204,8 +216,32 @@ impl Encoder {
         }
     }
 
-    /// One plain store for each bit that is set in the count. The branches predict well, and a
-    /// masked store takes dozens of micro-operations on Zen.
+    /// The instruction clears its mask as it goes, and merges into its result, which starts as zero.
+    fn gather(&mut self, kind: Type, places: &[Allocation]) {
+        let &[result, pending, base, indices, ref wanted @ ..] = places else {
+            unreachable!("a gather has four operands or five")
+        };
+        let (low, pending) = (register(result, Width::Xmm), register(pending, Width::Mask));
+        self.assembler.put(Encoded::with3(binary!(Width::Xmm, Vxorps), low, low, low));
+        self.assembler.put(match *wanted {
+            [mask] => Encoded::with2(Code::VEX_Kmovw_kr_km16, pending, register(mask, Width::Mask)),
+            _ => Encoded::with3(Code::VEX_Kxnorw_kr_kr_kr, pending, Register::K0, Register::K0),
+        });
+        let code = match kind.lane.bytes() {
+            4 => Code::EVEX_Vgatherqps_ymm_k1_vm64z,
+            _ => Code::EVEX_Vgatherqpd_zmm_k1_vm64z,
+        };
+        let (base, indices) = (register(base, Width::Qword), register(indices, Width::Zmm));
+        let source = MemoryOperand::with_base_index_scale(base, indices, kind.lane.bytes() as u32);
+        let gather = Encoded::with2(code, register(result, Width::of(kind)), source);
+        self.assembler.put(gather.map(|mut gather| {
+            gather.set_op_mask(pending);
+            gather
+        }));
+    }
+
+    /// One plain store for each bit that is set in the count. The branches predict well, and the
+    /// masked store of AVX2 takes dozens of micro-operations on Zen.
     fn store_first(&mut self, kind: Type, places: &[Allocation]) {
         let &[pointer, _, rest, vector, count] = places else {
             unreachable!("a partial store has five operands")

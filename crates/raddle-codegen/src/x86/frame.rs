@@ -5,8 +5,8 @@
 //! which leaves fifteen general registers to allocate.
 
 use super::assembler::Assembler;
-use super::instruction::Width;
-use super::select::Avx2;
+use super::instruction::{MASKS, Width};
+use super::select::X86;
 use crate::native::allocation::Allocated;
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
 use regalloc2::{Edit, MachineEnv, PReg, PRegSet, RegClass, SpillSlot};
@@ -24,7 +24,7 @@ const fn general(number: usize) -> PReg {
 }
 
 /// The registers of `class` whose bits are set in `numbers`.
-const fn set(mut registers: PRegSet, class: RegClass, mut numbers: u16) -> PRegSet {
+const fn set(mut registers: PRegSet, class: RegClass, mut numbers: u32) -> PRegSet {
     while numbers != 0 {
         registers.add(PReg::new(numbers.trailing_zeros() as usize, class));
         numbers &= numbers - 1;
@@ -38,15 +38,31 @@ const SCRATCH: PRegSet = set(NONE, RegClass::Int, 0b0000_1111_1100_0111);
 /// `rbx`, `rbp` and `r12` to `r15`.
 const PRESERVED: PRegSet = set(NONE, RegClass::Int, 0b1111_0000_0010_1000);
 
-/// What a call overwrites.
-pub const CALL_CLOBBERS: PRegSet = set(SCRATCH, RegClass::Float, u16::MAX);
+/// The vector registers that have short encodings, and those that AVX-512 adds.
+const LOWER_VECTORS: PRegSet = set(NONE, RegClass::Float, 0xffff);
+const UPPER_VECTORS: PRegSet = set(NONE, RegClass::Float, 0xffff_0000);
+/// `k1` to `k7`. As a mask, `k0` stands for all lanes.
+const MASK_NUMBERS: u32 = 0b1111_1110;
 
-pub static REGISTERS: MachineEnv = MachineEnv {
-    preferred_regs_by_class: [SCRATCH, set(NONE, RegClass::Float, u16::MAX), NONE],
-    non_preferred_regs_by_class: [PRESERVED, NONE, NONE],
-    scratch_by_class: [None; 3],
-    fixed_stack_slots: Vec::new(),
-};
+/// What a call overwrites.
+pub const fn call_clobbers(has_avx512: bool) -> PRegSet {
+    match has_avx512 {
+        true => set(set(SCRATCH, RegClass::Float, u32::MAX), MASKS, MASK_NUMBERS),
+        false => set(SCRATCH, RegClass::Float, 0xffff),
+    }
+}
+
+const fn registers(more_vectors: PRegSet, masks: PRegSet) -> MachineEnv {
+    MachineEnv {
+        preferred_regs_by_class: [SCRATCH, LOWER_VECTORS, masks],
+        non_preferred_regs_by_class: [PRESERVED, more_vectors, NONE],
+        scratch_by_class: [None; 3],
+        fixed_stack_slots: Vec::new(),
+    }
+}
+
+pub static AVX2_REGISTERS: MachineEnv = registers(NONE, NONE);
+pub static AVX512_REGISTERS: MachineEnv = registers(UPPER_VECTORS, set(NONE, MASKS, MASK_NUMBERS));
 
 /// The encoder's name for part of a register.
 pub fn physical(register: PReg, width: Width) -> Register {
@@ -60,6 +76,8 @@ pub fn physical(register: PReg, width: Width) -> Register {
         Width::Qword => Register::RAX + number,
         Width::Xmm => Register::XMM0 + number,
         Width::Ymm => Register::YMM0 + number,
+        Width::Zmm => Register::ZMM0 + number,
+        Width::Mask => Register::K0 + number,
     }
 }
 
@@ -77,11 +95,11 @@ pub struct Frame {
     bytes: i32,
     /// Where the old stack pointer is kept, if the frame is aligned for whole vectors.
     old_pointer: Option<i32>,
-    uses_ymm: bool,
+    widest: Width,
 }
 
 impl Frame {
-    pub fn new(allocated: &Allocated<Avx2>) -> Frame {
+    pub fn new<const AVX512: bool>(allocated: &Allocated<X86<AVX512>>) -> Frame {
         let (machine, output) = (&allocated.graph.machine, allocated.output);
         let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
         let used: PRegSet = output.allocs.iter().chain(moved).filter_map(|x| x.as_reg()).collect();
@@ -90,16 +108,17 @@ impl Frame {
         let spills_vectors = output.edits.iter().any(|(_, Edit::Move { from, to })| {
             to.is_stack() && from.as_reg().is_some_and(|from| from.class() == RegClass::Float)
         });
-        let slots = (8 * machine.outgoing.unwrap_or(0)).next_multiple_of(32) as i32;
+        let widest = machine.widest;
+        let slots = (8 * machine.outgoing.unwrap_or(0)).next_multiple_of(widest.bytes()) as i32;
         let mut bytes = slots + 8 * output.num_spillslots as i32;
-        let old_pointer = (spills_vectors && machine.uses_ymm).then_some(bytes);
+        let old_pointer = (spills_vectors && widest > Width::Xmm).then_some(bytes);
         if old_pointer.is_some() {
             bytes += 8;
         } else if bytes > 0 || machine.outgoing.is_some() {
             // With the return address and the saved registers, a multiple of 16.
             bytes += (bytes + 8 + 8 * saved.len() as i32) % 16;
         }
-        Frame { saved, slots, bytes, old_pointer, uses_ymm: machine.uses_ymm }
+        Frame { saved, slots, bytes, old_pointer, widest }
     }
 
     /// Where `slot` is.
@@ -126,14 +145,15 @@ impl Frame {
             assembler.put(Instruction::with2(Code::Sub_rm64_imm32, RSP, remaining));
         }
         if let Some(offset) = self.old_pointer {
-            assembler.put(Instruction::with2(Code::And_rm64_imm8, RSP, -32));
+            let alignment = self.widest.bytes() as i32;
+            assembler.put(Instruction::with2(Code::And_rm64_imm8, RSP, -alignment));
             assembler.put(Instruction::with2(Code::Mov_rm64_r64, memory(RSP, offset), RAX));
         }
     }
 
     /// Spares code that was compiled without AVX the cost of dirty upper halves.
     pub fn clear_upper_halves(&self, assembler: &mut Assembler) {
-        if self.uses_ymm {
+        if self.widest > Width::Xmm {
             assembler.put(Ok(Instruction::with(Code::VEX_Vzeroupper)));
         }
     }

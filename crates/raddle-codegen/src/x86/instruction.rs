@@ -1,28 +1,34 @@
 //! Selected instructions, over virtual registers.
 
+use super::evex;
 use super::opcodes::general;
 use iced_x86::{Code, OpKind};
 use raddle_kernel::{FunctionId, Type};
 use regalloc2::{Operand, RegClass, VReg};
 
+/// The allocator has a third class, which the mask registers take.
+pub const MASKS: RegClass = RegClass::Vector;
+
 /// How much of a register an instruction names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Width {
+    Mask,
     Byte,
     Word,
     Dword,
     Qword,
     Xmm,
     Ymm,
+    Zmm,
 }
 
 impl Width {
-    /// Where values of this type belong. The bits beyond the value are arbitrary.
+    /// Where values of this type belong, mask registers aside. The bits beyond the value are arbitrary.
     pub fn of(kind: Type) -> Width {
-        match kind.bytes() {
-            32 => Width::Ymm,
-            _ if kind.lanes > 1 || kind.lane.is_float() => Width::Xmm,
-            _ => Width::general(kind),
+        if kind.lanes > 1 || kind.lane.is_float() {
+            Width::vector(kind)
+        } else {
+            Width::general(kind)
         }
     }
 
@@ -33,20 +39,56 @@ impl Width {
 
     /// The vector register that holds all lanes.
     pub fn vector(kind: Type) -> Width {
-        if kind.bytes() == 32 { Width::Ymm } else { Width::Xmm }
+        Width::holding(kind.bytes())
+    }
+
+    /// The vector register that holds so many bytes.
+    pub fn holding(bytes: usize) -> Width {
+        match bytes {
+            ..=16 => Width::Xmm,
+            17..=32 => Width::Ymm,
+            _ => Width::Zmm,
+        }
+    }
+
+    /// The size of a vector register.
+    pub fn bytes(self) -> usize {
+        if self == Width::Zmm { 64 } else { self.pick(16, 32) }
+    }
+
+    /// The vector register that holds half of this one.
+    pub fn half(self) -> Width {
+        Width::holding(self.bytes() / 2)
     }
 
     pub fn is_vector(self) -> bool {
-        matches!(self, Width::Xmm | Width::Ymm)
+        self >= Width::Xmm
     }
 
     pub fn class(self) -> RegClass {
-        if self.is_vector() { RegClass::Float } else { RegClass::Int }
+        match self {
+            Width::Mask => MASKS,
+            _ if self.is_vector() => RegClass::Float,
+            _ => RegClass::Int,
+        }
     }
 
     /// `wide` for a whole register, and `narrow` for part of one.
     pub fn pick<T>(self, narrow: T, wide: T) -> T {
         if matches!(self, Width::Qword | Width::Ymm) { wide } else { narrow }
+    }
+
+    /// The opcode for a vector of this width, given the VEX ones for 128 and 256 bits.
+    pub fn opcode(self, narrow: Code, wide: Code) -> Code {
+        if self == Width::Zmm { evex::doubled(wide) } else { self.pick(narrow, wide) }
+    }
+
+    /// The AVX-512 opcode that keeps the low 16 bits of each 32-bit lane, side by side.
+    pub fn words_of_lanes(self) -> Code {
+        match self {
+            Width::Zmm => Code::EVEX_Vpmovdw_ymmm256_k1z_zmm,
+            _ => Code::EVEX_Vpmovdw_xmmm128_k1z_ymm,
+        }
     }
 }
 
@@ -69,6 +111,16 @@ impl Register {
 
     pub fn either(self) -> Argument {
         Argument::Either(self)
+    }
+
+    /// A mask that leaves the other lanes of the destination as they are.
+    pub fn merging(self) -> Argument {
+        Argument::Mask { register: self.name, zeroes: false }
+    }
+
+    /// A mask that clears the other lanes of the destination.
+    pub fn zeroing(self) -> Argument {
+        Argument::Mask { register: self.name, zeroes: true }
     }
 }
 
@@ -105,6 +157,17 @@ pub enum Argument {
     Memory(Indexed),
     /// A piece of the constant pool.
     Constant(u32),
+    /// This word, as often as the instruction reads. Selection pools it with the instruction.
+    Repeated(u64),
+    /// One lane in memory, for every lane.
+    Broadcast(Indexed),
+    /// One lane in the constant pool, for every lane.
+    BroadcastConstant(u32),
+    /// The lanes to write. It comes last.
+    Mask {
+        register: VReg,
+        zeroes: bool,
+    },
     /// One of the arguments for the next call.
     Outgoing(u32),
     Immediate(OpKind, i64),
@@ -140,12 +203,15 @@ impl Argument {
             }
             Argument::Read(register) => visit(Operand::reg_use(register.name)),
             Argument::Either(register) => visit(Operand::any_use(register.name)),
-            Argument::Memory(Indexed { base, index, .. }) => {
+            Argument::Mask { register, .. } => visit(Operand::reg_use(register)),
+            Argument::Memory(Indexed { base, index, .. })
+            | Argument::Broadcast(Indexed { base, index, .. }) => {
                 visit(Operand::reg_use(base));
                 index.into_iter().for_each(|(index, _)| visit(Operand::reg_use(index)));
             }
             Argument::Absent | Argument::Again | Argument::Immediate(..) => {}
-            Argument::Constant(_) | Argument::Outgoing(_) => {}
+            Argument::Constant(_) | Argument::Repeated(_) | Argument::BroadcastConstant(_) => {}
+            Argument::Outgoing(_) => {}
         }
     }
 }
@@ -164,6 +230,9 @@ pub enum Instruction {
     /// Stores the first lanes of a vector. The operands are the address as it is overwritten and
     /// as it is read, a scratch vector, the vector and the count.
     StoreFirst(Type),
+    /// Loads each lane from its own index. The operands are the result, a scratch mask, the base,
+    /// the indices and, unless all lanes are wanted, their mask.
+    Gather(Type),
 }
 
 /// A test of the flags.

@@ -1,10 +1,10 @@
-//! Machine code for x86-64 with AVX2, FMA, F16C, BMI1 and BMI2, which is
-//! [`Target::AVX2`](raddle_kernel::Target::AVX2).
+//! Machine code for x86-64 with AVX2 or with AVX-512.
 //!
 //! Every function is an [`Entry`](raddle_kernel::Entry) under the System V calling convention.
 
 mod assembler;
 mod encode;
+mod evex;
 mod frame;
 mod instruction;
 mod opcodes;
@@ -15,27 +15,58 @@ use crate::native::object;
 pub use crate::native::object::Object;
 use iced_x86::{Code, Decoder, DecoderOptions, Formatter, IntelFormatter};
 use raddle_base::Result;
-use raddle_kernel::Function;
+use raddle_kernel::{Function, Target};
 use std::cell::RefCell;
 use std::ops::Range;
 
-/// Whether this processor and system can run the code.
-pub fn is_supported() -> bool {
-    #[cfg(all(target_arch = "x86_64", unix))]
-    {
-        use std::arch::is_x86_feature_detected as has;
-        has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2")
-    }
-    #[cfg(not(all(target_arch = "x86_64", unix)))]
-    false
+/// The extensions that code may use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum InstructionSet {
+    /// AVX2, FMA, F16C, BMI1 and BMI2.
+    Avx2,
+    /// Those, and AVX-512 F, DQ, BW and VL.
+    Avx512,
 }
 
-/// Compiles one well-formed function. Functions are independent, so threads may share the work.
-pub fn compile(function: &Function) -> Result<Object> {
-    thread_local! {
-        static ALLOCATOR: RefCell<Allocator<select::Avx2>> = RefCell::default();
+impl InstructionSet {
+    /// From the slowest to the fastest.
+    pub const ALL: [InstructionSet; 2] = [InstructionSet::Avx2, InstructionSet::Avx512];
+
+    /// The machine that functions must be made for.
+    pub const fn target(self) -> Target {
+        match self {
+            InstructionSet::Avx2 => Target::AVX2,
+            InstructionSet::Avx512 => Target::AVX512,
+        }
     }
-    ALLOCATOR.with_borrow_mut(|allocator| encode::encode(allocator.run(function)?))
+
+    /// Whether this processor and system can run the code.
+    pub fn is_supported(self) -> bool {
+        #[cfg(all(target_arch = "x86_64", unix))]
+        {
+            use std::arch::is_x86_feature_detected as has;
+            let has_avx2 =
+                has!("avx2") && has!("fma") && has!("f16c") && has!("bmi1") && has!("bmi2");
+            let has_avx512 =
+                has!("avx512f") && has!("avx512dq") && has!("avx512bw") && has!("avx512vl");
+            has_avx2 && (has_avx512 || self == InstructionSet::Avx2)
+        }
+        #[cfg(not(all(target_arch = "x86_64", unix)))]
+        false
+    }
+}
+
+/// Compiles one function that is well formed for the [target](InstructionSet::target) of `set`.
+/// Functions are independent, so threads may share the work.
+pub fn compile(function: &Function, set: InstructionSet) -> Result<Object> {
+    thread_local! {
+        static AVX2: RefCell<Allocator<select::X86<false>>> = RefCell::default();
+        static AVX512: RefCell<Allocator<select::X86<true>>> = RefCell::default();
+    }
+    match set {
+        InstructionSet::Avx2 => AVX2.with_borrow_mut(|x| encode::encode(x.run(function)?)),
+        InstructionSet::Avx512 => AVX512.with_borrow_mut(|x| encode::encode(x.run(function)?)),
+    }
 }
 
 /// A whole program. It is position independent, and must be mapped at a page boundary.

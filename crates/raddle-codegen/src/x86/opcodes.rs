@@ -1,19 +1,31 @@
 //! Families of opcodes that differ only in the width or the type of their operands.
 
-/// A VEX opcode with two sources, for a `Width`. A suffix names a further operand.
+use iced_x86::Code;
+use raddle_kernel::Type;
+
+/// Chooses among the opcodes for the vectors of AVX-512: 8 lanes of 32 bits, 16 of them, and 8 of 64.
+pub fn by_lane(kind: Type, [half, narrow, wide]: [Code; 3]) -> Code {
+    match (kind.lane.bytes(), kind.lanes) {
+        (4, 8) => half,
+        (4, _) => narrow,
+        _ => wide,
+    }
+}
+
+/// A vector opcode with two sources, for a `Width`. A suffix names a further operand.
 macro_rules! binary {
     ($width:expr, $name:ident $(, $suffix:ident)?) => {
-        pastey::paste!($width.pick(
+        pastey::paste!($width.opcode(
             iced_x86::Code::[<VEX_ $name _xmm_xmm_xmmm128 $(_ $suffix)?>],
             iced_x86::Code::[<VEX_ $name _ymm_ymm_ymmm256 $(_ $suffix)?>],
         ))
     };
 }
 
-/// A VEX opcode with one source, for a `Width`.
+/// A vector opcode with one source, for a `Width`.
 macro_rules! unary {
     ($width:expr, $name:ident $(, $suffix:ident)?) => {
-        pastey::paste!($width.pick(
+        pastey::paste!($width.opcode(
             iced_x86::Code::[<VEX_ $name _xmm_xmmm128 $(_ $suffix)?>],
             iced_x86::Code::[<VEX_ $name _ymm_ymmm256 $(_ $suffix)?>],
         ))
@@ -36,7 +48,7 @@ macro_rules! float {
         pastey::paste!(match ($kind.lanes, $kind.lane.bytes()) {
             (1, _) => scalar_float!($kind.lane, $name $(, $suffix)?),
             (_, 4) => binary!(Width::of($kind), [<$name ps>] $(, $suffix)?),
-            _ => binary!(Width::Ymm, [<$name pd>] $(, $suffix)?),
+            _ => binary!(Width::of($kind), [<$name pd>] $(, $suffix)?),
         })
     };
 }
@@ -46,7 +58,7 @@ macro_rules! integer {
     ($kind:expr, $name:ident) => {
         pastey::paste!(match $kind.lane.bytes() {
             4 => binary!(Width::of($kind), [<$name d>]),
-            _ => binary!(Width::Ymm, [<$name q>]),
+            _ => binary!(Width::of($kind), [<$name q>]),
         })
     };
 }

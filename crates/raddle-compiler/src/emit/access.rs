@@ -4,7 +4,7 @@ use super::evaluate::Evaluation;
 use crate::nest::{Access, Term};
 use raddle_base::{Affine, Size};
 use raddle_kernel::{
-    Address, Binary, Builder, Memory, Op, Place, Predicate, Type, Value, Values, arithmetic,
+    Address, Binary, Builder, Gather, Memory, Op, Place, Predicate, Type, Value, Values, arithmetic,
 };
 use smallvec::SmallVec;
 
@@ -124,23 +124,36 @@ impl Evaluation<'_> {
     ) -> Value {
         let (lane, memory) = arithmetic::stored(self.kernel.scope.pointer(access.array).1.dtype);
         let (kind, place) = (Type { lane, lanes }, Place { address, memory, count });
-        // A reduction over nothing must not load at all.
-        let may_be_empty = self
-            .kernel
-            .nest
-            .reduced
-            .iter()
-            .any(|x| self.kernel.nest.extents[x].least(self.kernel.scope) <= 0);
-        match may_be_empty || self.kernel.is_written(access) {
-            true => builder.load(kind, place),
-            false => builder.load_invariant(kind, place),
+        match self.is_invariant(access) {
+            true => builder.load_invariant(kind, place),
+            false => builder.load(kind, place),
         }
+    }
+
+    /// Whether reads of `access` may be shared and moved out of loops.
+    fn is_invariant(&self, access: &Access) -> bool {
+        let (nest, scope) = (self.kernel.nest, self.kernel.scope);
+        // A reduction over nothing must not load at all.
+        let may_be_empty = nest.reduced.iter().any(|x| nest.extents[x].least(scope) <= 0);
+        !may_be_empty && !self.kernel.is_written(access)
+    }
+
+    /// Reads lanes whose indices were loaded or computed.
+    fn gather(&mut self, builder: &mut Builder, access: &Access) -> Value {
+        let first = self.first_address(builder, access, 0);
+        let zero = builder.index(0);
+        let indices = self.plus_varying_part(builder, zero, &access.index[0]);
+        let (base, invariant) = (builder.address_value(first), self.is_invariant(access));
+        let gather = Gather { base, indices, count: self.point.count, invariant };
+        builder.gather(arithmetic::lane(self.kernel.scope.pointer(access.array).1.dtype), gather)
     }
 
     pub fn load(&mut self, builder: &mut Builder, access: &Access) -> Value {
         let (dtype, lanes, count) =
             (self.kernel.scope.pointer(access.array).1.dtype, self.kernel.lanes, self.point.count);
-        let stride = self.kernel.stride(access);
+        let (stride, has_masks) =
+            (self.kernel.stride(access), self.kernel.scope.target().has_masks);
+        let is_whole = arithmetic::stored(dtype).1 == Memory::Lane;
         let mut read = |builder: &mut Builder, shift: i64, lanes: u8, count| {
             let address = self.first_address(builder, access, shift);
             self.read(builder, access, address, lanes, count)
@@ -148,7 +161,7 @@ impl Evaluation<'_> {
         let last = i64::from(lanes) - 1;
         let raw = match (stride, count) {
             (Some(0), _) => read(builder, 0, 1, None),
-            (Some(1), _) if count.is_none() || arithmetic::stored(dtype).1 == Memory::Lane => {
+            (Some(1), _) if count.is_none() || has_masks || is_whole => {
                 read(builder, 0, lanes, count)
             }
             (Some(-1), None) => {
@@ -159,6 +172,9 @@ impl Evaluation<'_> {
             (Some(2), None) => {
                 let (low, high) = (read(builder, 0, lanes, None), read(builder, last, lanes, None));
                 builder.shuffle(low, high, |lane| 2 * lane + u8::from(2 * lane >= lanes))
+            }
+            _ if has_masks && is_whole && self.kernel.is_gathered(access) => {
+                self.gather(builder, access)
             }
             _ => {
                 let mut scalars = Values::new();
@@ -184,7 +200,11 @@ impl Evaluation<'_> {
         let count = self.point.count.filter(|_| lanes > 1);
         let (value, shift) = match (if lanes == 1 { Some(1) } else { kernel.stride(target) }, count)
         {
-            (Some(1), _) if count.is_none() || memory == Memory::Lane => (raw, 0),
+            (Some(1), _)
+                if count.is_none() || memory == Memory::Lane || kernel.scope.target().has_masks =>
+            {
+                (raw, 0)
+            }
             (Some(-1), None) => {
                 (builder.shuffle(raw, raw, |lane| lanes - 1 - lane), 1 - i64::from(lanes))
             }

@@ -106,7 +106,7 @@ impl<'a> Evaluation<'a> {
     }
 
     fn index(&mut self, builder: &mut Builder, value: &Affine, lane: Lane) -> Value {
-        let (scope, lanes) = (self.kernel.scope, self.kernel.lanes);
+        let scope = self.kernel.scope;
         let (terms, offset) = self.uniform_part(builder, value);
         let mut sum = scope.value(builder, &offset);
         for (position, coefficient) in terms {
@@ -114,7 +114,18 @@ impl<'a> Evaluation<'a> {
             let product = builder.multiply(position, coefficient);
             sum = builder.add(sum, product);
         }
-        let mut sum = builder.convert(Conversion::Resize, sum, lane);
+        let sum = builder.convert(Conversion::Resize, sum, lane);
+        self.plus_varying_part(builder, sum, value)
+    }
+
+    /// The scalar `sum`, plus the part of `value` that differs from lane to lane.
+    pub fn plus_varying_part(
+        &mut self,
+        builder: &mut Builder,
+        mut sum: Value,
+        value: &Affine,
+    ) -> Value {
+        let (scope, lanes, lane) = (self.kernel.scope, self.kernel.lanes, builder.kind(sum).lane);
         for (variable, coefficient) in value.terms() {
             let factor = match Term::of_variable(*variable) {
                 Some(term) if self.kernel.is_vector(term) => self.term(builder, term),

@@ -36,7 +36,7 @@ pub(super) fn to_float(from: DType, to: Lane, x: Term) -> Term {
     match (from, to) {
         (DType::U32, Lane::F32) => signed(x.shift_down(16)).mul_add(65536.0, signed(x & 0xffff)),
         (DType::U32, _) => signed(x ^ (1 << 31)) + power_of_two(31),
-        (DType::I64, _) if x.is_scalar() => signed(x),
+        (DType::I64, _) if x.kind().converts_with_floats() => signed(x),
         (DType::I64 | DType::U64, Lane::F32) => {
             // Bits that an `f64` would round off become one sticky bit, so that only the second
             // conversion rounds.
@@ -61,7 +61,7 @@ pub(super) fn to_float(from: DType, to: Lane, x: Term) -> Term {
 pub(super) fn truncate(to: DType, x: Term) -> Term {
     let signed = |x| Term::convert(x, Conversion::ToInteger, lane(to));
     match to {
-        DType::I64 | DType::U64 if !x.is_scalar() => {
+        DType::I64 | DType::U64 if !x.kind().with(Lane::I64).converts_with_floats() => {
             let whole = x.resize(Lane::F64).unary(Unary::Trunc);
             let high = (whole * power_of_two(-32)).floor();
             let low = high.mul_add(-power_of_two(32), whole);

@@ -10,8 +10,7 @@ use lru::LruCache;
 use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size};
 use raddle_compiler::{Driver, Report};
 use raddle_graph::{Graph, Tensor, Type, Value};
-use raddle_kernel::Target;
-use raddle_runtime::{Buffer, Buffers, Code, Executable, Input};
+use raddle_runtime::{Buffer, Buffers, Code, Executable, Input, InstructionSet};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -178,12 +177,15 @@ impl Outputs<'_> {
 
 fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engine, Report)> {
     let dump = std::env::var_os("RADDLE_DUMP").filter(|folder| !folder.is_empty());
-    let mut driver = Driver::new(Target::AVX2, settings.threads(), dump.map(Into::into));
+    let mut driver =
+        Driver::new(settings.backend().target(), settings.threads(), dump.map(Into::into));
     let (program, mut report) = raddle_compiler::compile(graph, donated, &mut driver)?;
+    let native = |set| Code::native(&program, set, settings.threads()).map(Some);
     let code = driver.time("back-end", || match settings.backend() {
-        Backend::Avx2 => Code::native(&program, settings.threads()).map(Some),
-        Backend::C => Code::through_c(&program).map(Some),
-        Backend::Interpreter | Backend::Reference => Ok(None),
+        Backend::Avx512 => native(InstructionSet::Avx512),
+        Backend::Avx2 => native(InstructionSet::Avx2),
+        Backend::C | Backend::WideC => Code::through_c(&program).map(Some),
+        Backend::Interpreter | Backend::WideInterpreter | Backend::Reference => Ok(None),
     })?;
     if let Some(code) = &code {
         driver.dump("code", || code.text())?;

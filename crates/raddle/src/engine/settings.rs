@@ -1,7 +1,8 @@
 //! The choice of back end and thread count.
 
 use raddle_base::{Error, ErrorKind, Result};
-use raddle_runtime::MAX_THREADS;
+use raddle_kernel::Target;
+use raddle_runtime::{InstructionSet, MAX_THREADS};
 use std::cell::Cell;
 use std::sync::LazyLock;
 
@@ -9,12 +10,18 @@ use std::sync::LazyLock;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
+    /// raddle's own machine code, for x86-64 processors with AVX-512 F, DQ, BW and VL.
+    Avx512,
     /// raddle's own machine code, for x86-64 processors with AVX2.
     Avx2,
     /// C, built by the system's compiler.
     C,
+    /// As [`Backend::C`], with the vectors and the rounding of [`Backend::Avx512`].
+    WideC,
     /// Interprets the compiled program and checks each memory access. For finding faults.
     Interpreter,
+    /// As [`Backend::Interpreter`], on the program that [`Backend::Avx512`] runs.
+    WideInterpreter,
     /// Interprets the graph, unoptimised. It defines the right answer, and is very slow.
     Reference,
 }
@@ -22,7 +29,27 @@ pub enum Backend {
 impl Backend {
     /// The fastest back end that this processor can run.
     pub fn best() -> Backend {
-        if raddle_runtime::has_native_code() { Backend::Avx2 } else { Backend::C }
+        [Backend::Avx512, Backend::Avx2]
+            .into_iter()
+            .find(|x| x.is_supported())
+            .unwrap_or(Backend::C)
+    }
+
+    /// Whether this processor has the instructions that the back end needs.
+    pub fn is_supported(self) -> bool {
+        match self {
+            Backend::Avx512 => InstructionSet::Avx512.is_supported(),
+            Backend::Avx2 => InstructionSet::Avx2.is_supported(),
+            _ => true,
+        }
+    }
+
+    /// The machine that programs are made for.
+    pub(crate) fn target(self) -> Target {
+        match self {
+            Backend::Avx512 | Backend::WideC | Backend::WideInterpreter => Target::AVX512,
+            Backend::Avx2 | Backend::C | Backend::Interpreter | Backend::Reference => Target::AVX2,
+        }
     }
 }
 
@@ -53,12 +80,16 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
     };
     let backend = match variable("RADDLE_BACKEND").as_deref() {
         None => Backend::best(),
+        Some("avx512") => Backend::Avx512,
         Some("avx2") => Backend::Avx2,
         Some("c") => Backend::C,
+        Some("wide-c") => Backend::WideC,
         Some("interpreter") => Backend::Interpreter,
+        Some("wide-interpreter") => Backend::WideInterpreter,
         Some("reference") => Backend::Reference,
         Some(other) => {
-            return Err(refuse("RADDLE_BACKEND", other, "avx2, c, interpreter or reference"));
+            let names = "avx512, avx2, c, wide-c, interpreter, wide-interpreter or reference";
+            return Err(refuse("RADDLE_BACKEND", other, names));
         }
     };
     let threads = match variable("RADDLE_THREADS") {

@@ -10,7 +10,19 @@ use iced_x86::Code;
 use raddle_kernel::{Binary, Conversion, Lane, Op, Predicate, Value};
 use regalloc2::RegClass;
 
-impl Selector<'_> {
+/// The quiet test of floats, as it is and with its operands exchanged.
+pub(super) fn float_tests(predicate: Predicate) -> (u8, u8) {
+    match predicate {
+        Predicate::Equal => (0x00, 0x00),
+        Predicate::NotEqual => (0x04, 0x04),
+        Predicate::Less => (0x11, 0x1e),
+        Predicate::LessEqual => (0x12, 0x1d),
+        Predicate::Unordered => (0x03, 0x03),
+        Predicate::LessUnsigned => unreachable!("{predicate:?} of floats"),
+    }
+}
+
+impl<const AVX512: bool> Selector<'_, AVX512> {
     /// Whether `value` is a scalar mask that is cheapest to make in a vector register.
     pub(super) fn is_vector_mask(&self, value: Value) -> bool {
         let is_vector = |operand: Value| match self.computed(operand) {
@@ -27,7 +39,7 @@ impl Selector<'_> {
     }
 
     /// The mask that a deferred instruction inverts.
-    fn inverted(&self, mask: Value) -> Option<Value> {
+    pub(super) fn inverted(&self, mask: Value) -> Option<Value> {
         match *self.deferred(mask)? {
             Op::Binary(Binary::Xor, x, y) if self.signed(y) == Some(-1) => Some(x),
             _ => None,
@@ -118,15 +130,7 @@ impl Selector<'_> {
     }
 
     fn compare_floats(&mut self, predicate: Predicate, x: Value, y: Value) -> Register {
-        // The quiet predicates, as they are and with their operands exchanged.
-        let (straight, mirrored) = match predicate {
-            Predicate::Equal => (0x00, 0x00),
-            Predicate::NotEqual => (0x04, 0x04),
-            Predicate::Less => (0x11, 0x1e),
-            Predicate::LessEqual => (0x12, 0x1d),
-            Predicate::Unordered => (0x03, 0x03),
-            Predicate::LessUnsigned => unreachable!("{predicate:?} of floats"),
-        };
+        let (straight, mirrored) = float_tests(predicate);
         let (kind, (first, second)) = (self.kind(x), self.commute(x, y));
         let test = Argument::byte(if first == x { straight } else { mirrored });
         let sources = [self.register(first).read(), self.operand(second), test];

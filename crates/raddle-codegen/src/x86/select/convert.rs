@@ -1,6 +1,7 @@
 //! Changes of lane type.
 
 use super::Selector;
+use super::memory::extending_code;
 use crate::x86::instruction::{Argument, Register, Width};
 use crate::x86::opcodes::{binary, unary};
 use iced_x86::Code::{self, *};
@@ -12,10 +13,10 @@ pub(super) const TO_NEAREST: u8 = 0;
 
 /// The instruction that converts floats in a register of this width to `f16`.
 pub(super) fn to_half_code(width: Width) -> Code {
-    width.pick(VEX_Vcvtps2ph_xmmm64_xmm_imm8, VEX_Vcvtps2ph_xmmm128_ymm_imm8)
+    width.opcode(VEX_Vcvtps2ph_xmmm64_xmm_imm8, VEX_Vcvtps2ph_xmmm128_ymm_imm8)
 }
 
-impl Selector<'_> {
+impl<const AVX512: bool> Selector<'_, AVX512> {
     pub(super) fn convert(&mut self, conversion: Conversion, x: Value, to: Type) -> Register {
         let (from, width) = (self.kind(x), Width::of(to));
         let code = match conversion {
@@ -94,8 +95,12 @@ impl Selector<'_> {
         let width = Width::vector(kind);
         let halves = match self.deferred(x) {
             _ if kind.lanes == 1 => self.vector(x).read(),
-            Some(Op::Load { place: Place { memory: Memory::U16, .. }, .. }) => {
+            Some(Op::Load { place: Place { memory: Memory::U16, count: None, .. }, .. }) => {
                 Argument::Memory(self.source(x))
+            }
+            _ if AVX512 => {
+                let x = self.register(x).read();
+                self.compute(width.words_of_lanes(), width.half(), [x]).read()
             }
             _ => {
                 let x = self.register(x);
@@ -103,14 +108,14 @@ impl Selector<'_> {
                 self.combine(binary!(Width::Xmm, Vpackusdw), x.at(Width::Xmm), high.read()).read()
             }
         };
-        let code = width.pick(VEX_Vcvtph2ps_xmm_xmmm64, VEX_Vcvtph2ps_ymm_xmmm128);
+        let code = width.opcode(VEX_Vcvtph2ps_xmm_xmmm64, VEX_Vcvtph2ps_ymm_xmmm128);
         self.compute(code, width, [halves])
     }
 
     fn round_to_half(&mut self, x: Value) -> Register {
         let (lanes, x) = (self.kind(x).lanes, self.register(x));
         let sources = [x.read(), Argument::byte(TO_NEAREST)];
-        let halves = self.compute(to_half_code(x.width), Width::Xmm, sources).read();
+        let halves = self.compute(to_half_code(x.width), x.width.half(), sources).read();
         if lanes == 1 {
             return self.compute(
                 VEX_Vpextrw_r32_xmm_imm8,
@@ -118,7 +123,7 @@ impl Selector<'_> {
                 [halves, Argument::byte(0)],
             );
         }
-        let code = x.width.pick(VEX_Vpmovzxwd_xmm_xmmm64, VEX_Vpmovzxwd_ymm_xmmm128);
+        let code = extending_code(Memory::U16, x.width).expect("halves are narrow");
         self.compute(code, x.width, [halves])
     }
 }

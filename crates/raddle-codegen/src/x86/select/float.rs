@@ -25,7 +25,7 @@ fn fused_codes(kind: Type, negates_product: bool, negates_addend: bool) -> [Code
     }
 }
 
-impl Selector<'_> {
+impl<const AVX512: bool> Selector<'_, AVX512> {
     pub(super) fn float_unary(&mut self, op: Unary, x: Value) -> Register {
         let kind = self.kind(x);
         let (width, is_single) = (Width::of(kind), kind.lane == Lane::F32);

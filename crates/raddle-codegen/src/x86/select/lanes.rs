@@ -6,26 +6,35 @@ use crate::x86::opcodes::{binary, unary};
 use iced_x86::Code::*;
 use raddle_kernel::{Lane, Type, Value};
 
-impl Selector<'_> {
-    /// The upper 128 bits of `x`. The lanes of a vector tend to be taken one after another, so the
-    /// last answer is kept.
-    pub(super) fn high_half(&mut self, x: Register) -> Register {
-        let block = self.graph.blocks.len();
-        match self.graph.machine.high_half {
-            Some((made_in, whole, half)) if (made_in, whole) == (block, x.name) => half,
+impl<const AVX512: bool> Selector<'_, AVX512> {
+    /// The 128 bits of `x` that have this number. The lanes of a vector tend to be taken one after
+    /// another, so the last answer is kept.
+    fn part(&mut self, x: Register, number: u8) -> Register {
+        let key = (self.graph.blocks.len(), x.name, number);
+        match self.graph.machine.part {
+            _ if number == 0 => x.at(Width::Xmm),
+            Some((last, part)) if last == key => part,
             _ => {
-                let sources = [x.read(), Argument::byte(1)];
-                let half = self.compute(VEX_Vextractf128_xmmm128_ymm_imm8, Width::Xmm, sources);
-                self.graph.machine.high_half = Some((block, x.name, half));
-                half
+                let code = match x.width {
+                    Width::Zmm => EVEX_Vextractf32x4_xmmm128_k1z_zmm_imm8,
+                    _ => VEX_Vextractf128_xmmm128_ymm_imm8,
+                };
+                let part = self.compute(code, Width::Xmm, [x.read(), Argument::byte(number)]);
+                self.graph.machine.part = Some((key, part));
+                part
             }
         }
     }
 
+    /// The upper half of 256 bits.
+    pub(super) fn high_half(&mut self, x: Register) -> Register {
+        self.part(x, 1)
+    }
+
     /// The 128 bits of `x` that hold `lane`, and its number among them.
-    pub(super) fn half_with(&mut self, x: Value, lane: u8) -> (Register, u8) {
-        let (per_half, x) = (16 / self.kind(x).lane.bytes() as u8, self.register(x));
-        (if lane < per_half { x.at(Width::Xmm) } else { self.high_half(x) }, lane % per_half)
+    pub(super) fn part_with(&mut self, x: Value, lane: u8) -> (Register, u8) {
+        let (per_part, x) = (16 / self.kind(x).lane.bytes() as u8, self.register(x));
+        (self.part(x, lane / per_part), lane % per_part)
     }
 
     pub(super) fn splat(&mut self, x: Value, kind: Type) -> Register {
@@ -45,15 +54,15 @@ impl Selector<'_> {
     }
 
     pub(super) fn extract(&mut self, x: Value, lane: u8) -> Register {
-        let (kind, (half, lane)) = (self.kind(x), self.half_with(x, lane));
-        let (source, width) = (half.read(), Width::general(kind));
+        let (kind, (part, lane)) = (self.kind(x), self.part_with(x, lane));
+        let (source, width) = (part.read(), Width::general(kind));
         match (kind.lane, lane) {
-            (Lane::F32 | Lane::F64, 0) => half,
+            (Lane::F32 | Lane::F64, 0) => part,
             (Lane::F32, _) => {
                 let code = unary!(Width::Xmm, Vpermilps, imm8);
                 self.compute(code, Width::Xmm, [source, Argument::byte(lane)])
             }
-            (Lane::F64, _) => self.combine(binary!(Width::Xmm, Vunpckhpd), half, source),
+            (Lane::F64, _) => self.combine(binary!(Width::Xmm, Vunpckhpd), part, source),
             (_, 0) => {
                 self.compute(width.pick(VEX_Vmovd_rm32_xmm, VEX_Vmovq_rm64_xmm), width, [source])
             }

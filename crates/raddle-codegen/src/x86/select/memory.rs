@@ -21,17 +21,29 @@ const FIRST_LANES: [u64; 9] = {
     words
 };
 
-/// The store of the first 4, 8, 16 or 32 bytes of a vector register.
+/// The store of the first 4, 8, 16, 32 or 64 bytes of a vector register.
 pub fn store_code(bytes: usize) -> Code {
     match bytes {
         4 => VEX_Vmovss_m32_xmm,
         8 => VEX_Vmovsd_m64_xmm,
         16 => VEX_Vmovups_xmmm128_xmm,
-        _ => VEX_Vmovups_ymmm256_ymm,
+        32 => VEX_Vmovups_ymmm256_ymm,
+        _ => EVEX_Vmovups_zmmm512_k1z_zmm,
     }
 }
 
-impl Selector<'_> {
+/// The load that widens narrow memory into a vector of this width.
+pub(super) fn extending_code(memory: Memory, width: Width) -> Option<Code> {
+    Some(match memory {
+        Memory::Lane => return None,
+        Memory::I8 => width.opcode(VEX_Vpmovsxbd_xmm_xmmm32, VEX_Vpmovsxbd_ymm_xmmm64),
+        Memory::U8 => width.opcode(VEX_Vpmovzxbd_xmm_xmmm32, VEX_Vpmovzxbd_ymm_xmmm64),
+        Memory::I16 => width.opcode(VEX_Vpmovsxwd_xmm_xmmm64, VEX_Vpmovsxwd_ymm_xmmm128),
+        Memory::U16 => width.opcode(VEX_Vpmovzxwd_xmm_xmmm64, VEX_Vpmovzxwd_ymm_xmmm128),
+    })
+}
+
+impl<const AVX512: bool> Selector<'_, AVX512> {
     pub(super) fn address(&mut self, address: Address) -> Indexed {
         let Address { base, index, offset } = simplify_address(self.function, address);
         let base = self.register(base).name;
@@ -70,7 +82,7 @@ impl Selector<'_> {
                     Some(Ok(lanes)) => lanes as usize,
                     None => kind.lanes.into(),
                 };
-                self.graph.machine.uses_ymm |= width == Width::Ymm;
+                self.note(width);
                 return self.load_bytes(source, 0, lanes * kind.lane.bytes()).at(width);
             }
             (Memory::Lane, false) => general!(width, Mov, r, rm),
@@ -78,10 +90,7 @@ impl Selector<'_> {
             (Memory::U8, false) => Movzx_r32_rm8,
             (Memory::I16, false) => Movsx_r32_rm16,
             (Memory::U16, false) => Movzx_r32_rm16,
-            (Memory::I8, true) => width.pick(VEX_Vpmovsxbd_xmm_xmmm32, VEX_Vpmovsxbd_ymm_xmmm64),
-            (Memory::U8, true) => width.pick(VEX_Vpmovzxbd_xmm_xmmm32, VEX_Vpmovzxbd_ymm_xmmm64),
-            (Memory::I16, true) => width.pick(VEX_Vpmovsxwd_xmm_xmmm64, VEX_Vpmovsxwd_ymm_xmmm128),
-            (Memory::U16, true) => width.pick(VEX_Vpmovzxwd_xmm_xmmm64, VEX_Vpmovzxwd_ymm_xmmm128),
+            (_, true) => extending_code(memory, width).expect("the memory is narrow"),
         };
         self.compute(code, width, [source.plus(0)])
     }
@@ -94,6 +103,7 @@ impl Selector<'_> {
             8 => (VEX_Vmovsd_xmm_m64, Width::Xmm),
             16 => (VEX_Vmovups_xmm_xmmm128, Width::Xmm),
             32 => (VEX_Vmovups_ymm_ymmm256, Width::Ymm),
+            64 => (EVEX_Vmovups_zmm_k1z_zmmm512, Width::Zmm),
             12 => {
                 let pair = self.load_bytes(source, start, 8).read();
                 let sources = [pair, source.plus(start + 8), Argument::byte(2 << 4)];
@@ -131,14 +141,18 @@ impl Selector<'_> {
         }
         if let Some(&Op::Convert(Conversion::ToHalf, floats)) = self.deferred(value)
             && lane_bytes == 2
+            && place.count.is_none()
         {
             let floats = self.register(floats);
             let operands = [target.plus(0), floats.read(), Argument::byte(TO_NEAREST)];
             return self.emit(to_half_code(floats.width), operands);
         }
+        if AVX512 && self.store_under_mask(target, place, value) {
+            return;
+        }
         let mut vector = self.register(value);
         if streaming && place.memory == Memory::Lane && place.count.is_none() {
-            let code = vector.width.pick(VEX_Vmovntps_m128_xmm, VEX_Vmovntps_m256_ymm);
+            let code = vector.width.opcode(VEX_Vmovntps_m128_xmm, VEX_Vmovntps_m256_ymm);
             return self.emit(code, [target.plus(0), vector.read()]);
         }
         if place.memory != Memory::Lane {
@@ -166,15 +180,15 @@ impl Selector<'_> {
             return self.emit(code, [target, bits]);
         }
         if let Some(&Op::Extract(vector, lane)) = self.deferred(value) {
-            let (half, lane) = self.half_with(vector, lane);
+            let (part, lane) = self.part_with(vector, lane);
             let (code, lane) = match (width, lane) {
                 (Width::Byte, _) => (VEX_Vpextrb_r32m8_xmm_imm8, 4 * lane),
                 (Width::Word, _) => (VEX_Vpextrw_r32m16_xmm_imm8, 2 * lane),
-                (_, 0) => return self.emit(store_code(kind.bytes()), [target, half.read()]),
+                (_, 0) => return self.emit(store_code(kind.bytes()), [target, part.read()]),
                 (Width::Dword, _) => (VEX_Vextractps_rm32_xmm_imm8, lane),
-                _ => return self.emit(VEX_Vmovhps_m64_xmm, [target, half.read()]),
+                _ => return self.emit(VEX_Vmovhps_m64_xmm, [target, part.read()]),
             };
-            return self.emit(code, [target, half.read(), Argument::byte(lane)]);
+            return self.emit(code, [target, part.read(), Argument::byte(lane)]);
         }
         let source = self.register(value);
         let (code, source) = match width {
@@ -188,7 +202,7 @@ impl Selector<'_> {
 
     /// The low 1 or 2 bytes of each 32-bit lane, side by side.
     fn narrow(&mut self, x: Register, bytes: usize) -> Register {
-        let picks = self.pooled_lanes(|lane| match (bytes, lane % 2) {
+        let picks = self.pooled_lanes(x.width, |lane| match (bytes, lane % 2) {
             (1, _) => u32::from_le_bytes([0, 4, 8, 12]),
             (_, 0) => u32::from_le_bytes([0, 1, 4, 5]),
             _ => u32::from_le_bytes([8, 9, 12, 13]),
@@ -208,7 +222,7 @@ impl Selector<'_> {
     /// Stores the first bytes of `x`, a multiple of 4.
     fn store_bytes(&mut self, target: Indexed, start: usize, x: Register, bytes: usize) {
         let first = 1 << bytes.ilog2();
-        let low = x.at(if first == 32 { Width::Ymm } else { Width::Xmm }).read();
+        let low = x.at(Width::holding(first)).read();
         self.emit(store_code(first), [target.plus(start), low]);
         if bytes == 12 {
             self.emit(

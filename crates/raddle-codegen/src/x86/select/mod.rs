@@ -3,7 +3,10 @@
 //! Scalar integers live in general registers, and floats and vectors in vector registers. A scalar
 //! mask lives wherever it was made, and crosses over when a user needs it to. Constants are made at
 //! each use, unless an innermost loop has a register to spare for them.
+//!
+//! AVX2 and AVX-512 share all of this but what is in [`avx512`], and the sequences that it replaces.
 
+mod avx512;
 mod condition;
 mod convert;
 mod float;
@@ -14,7 +17,7 @@ mod scalar;
 mod shuffle;
 mod vector;
 
-use super::frame::{CALL_CLOBBERS, RCX, RDI, REGISTERS, RSI};
+use super::frame::{AVX2_REGISTERS, AVX512_REGISTERS, RCX, RDI, RSI, call_clobbers};
 use super::instruction::{Argument, Condition, Indexed, Instruction, Register, Width};
 use crate::native::graph::Node;
 use crate::native::lowering::Lowering;
@@ -28,51 +31,68 @@ use raddle_kernel::{
 use regalloc2::{MachineEnv, Operand, PRegSet, RegClass, VReg};
 
 /// The instruction set, and what selection has learnt of the function.
-pub struct Avx2 {
-    pub uses_ymm: bool,
+pub struct X86<const AVX512: bool> {
+    /// The widest vector.
+    pub widest: Width,
     /// The most arguments that a call passes, if there is a call.
     pub outgoing: Option<usize>,
     arguments: VReg,
     context: VReg,
-    /// The basic block and the vector whose high half was last extracted, and that half.
-    high_half: Option<(usize, VReg, Register)>,
+    /// The basic block, the vector and the number of the 128 bits last extracted, and those bits.
+    part: Option<((usize, VReg, u8), Register)>,
+    /// The basic block and the count of the last mask of first lanes, and that mask.
+    first_lanes: Option<(usize, Value, Register)>,
 }
 
-impl Default for Avx2 {
-    fn default() -> Avx2 {
+impl<const AVX512: bool> Default for X86<AVX512> {
+    fn default() -> Self {
         let (arguments, context) = (VReg::invalid(), VReg::invalid());
-        Avx2 { uses_ymm: false, outgoing: None, arguments, context, high_half: None }
+        X86 {
+            widest: Width::Xmm,
+            outgoing: None,
+            arguments,
+            context,
+            part: None,
+            first_lanes: None,
+        }
     }
 }
 
-type Selector<'a> = Lowering<'a, Avx2>;
+impl<const AVX512: bool> X86<AVX512> {
+    /// Where values of this type belong.
+    fn home(kind: Type) -> Width {
+        if AVX512 && kind.lanes > 1 && kind.lane.is_mask() { Width::Mask } else { Width::of(kind) }
+    }
+}
 
-impl Machine for Avx2 {
+type Selector<'a, const AVX512: bool> = Lowering<'a, X86<AVX512>>;
+
+impl<const AVX512: bool> Machine for X86<AVX512> {
     type Instruction = Instruction;
     type Condition = Condition;
 
-    const VECTOR_REGISTERS: i32 = Target::AVX2.vector_registers as i32;
+    const VECTOR_REGISTERS: i32 =
+        if AVX512 { Target::AVX512 } else { Target::AVX2 }.vector_registers as i32;
 
     fn registers() -> &'static MachineEnv {
-        &REGISTERS
+        if AVX512 { &AVX512_REGISTERS } else { &AVX2_REGISTERS }
     }
 
     fn clobbers(instruction: &Instruction) -> PRegSet {
         match instruction {
-            Instruction::Call(_) | Instruction::CallParallel(_) => CALL_CLOBBERS,
+            Instruction::Call(_) | Instruction::CallParallel(_) => const { call_clobbers(AVX512) },
             _ => PRegSet::empty(),
         }
     }
 
     fn class(kind: Type) -> RegClass {
-        Width::of(kind).class()
+        Self::home(kind).class()
     }
 
     fn slot_words(&self, class: RegClass) -> usize {
         match class {
-            RegClass::Int => 1,
-            _ if self.uses_ymm => 4,
-            _ => 2,
+            RegClass::Float => self.widest.bytes() / 8,
+            _ => 1,
         }
     }
 
@@ -92,6 +112,7 @@ impl Machine for Avx2 {
                 match (kind.lanes, function[x].kind.lane.is_float(), predicate) {
                     (1, false, _) => Fold::Always,
                     (1, true, _) => Fold::Once,
+                    _ if AVX512 => Fold::Never,
                     // These are made by inverting another comparison, which a select gets for free.
                     (_, false, Predicate::NotEqual | Predicate::LessEqual) => Fold::Once,
                     _ => Fold::Never,
@@ -102,6 +123,22 @@ impl Machine for Avx2 {
                 Fold::Once
             }
             (Op::Unary(Unary::Negate, _), Op::MultiplyAdd(..)) => Fold::Always,
+            (&Op::Convert(Conversion::Bits, mask), Op::Binary(Binary::And, ..))
+                if Self::home(function[mask].kind) == Width::Mask =>
+            {
+                Fold::Always
+            }
+            // The instruction broadcasts as it loads. With more users, one load for all is better.
+            (
+                &Op::Splat(scalar),
+                Op::MultiplyAdd(..)
+                | Op::Binary(Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide, ..),
+            ) if kind.bytes() == 64
+                && kind.lane.is_float()
+                && matches!(function[scalar].op, Op::Load { .. }) =>
+            {
+                Fold::Once
+            }
             (Op::Extract(..) | Op::Convert(Conversion::ToHalf, _), Op::Store { .. }) => Fold::Once,
             (&Op::Binary(Binary::ShiftLeft, _, count), Op::Binary(Binary::Add, ..))
                 if is_scalar_integer && matches!(known(function, count), Some(1..=3)) =>
@@ -124,10 +161,10 @@ impl Machine for Avx2 {
             _ => false,
         };
         let is_zero = known(function, constant) == Some(0);
-        Width::of(function[constant].kind).is_vector() && !is_immediate && !is_zero
+        Self::home(function[constant].kind).is_vector() && !is_immediate && !is_zero
     }
 
-    fn enter(selector: &mut Selector) {
+    fn enter(selector: &mut Selector<AVX512>) {
         let [arguments, context] = [RDI, RSI].map(|physical| {
             let register = selector.temporary(RegClass::Int);
             selector.graph.operand(Operand::reg_fixed_def(register, physical));
@@ -137,7 +174,7 @@ impl Machine for Avx2 {
         (selector.graph.machine.arguments, selector.graph.machine.context) = (arguments, context);
     }
 
-    fn select(selector: &mut Selector, value: Value) -> Option<VReg> {
+    fn select(selector: &mut Selector<AVX512>, value: Value) -> Option<VReg> {
         match &selector.function[value].op {
             &Op::Store { place, value, streaming } => selector.store(place, value, streaming),
             &Op::Prefetch(address) => {
@@ -152,27 +189,30 @@ impl Machine for Avx2 {
         None
     }
 
-    fn in_register(selector: &mut Selector, value: Value) -> VReg {
+    fn in_register(selector: &mut Selector<AVX512>, value: Value) -> VReg {
         selector.register(value).name
     }
 
-    fn test(selector: &mut Selector, mask: Value) -> Condition {
+    fn test(selector: &mut Selector<AVX512>, mask: Value) -> Condition {
         selector.test(mask)
     }
 
-    fn test_below(selector: &mut Selector, index: VReg, end: Value) -> Condition {
+    fn test_below(selector: &mut Selector<AVX512>, index: VReg, end: Value) -> Condition {
         selector.compare_with(Register { name: index, width: Width::Qword }, end);
         Condition::Less
     }
 
-    fn advance(selector: &mut Selector, index: VReg, step: i32) -> VReg {
+    fn advance(selector: &mut Selector<AVX512>, index: VReg, step: i32) -> VReg {
         selector.sum(Width::Qword, Indexed { base: index, index: None, offset: step }).name
     }
 }
 
-impl Selector<'_> {
+impl<const AVX512: bool> Selector<'_, AVX512> {
     /// Computes the value of an instruction, here.
     fn evaluate(&mut self, value: Value) -> Register {
+        if AVX512 && let Some(result) = self.evaluate_avx512(value) {
+            return result;
+        }
         let kind = self.kind(value);
         match self.function[value].op {
             Op::Argument(_) | Op::Load { .. } => self.load(value, Width::of(kind)),

@@ -1,19 +1,32 @@
 //! Appending instructions, and getting values into the forms that they take.
 
-use super::Selector;
+use super::{Selector, X86};
 use crate::native::graph::Node;
+use crate::x86::evex::{VEX_REGISTERS, broadcast_bytes, is_confined};
 use crate::x86::instruction::{Argument, Instruction, Register, Width};
 use crate::x86::opcodes::{binary, unary};
-use iced_x86::{Code, OpKind};
+use iced_x86::{Code, EncodingKind, OpKind};
 use raddle_kernel::{Lane, Memory, Op, Place, Value};
-use regalloc2::{Operand, RegClass};
+use regalloc2::{Operand, OperandConstraint, RegClass};
+use smallvec::SmallVec;
 
 /// The word that holds `bits` in each of its lanes.
 fn repeated(lane: Lane, bits: u64) -> u64 {
     if lane.bytes() == 4 { (bits & lane.ones()) * 0x1_0000_0001 } else { bits }
 }
 
-impl Selector<'_> {
+/// `operand`, kept to the registers that VEX can name.
+fn confined(operand: Operand) -> Operand {
+    match operand.constraint() {
+        OperandConstraint::Reg | OperandConstraint::Any if operand.class() == RegClass::Float => {
+            let limit = OperandConstraint::Limit(VEX_REGISTERS);
+            Operand::new(operand.vreg(), limit, operand.kind(), operand.pos())
+        }
+        _ => operand,
+    }
+}
+
+impl<const AVX512: bool> Selector<'_, AVX512> {
     /// Appends an instruction that also has operands in `fixed` registers.
     pub(super) fn emit_with(
         &mut self,
@@ -22,12 +35,34 @@ impl Selector<'_> {
         fixed: &[Operand],
     ) {
         let mut all = [Argument::Absent; 4];
+        let is_confined = AVX512 && is_confined(code);
         for (slot, argument) in all.iter_mut().zip(arguments) {
-            *slot = argument;
-            argument.for_each_operand(|operand| self.graph.operand(operand));
+            *slot = match argument {
+                Argument::Repeated(word) => self.pool_for(code, word),
+                _ => argument,
+            };
+            argument.for_each_operand(|operand| {
+                self.graph.operand(if is_confined { confined(operand) } else { operand });
+            });
         }
         fixed.iter().for_each(|&operand| self.graph.operand(operand));
         self.graph.push(Node::Machine(Instruction::Plain(code, all)));
+    }
+
+    /// Memory in which `code` finds `word` throughout. A broadcast takes an eighth of the cache.
+    fn pool_for(&mut self, code: Code, word: u64) -> Argument {
+        if code.encoding() != EncodingKind::EVEX {
+            return Argument::Constant(self.pool.insert(&[word; 4]));
+        }
+        match (broadcast_bytes(code), word == repeated(Lane::I32, word)) {
+            (8, _) | (4, true) => Argument::BroadcastConstant(self.pool.insert(&[word])),
+            _ => Argument::Constant(self.pool.insert(&[word; 8])),
+        }
+    }
+
+    /// Notes that the function has a register of this width.
+    pub(super) fn note(&mut self, width: Width) {
+        self.graph.machine.widest = self.graph.machine.widest.max(width);
     }
 
     pub(super) fn emit<const N: usize>(&mut self, code: Code, arguments: [Argument; N]) {
@@ -35,7 +70,7 @@ impl Selector<'_> {
     }
 
     pub(super) fn fresh(&mut self, width: Width) -> Register {
-        self.graph.machine.uses_ymm |= width == Width::Ymm;
+        self.note(width);
         Register { name: self.temporary(width.class()), width }
     }
 
@@ -51,7 +86,7 @@ impl Selector<'_> {
         result
     }
 
-    /// Appends a VEX instruction with two sources, whose result is as wide as the first.
+    /// Appends a vector instruction with two sources, whose result is as wide as the first.
     pub(super) fn combine(&mut self, code: Code, x: Register, y: Argument) -> Register {
         self.compute(code, x.width, [x.read(), y])
     }
@@ -87,13 +122,14 @@ impl Selector<'_> {
 
     /// Memory with `bits` in every lane. Scalars share it with vectors, and so can be operands of
     /// the bitwise instructions, which read a whole register's worth.
-    pub(super) fn pooled(&mut self, lane: Lane, bits: u64) -> Argument {
-        Argument::Constant(self.pool.insert(&[repeated(lane, bits); 4]))
+    pub(super) fn pooled(&self, lane: Lane, bits: u64) -> Argument {
+        Argument::Repeated(repeated(lane, bits))
     }
 
     /// Memory with these 32-bit lanes.
-    pub(super) fn pooled_lanes(&mut self, lane: impl Fn(usize) -> u32) -> Argument {
-        let words = [0, 2, 4, 6].map(|i| u64::from(lane(i)) | u64::from(lane(i + 1)) << 32);
+    pub(super) fn pooled_lanes(&mut self, width: Width, lane: impl Fn(usize) -> u32) -> Argument {
+        let word = |i| u64::from(lane(2 * i)) | u64::from(lane(2 * i + 1)) << 32;
+        let words: SmallVec<[u64; 8]> = (0..width.bytes() / 8).map(word).collect();
         Argument::Constant(self.pool.insert(&words))
     }
 
@@ -106,11 +142,19 @@ impl Selector<'_> {
     /// A register with `bits` in every lane. This may change the flags.
     pub(super) fn constant(&mut self, lane: Lane, bits: u64, width: Width) -> Register {
         let again = [Argument::Again; 2];
+        if width == Width::Mask {
+            let code = if bits == 0 { Code::VEX_Kxorw_kr_kr_kr } else { Code::VEX_Kxnorw_kr_kr_kr };
+            return self.compute(code, width, again);
+        }
         if width.is_vector() {
-            self.graph.machine.uses_ymm |= width == Width::Ymm;
+            self.note(width);
             return match repeated(lane, bits) {
                 0 => self.compute(binary!(Width::Xmm, Vxorps), Width::Xmm, again).at(width),
-                u64::MAX => self.compute(binary!(width, Vpcmpeqd), width, again),
+                word if width == Width::Zmm => {
+                    let word = Argument::Constant(self.pool.insert(&[word]));
+                    self.compute(Code::EVEX_Vbroadcastsd_zmm_k1z_xmmm64, width, [word])
+                }
+                u64::MAX if !AVX512 => self.compute(binary!(width, Vpcmpeqd), width, again),
                 _ => {
                     let memory = self.pooled(lane, bits);
                     self.compute(unary!(width, Vmovaps), width, [memory])
@@ -144,15 +188,25 @@ impl Selector<'_> {
         )
     }
 
+    /// The load that `value` spreads across the lanes, if its user is to do both.
+    fn broadcast_load(&self, value: Value) -> Option<Value> {
+        match *self.deferred(value)? {
+            Op::Splat(scalar) => self.is_plain_load(scalar).then_some(scalar),
+            _ => None,
+        }
+    }
+
     /// Whether `value` can be a memory operand.
     pub(super) fn is_in_memory(&self, value: Value) -> bool {
         let is_constant = matches!(self.function[value].op, Op::Constant(_) | Op::LaneNumbers);
-        is_constant && self.computed(value).is_none() || self.is_plain_load(value)
+        is_constant && self.computed(value).is_none()
+            || self.is_plain_load(value)
+            || self.broadcast_load(value).is_some()
     }
 
     /// `value` in the register that its type belongs in.
     pub(super) fn register(&mut self, value: Value) -> Register {
-        self.register_at(value, Width::of(self.kind(value)))
+        self.register_at(value, X86::<AVX512>::home(self.kind(value)))
     }
 
     /// `value` in a vector register.
@@ -195,15 +249,20 @@ impl Selector<'_> {
     /// As [`Selector::operand`], in a register of the class of `width` if not in memory.
     pub(super) fn operand_at(&mut self, value: Value, width: Width) -> Argument {
         let lane = self.kind(value).lane;
-        self.graph.machine.uses_ymm |= width == Width::Ymm;
+        self.note(width);
         match self.function[value].op {
             _ if self.computed(value).is_some() => self.register_at(value, width).either(),
             Op::Constant(0) if width.is_vector() => self.constant(lane, 0, width).read(),
             Op::Constant(bits) => self.pooled(lane, bits),
-            Op::LaneNumbers if lane.bytes() == 4 => self.pooled_lanes(|i| i as u32),
-            Op::LaneNumbers => Argument::Constant(self.pool.insert(&[0, 1, 2, 3])),
+            Op::LaneNumbers if lane.bytes() == 4 => self.pooled_lanes(width, |i| i as u32),
+            Op::LaneNumbers => {
+                self.pooled_lanes(width, |i| if i % 2 == 0 { i as u32 / 2 } else { 0 })
+            }
             _ if self.is_plain_load(value) => Argument::Memory(self.source(value)),
-            _ => self.register_at(value, width).either(),
+            _ => match self.broadcast_load(value) {
+                Some(load) => Argument::Broadcast(self.source(load)),
+                None => self.register_at(value, width).either(),
+            },
         }
     }
 
@@ -232,7 +291,7 @@ impl Selector<'_> {
         if self.memory_rank(x) > self.memory_rank(y) { (y, x) } else { (x, y) }
     }
 
-    /// A VEX instruction on two values that it reads exactly.
+    /// A vector instruction on two values that it reads exactly.
     pub(super) fn apply(&mut self, code: Code, x: Value, y: Value) -> Register {
         let (x, y) = (self.register(x), self.operand(y));
         self.combine(code, x, y)

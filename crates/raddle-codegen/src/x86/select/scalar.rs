@@ -8,7 +8,7 @@ use iced_x86::Code;
 use raddle_kernel::{Binary, Lane, Op, Value};
 use regalloc2::Operand;
 
-impl Selector<'_> {
+impl<const AVX512: bool> Selector<'_, AVX512> {
     pub(super) fn scalar_binary(&mut self, op: Binary, x: Value, y: Value) -> Register {
         let width = Width::of(self.kind(x));
         let (first, second) = self.commute(x, y);

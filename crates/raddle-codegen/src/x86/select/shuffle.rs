@@ -1,4 +1,5 @@
-//! Shuffles: one instruction where there is one, and otherwise two permutations and a blend.
+//! Shuffles of up to 256 bits: one instruction where there is one, and otherwise two permutations
+//! and a blend.
 
 use super::Selector;
 use crate::x86::instruction::{Argument, Register, Width};
@@ -152,7 +153,7 @@ impl Wanted {
     }
 }
 
-impl Selector<'_> {
+impl<const AVX512: bool> Selector<'_, AVX512> {
     pub(super) fn shuffle(&mut self, x: Value, y: Value, picks: &[u8]) -> Register {
         let kind = self.kind(x);
         let (lanes, parts) = (usize::from(kind.lanes), kind.lane.bytes() / 4);
@@ -216,11 +217,13 @@ impl Selector<'_> {
                 self.compute(VEX_Vbroadcastss_ymm_xmm, width, [x.read()])
             }
             Recipe::WithinHalves(picks) => {
-                let (x, picks) = (self.register(x), self.pooled_lanes(|lane| picks[lane].into()));
+                let (x, picks) =
+                    (self.register(x), self.pooled_lanes(width, |lane| picks[lane].into()));
                 self.combine(binary!(width, Vpermilps), x, picks)
             }
             Recipe::AcrossHalves(picks) => {
-                let (x, picks) = (self.operand(x), self.pooled_lanes(|lane| picks[lane].into()));
+                let (x, picks) =
+                    (self.operand(x), self.pooled_lanes(width, |lane| picks[lane].into()));
                 let picks = self.compute(unary!(width, Vmovaps), width, [picks]);
                 self.combine(VEX_Vpermps_ymm_ymm_ymmm256, picks, x)
             }

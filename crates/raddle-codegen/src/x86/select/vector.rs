@@ -8,7 +8,7 @@ use raddle_kernel::{Binary, Lane, Type, Value};
 
 const SIGN: u64 = 1 << 63;
 
-impl Selector<'_> {
+impl<const AVX512: bool> Selector<'_, AVX512> {
     pub(super) fn vector_bitwise(&mut self, op: Binary, x: Value, y: Value) -> Register {
         let kind = self.kind(x);
         let width = Width::vector(kind);
@@ -78,14 +78,16 @@ impl Selector<'_> {
         use Code::*;
         let code = match (op, lane.bytes()) {
             (Binary::ShiftLeft, 4) => {
-                x.width.pick(VEX_Vpslld_xmm_xmm_imm8, VEX_Vpslld_ymm_ymm_imm8)
+                x.width.opcode(VEX_Vpslld_xmm_xmm_imm8, VEX_Vpslld_ymm_ymm_imm8)
             }
-            (Binary::ShiftLeft, _) => VEX_Vpsllq_ymm_ymm_imm8,
+            (Binary::ShiftLeft, _) => {
+                x.width.opcode(VEX_Vpsllq_xmm_xmm_imm8, VEX_Vpsllq_ymm_ymm_imm8)
+            }
             (Binary::ShiftRight, _) => {
-                x.width.pick(VEX_Vpsrad_xmm_xmm_imm8, VEX_Vpsrad_ymm_ymm_imm8)
+                x.width.opcode(VEX_Vpsrad_xmm_xmm_imm8, VEX_Vpsrad_ymm_ymm_imm8)
             }
-            (_, 4) => x.width.pick(VEX_Vpsrld_xmm_xmm_imm8, VEX_Vpsrld_ymm_ymm_imm8),
-            _ => VEX_Vpsrlq_ymm_ymm_imm8,
+            (_, 4) => x.width.opcode(VEX_Vpsrld_xmm_xmm_imm8, VEX_Vpsrld_ymm_ymm_imm8),
+            _ => x.width.opcode(VEX_Vpsrlq_xmm_xmm_imm8, VEX_Vpsrlq_ymm_ymm_imm8),
         };
         self.combine(code, x, Argument::byte(count))
     }
