@@ -119,12 +119,13 @@ fn operations(b: &mut Builder, kind: Type, target: Target, x: Value, y: Value) -
         let whole = b.convert(ToInteger, x, Lane::I32);
         let (zero, back) = (b.float(kind, 0.0), b.convert(ToFloat, whole, kind.lane));
         values.extend([whole, b.subtract(zero, back)]);
-        values.extend(scalar.then(|| b.convert(ToInteger, x, Lane::I64)));
+        let converts = fits(Lane::I64) && kind.with(Lane::I64).converts_with_floats();
+        values.extend(converts.then(|| b.convert(ToInteger, x, Lane::I64)));
         values.extend((kind.lane == Lane::F32).then(|| b.convert(ToHalf, x, Lane::I32)));
     } else {
         let count = b.binary_with(And, y, 8 * kind.lane.bytes() as i64 - 1);
         values.extend([ShiftLeft, ShiftRight, ShiftRightUnsigned].map(|op| b.binary(op, x, count)));
-        let convertible = |lane: &Lane| fits(*lane) && (scalar || kind.lane == Lane::I32);
+        let convertible = |lane: &Lane| fits(*lane) && kind.converts_with_floats();
         let floats = [Lane::F32, Lane::F64].into_iter().filter(convertible);
         values.extend(floats.map(|lane| b.convert(ToFloat, x, lane)));
         let widens = kind.lane == Lane::I32 && fits(Lane::I64);
@@ -165,7 +166,7 @@ fn every_operation(lane: Lane) {
     let seconds = (0..pairs).map(|pair| edges[pair / edges.len()]);
     let input: Vec<u8> =
         firsts.chain(seconds).flat_map(|bits| bits.to_le_bytes().into_iter().take(width)).collect();
-    for (target, counts) in [(Target::AVX2, &[1, 4, 8][..]), (narrow, &[2])] {
+    for (target, counts) in [(Target::AVX2, &[1, 4, 8][..]), (Target::AVX512, &[8, 16]), (narrow, &[2])] {
         let mut filled = 0;
         let entry = function(|b, input, result| {
             let kinds = counts.iter().map(|&lanes| Type { lane, lanes });

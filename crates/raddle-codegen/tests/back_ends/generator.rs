@@ -8,13 +8,15 @@ use fastrand::Rng;
 use raddle_kernel::*;
 
 pub const INPUT_BYTES: usize = 1024;
-const WORK_BYTES: usize = 512;
+const WORK_BYTES: usize = 640;
 /// The output of one case: its work area, then its log.
-pub const CASE_BYTES: usize = 16 << 10;
+pub const CASE_BYTES: usize = 32 << 10;
+/// Each entry of a log has room for the widest vector.
+pub const SLOT_BYTES: usize = 64;
 
 const LANES: [Lane; 6] = [Lane::I32, Lane::I64, Lane::F32, Lane::F64, Lane::Mask32, Lane::Mask64];
 const NARROW: [Memory; 4] = [Memory::I8, Memory::U8, Memory::I16, Memory::U16];
-static TABLE: [u64; 8] = [3, 1 << 63, 0x3ff8 << 48, 0x4049_0fdb_3f80_0000, !0, 77, 1 << 31, 9];
+static TABLE: [u64; 12] = [3, 1 << 63, 0x3ff8 << 48, 0x4049_0fdb_3f80_0000, !0, 77, 1 << 31, 9, 0, 1 << 52, 5, !7];
 
 /// The bits of a lane, with edge cases common.
 fn bits(random: &mut Rng, lane: Lane) -> u64 {
@@ -48,33 +50,34 @@ pub fn input(random: &mut Rng) -> Vec<u8> {
 }
 
 /// A program whose functions are a helper, the cases and the entry.
-pub fn program(random: &mut Rng, cases: usize) -> Program {
-    let mut functions = vec![helper()];
+pub fn program(random: &mut Rng, target: Target, cases: usize) -> Program {
+    let mut functions = vec![helper(target)];
     let mut entry = Builder::default();
     for case in 0..cases {
-        functions.push(Generator::case(random.fork()));
+        functions.push(Generator::case(random.fork(), target));
         let (input, output) = (entry.argument(0), entry.argument(1));
         let output = entry.binary_with(Binary::Add, output, (case * CASE_BYTES) as i64);
         entry.call(FunctionId(case as u32 + 1), vec![input, output], None);
     }
     functions.push(entry.finish());
-    harness::program(functions, INPUT_BYTES, cases * CASE_BYTES)
+    harness::program(functions, target, INPUT_BYTES, cases * CASE_BYTES)
 }
 
 /// Writes a vector made from its second and third arguments, in the slot of its task.
-fn helper() -> Function {
+fn helper(target: Target) -> Function {
     let mut builder = Builder::default();
     let [base, x, y] = [0, 1, 2].map(|position| builder.argument(position));
     let task = builder.context_field(std::mem::offset_of!(Context, task));
     let task = builder.load(Type::INDEX, task);
-    let vector = builder.pack(&[x, y, task, x]);
-    let index = builder.binary_with(Binary::ShiftLeft, task, 2);
+    let vector = builder.pack(&[x, y, task, x].repeat(target.vector_bytes / 32));
+    let index = builder.binary_with(Binary::ShiftLeft, task, 3);
     builder.store(Address { base, index: Some((index, 8)), offset: 0 }, vector);
     builder.finish()
 }
 
 struct Generator {
     random: Rng,
+    target: Target,
     /// The values in scope.
     scope: Vec<Value>,
     logged: usize,
@@ -84,13 +87,13 @@ struct Generator {
 }
 
 impl Generator {
-    fn case(random: Rng) -> Function {
+    fn case(random: Rng, target: Target) -> Function {
         let (scope, kinds) = (Vec::new(), Vec::new());
-        let mut this = Generator { random, scope, logged: WORK_BYTES, kinds, nesting: 0 };
+        let mut this = Generator { random, target, scope, logged: WORK_BYTES, kinds, nesting: 0 };
         for _ in 0..this.random.usize(1..5) {
             let lane = this.pick(&LANES);
-            let lanes = this.pick(if lane.bytes() == 4 { &[1, 4, 8][..] } else { &[1, 4] });
-            this.kinds.push(Type { lane, lanes });
+            let kind = this.any_width(lane);
+            this.kinds.push(kind);
         }
         let mut builder = Builder::default();
         let statements = this.pick(&[2, 8, 20, 40]);
@@ -104,6 +107,15 @@ impl Generator {
 
     fn chance(&mut self, one_in: u32) -> bool {
         self.random.u32(..one_in) == 0
+    }
+
+    fn vector(&mut self, lane: Lane) -> Type {
+        let lane_bytes = self.pick(&[lane.bytes(), 8]);
+        Type { lane, lanes: (self.target.vector_bytes / lane_bytes) as u8 }
+    }
+
+    fn any_width(&mut self, lane: Lane) -> Type {
+        if self.chance(3) { Type::scalar(lane) } else { self.vector(lane) }
     }
 
     fn kind(&mut self) -> Type {
@@ -138,7 +150,8 @@ impl Generator {
         if streaming {
             b.effect(Op::Fence);
         }
-        self.logged = if self.logged + 32 == CASE_BYTES { WORK_BYTES } else { self.logged + 32 };
+        let next = self.logged + SLOT_BYTES;
+        self.logged = if next == CASE_BYTES { WORK_BYTES } else { next };
     }
 
     fn statement(&mut self, b: &mut Builder) {
@@ -177,7 +190,7 @@ impl Generator {
     }
 
     fn control(&mut self, b: &mut Builder) -> Values {
-        let most = self.pick(&[1, 4, 4, 20]);
+        let most = self.pick(&[1, 4, 4, self.target.vector_registers as u32 + 4]);
         let kinds: Vec<Type> = (0..self.random.u32(..=most)).map(|_| self.kind()).collect();
         let count = self.random.u32(..6);
         if self.chance(3) {
@@ -223,14 +236,35 @@ impl Generator {
         b.binary_with(Binary::And, value, mask)
     }
 
+    /// Sometimes, a number of lanes.
+    fn count(&mut self, b: &mut Builder, kind: Type, depth: u32) -> Option<Value> {
+        self.chance(3).then(|| {
+            let below = self.bounded(b, Type::INDEX, i64::from(kind.lanes) - 1, depth.min(1));
+            b.binary_with(Binary::Add, below, 1)
+        })
+    }
+
+    /// From the end of the input or from the work area. Idle lanes point where a read would fault.
+    fn gather(&mut self, b: &mut Builder, kind: Type, depth: u32) -> Value {
+        let (wide, is_input) = (kind.with(Lane::I64), self.random.bool());
+        let (indices, count) = (self.bounded(b, wide, 15, depth), self.count(b, kind, depth));
+        let mut indices = b.binary_with(Binary::Subtract, indices, 16);
+        if let Some(count) = count {
+            let (numbers, count) = (b.pure(Op::LaneNumbers, wide), b.splat(count, kind.lanes));
+            let (is_active, beyond) = (b.compare(Predicate::Less, numbers, count), b.integer(wide, 0));
+            indices = b.select(is_active, indices, beyond);
+        }
+        let (start, end) = (b.argument(usize::from(!is_input)), if is_input { INPUT_BYTES } else { 128 });
+        let base = b.binary_with(Binary::Add, start, end as i64);
+        b.gather(kind.lane, Gather { base, indices, count, invariant: is_input })
+    }
+
     /// A place in the input or in the work area.
     fn place(&mut self, b: &mut Builder, kind: Type, is_input: bool, depth: u32) -> Place {
         let is_narrow = kind.lane == Lane::I32 && self.chance(3);
         let memory = if is_narrow { self.pick(&NARROW) } else { Memory::Lane };
-        let count = (kind.lanes > 1 && !is_narrow && self.chance(3)).then(|| {
-            let below = self.bounded(b, Type::INDEX, i64::from(kind.lanes) - 1, depth.min(1));
-            b.binary_with(Binary::Add, below, 1)
-        });
+        let may_count = kind.lanes > 1 && (!is_narrow || self.target.has_masks);
+        let count = if may_count { self.count(b, kind, depth) } else { None };
         let lane_bytes = memory.bytes(kind.lane) as i64;
         let base = b.argument(usize::from(!is_input));
         let address = match self.random.u8(..4) {
@@ -251,13 +285,17 @@ impl Generator {
             }
             _ => {
                 let bytes = if is_input { INPUT_BYTES } else { WORK_BYTES / 4 } as i32;
-                Address::new(base, 8 * self.random.i32(0..bytes / 8 - 4))
+                Address::new(base, 8 * self.random.i32(0..bytes / 8 - 8))
             }
         };
         Place { address, memory, count }
     }
 
     fn load(&mut self, b: &mut Builder, kind: Type, depth: u32) -> Value {
+        let can_gather = self.target.has_masks && kind.with(Lane::I64).bytes() == self.target.vector_bytes;
+        if can_gather && depth > 0 && self.chance(8) {
+            return self.gather(b, kind, depth - 1);
+        }
         if self.chance(12) {
             let table = b.pure(Op::Table(&TABLE), Type::INDEX);
             return b.load_invariant(kind, Address::new(table, 8 * self.random.i32(0..=4)));
@@ -298,7 +336,12 @@ impl Generator {
     }
 
     fn operation(&mut self, b: &mut Builder, kind: Type, depth: u32) -> Value {
-        match self.random.u32(..12) {
+        match self.random.u32(..13) {
+            12 if !kind.lane.is_mask() => {
+                let (x, mask) = (self.settled(b, kind, depth), self.value(b, kind.with(kind.lane.mask()), depth));
+                let bits = b.convert(Conversion::Bits, mask, kind.lane);
+                b.binary(Binary::And, x, bits)
+            }
             0 => {
                 let [x, y] = [(); 2].map(|()| self.settled(b, kind, depth));
                 b.binary(self.pick(&[Binary::And, Binary::Or, Binary::Xor, Binary::AndNot]), x, y)
@@ -400,12 +443,15 @@ impl Generator {
             Mask64 => &[(Resize, Mask32)],
         };
         let (conversion, from) = self.pick(choices);
-        let is_scalar_only =
-            matches!((conversion, from, to.lane), (ToFloat, I64, _) | (ToInteger, _, I64));
-        if to.with(from).bytes() > 32 || is_scalar_only && to.lanes > 1 {
+        let from = to.with(from);
+        let exists = match conversion {
+            ToFloat => from.converts_with_floats(),
+            ToInteger => to.converts_with_floats(),
+            _ => true,
+        };
+        if from.bytes() > self.target.vector_bytes || !exists {
             return self.value(b, to, depth);
         }
-        let from = to.with(from);
         let x = match conversion {
             FromHalf if self.random.bool() => {
                 let address =
@@ -423,15 +469,9 @@ impl Generator {
     fn rearrangement(&mut self, b: &mut Builder, kind: Type, depth: u32) -> Value {
         let lanes = kind.lanes;
         if kind == Type::INDEX && self.random.bool() {
-            let masks = [
-                (Lane::Mask32, 1),
-                (Lane::Mask64, 1),
-                (Lane::Mask32, 4),
-                (Lane::Mask64, 4),
-                (Lane::Mask32, 8),
-            ];
-            let (lane, lanes) = self.pick(&masks);
-            let mask = self.value(b, Type { lane, lanes }, depth);
+            let lane = self.pick(&[Lane::Mask32, Lane::Mask64]);
+            let mask = self.any_width(lane);
+            let mask = self.value(b, mask, depth);
             return b.pure(Op::MaskBits(mask), kind);
         }
         if kind.lane.is_mask() || lanes > 1 && self.chance(5) {
@@ -439,7 +479,7 @@ impl Generator {
             return b.splat(scalar, lanes);
         }
         if lanes == 1 {
-            let lanes = self.pick(&[4, 32 / kind.lane.bytes() as u8]);
+            let lanes = self.vector(kind.lane).lanes;
             let vector = self.value(b, Type { lanes, ..kind }, depth);
             return b.extract(vector, self.random.u8(..lanes));
         }
@@ -455,8 +495,8 @@ impl Generator {
 
     /// Picks in one of the patterns that processors have instructions for, or in none.
     fn picks(&mut self, lanes: u8) -> Vec<u8> {
-        let (pattern, group) = (self.random.u8(..9), self.pick(&[lanes / 2, 4]));
-        let any: [u8; 8] = std::array::from_fn(|_| self.random.u8(..2 * lanes));
+        let (pattern, group) = (self.random.u8(..9), self.pick(&[lanes / 2, 4, 2]));
+        let any: [u8; 16] = std::array::from_fn(|_| self.random.u8(..2 * lanes));
         let swap = self.pick(&[0, lanes]);
         let pick = |lane: u8| {
             let (start, within) = (lane / group * group, lane % group);

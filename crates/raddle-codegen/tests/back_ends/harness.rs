@@ -1,14 +1,15 @@
 //! Runs programs that read one buffer and write another.
 
 use memmap2::MmapMut;
-use raddle_codegen::{c, x86};
+use raddle_codegen::c;
+use raddle_codegen::x86::{self, InstructionSet};
 use raddle_kernel::{
     Context, Entry, Failure, Function, Input, Program, Region, Target, interpret, verify,
 };
 use raddle_runtime::CLibrary;
 
 /// A verified program whose first argument is read and whose second is also written.
-pub fn program(functions: Vec<Function>, input_bytes: usize, output_bytes: usize) -> Program {
+pub fn program(functions: Vec<Function>, target: Target, input_bytes: usize, output_bytes: usize) -> Program {
     let input = Input { bytes: input_bytes, written: false };
     let program = Program {
         functions,
@@ -20,7 +21,7 @@ pub fn program(functions: Vec<Function>, input_bytes: usize, output_bytes: usize
         scratch_bytes: 0,
         checks: Vec::new(),
     };
-    verify(&program, &Target::AVX2).unwrap();
+    verify(&program, &target).unwrap();
     program
 }
 
@@ -31,13 +32,18 @@ pub fn interpreted(program: &Program, input: &[u8]) -> Vec<u8> {
     output
 }
 
+/// The machine code of a program.
+pub fn machine_code(program: &Program, set: InstructionSet) -> x86::MachineCode {
+    x86::link(program.functions.iter().map(|x| x86::compile(x, set).unwrap()).collect())
+}
+
 /// What the x86 back end's code writes over zeros.
-pub fn run_x86(program: &Program, input: &[u8]) -> Vec<u8> {
-    let code = x86::link(program.functions.iter().map(|x| x86::compile(x).unwrap()).collect());
+pub fn run_x86(program: &Program, set: InstructionSet, input: &[u8]) -> Vec<u8> {
+    let code = machine_code(program, set);
     let mut map = MmapMut::map_anon(code.bytes.len()).unwrap();
     map.copy_from_slice(&code.bytes);
     let map = map.make_exec().unwrap();
-    assert!(x86::is_supported());
+    assert!(set.is_supported());
     // SAFETY: the entry lies there, the processor can run it, and the map outlives the call.
     unsafe { run(std::mem::transmute::<*const u8, Entry>(&map[code.entry]), program, input) }
 }

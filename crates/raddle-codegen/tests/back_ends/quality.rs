@@ -2,7 +2,7 @@
 
 use crate::harness::{interpreted, program, run_x86};
 use raddle_base::{DType, ScalarOp, UnaryOp};
-use raddle_codegen::x86;
+use raddle_codegen::x86::{self, InstructionSet};
 use raddle_kernel::*;
 
 const FLOATS: Type = Type { lane: Lane::F32, lanes: 8 };
@@ -18,8 +18,8 @@ fn number(text: &str) -> Option<usize> {
 }
 
 impl Listing {
-    fn new(function: &Function) -> Listing {
-        let object = x86::compile(function).unwrap();
+    fn new(function: &Function, set: InstructionSet) -> Listing {
+        let object = x86::compile(function, set).unwrap();
         let spills = object.spills_in_innermost_loops;
         let text = x86::link(vec![object]).disassemble();
         let lines = text.lines().filter_map(|line| line.trim().split_once("  "));
@@ -30,7 +30,7 @@ impl Listing {
     }
 
     fn of(build: impl FnOnce(&mut Builder, Value, Value)) -> Listing {
-        Listing::new(&function(build))
+        Listing::new(&function(build), InstructionSet::Avx2)
     }
 
     /// The first loop to end.
@@ -49,6 +49,12 @@ impl Listing {
     fn mnemonics(&self) -> String {
         let first_words = self.lines.iter().map(|(_, line)| line.split(' ').next().unwrap());
         first_words.collect::<Vec<_>>().join(" ")
+    }
+
+    /// The mnemonics of all but moves and the return.
+    fn work(&self) -> String {
+        let is_work = |word: &&str| !word.contains("mov") && !["vzeroupper", "ret"].contains(word);
+        self.mnemonics().split(' ').filter(is_work).collect::<Vec<_>>().join(" ")
     }
 
     fn count(&self, text: &str) -> usize {
@@ -78,33 +84,40 @@ fn apply(b: &mut Builder, op: UnaryOp, x: Value) -> Value {
     arithmetic::apply(b, ScalarOp::Unary(op), &[DType::F32], &[x])
 }
 
-/// Tiles of 6 by 16 of a product of packed panels, each passed through `epilogue`.
-fn matmul(unroll: i32, epilogue: Option<UnaryOp>) -> Function {
+/// The vectors in a row of a tile of 6 rows.
+fn tile_vectors(target: Target) -> usize {
+    target.vector_registers / 8
+}
+
+/// Tiles of a product of packed panels, each passed through `epilogue`.
+fn matmul(target: Target, unroll: i32, epilogue: Option<UnaryOp>) -> Function {
+    let (kind, vectors) = (Type { lanes: target.vector_bytes as u8 / 4, ..FLOATS }, tile_vectors(target));
+    let (cells, offsets) = (6 * vectors, (0..).step_by(target.vector_bytes).take(vectors));
     function(|b, left, output| {
         let [right, depth, tiles, stride] = [2, 3, 4, 5].map(|position| b.argument(position));
         let zero = b.index(0);
         b.for_loop((zero, tiles, 16), &[], |b, tile, _| {
-            let initial = [vec![b.float(FLOATS, 0.0); 12], vec![left, right]].concat();
+            let initial = [vec![b.float(kind, 0.0); cells], vec![left, right]].concat();
             let sums = b.for_loop((zero, depth, unroll), &initial, |b, _, carried| {
                 let mut next = Values::from(carried);
                 for _ in 0..unroll {
-                    let columns = [0, 32].map(|at| b.load(FLOATS, Address::new(next[13], at)));
+                    let columns: Values = offsets.clone().map(|at| b.load(kind, Address::new(next[cells + 1], at))).collect();
                     for row in 0..6 {
                         let x =
-                            b.load(Type::scalar(Lane::F32), Address::new(next[12], 4 * row as i32));
-                        let x = b.splat(x, 8);
-                        for (sum, y) in next[2 * row..].iter_mut().zip(columns) {
+                            b.load(Type::scalar(Lane::F32), Address::new(next[cells], 4 * row as i32));
+                        let x = b.splat(x, kind.lanes);
+                        for (sum, &y) in next[vectors * row..].iter_mut().zip(&columns) {
                             *sum = b.multiply_add(x, y, *sum);
                         }
                     }
-                    next[12] = b.binary_with(Binary::Add, next[12], 24);
-                    next[13] = b.binary_with(Binary::Add, next[13], 64);
+                    next[cells] = b.binary_with(Binary::Add, next[cells], 24);
+                    next[cells + 1] = b.binary_with(Binary::Add, next[cells + 1], (vectors * kind.bytes()) as i64);
                 }
                 next
             });
             let mut row = output;
-            for pair in sums[..12].chunks(2) {
-                for (&sum, offset) in pair.iter().zip([0, 32]) {
+            for sums in sums[..cells].chunks(vectors) {
+                for (&sum, offset) in sums.iter().zip(offsets.clone()) {
                     let value = epilogue.map_or(sum, |op| apply(b, op, sum));
                     b.store(indexed(row, tile, offset), value);
                 }
@@ -118,10 +131,11 @@ fn matmul(unroll: i32, epilogue: Option<UnaryOp>) -> Function {
 #[test]
 fn a_matmul_kernel_has_no_spills_and_no_moves() {
     for epilogue in [None, Some(UnaryOp::Tanh), Some(UnaryOp::Sin)] {
-        for unroll in 1..=4 {
-            let all = Listing::new(&matmul(unroll, epilogue));
-            let step =
-                format!("vmovups vmovups {}", "vbroadcastss vfmadd231ps vfmadd231ps ".repeat(6));
+        for (set, unroll) in InstructionSet::ALL.into_iter().flat_map(|set| (1..=4).map(move |x| (set, x))) {
+            let all = Listing::new(&matmul(set.target(), unroll, epilogue), set);
+            let vectors = tile_vectors(set.target());
+            let row = format!("vbroadcastss {}", "vfmadd231ps ".repeat(vectors));
+            let step = "vmovups ".repeat(vectors) + &row.repeat(6);
             let expected = step.repeat(unroll as usize) + "add add add cmp jl";
             assert_eq!((all.first_loop().mnemonics(), all.spills), (expected, 0), "\n{all}");
         }
@@ -228,7 +242,7 @@ fn comparisons_fuse_with_their_users() {
 
 #[test]
 fn common_shuffles_take_one_instruction() {
-    let cases: [(Lane, &[u8], &str); 15] = [
+    let cases: [(Lane, &[u8], &str); 22] = [
         (Lane::F32, &[0, 8, 1, 9, 4, 12, 5, 13], "vunpcklps"),
         (Lane::F32, &[10, 2, 11, 3, 14, 6, 15, 7], "vunpckhps"),
         (Lane::F32, &[0, 1, 8, 9, 4, 5, 12, 13], "vshufps"),
@@ -244,36 +258,56 @@ fn common_shuffles_take_one_instruction() {
         (Lane::F64, &[1, 5, 3, 7], "vshufps"),
         (Lane::F64, &[1, 4, 2, 7], "vshufpd"),
         (Lane::I64, &[3, 0, 1, 2], "vpermpd"),
+        (Lane::F32, &[0, 16, 1, 17, 4, 20, 5, 21, 8, 24, 9, 25, 12, 28, 13, 29], "vunpcklps"),
+        (Lane::F32, &[18, 2, 19, 3, 22, 6, 23, 7, 26, 10, 27, 11, 30, 14, 31, 15], "vunpckhps"),
+        (Lane::F64, &[1, 0, 3, 2, 5, 4, 7, 6], "vpermilps"),
+        (Lane::F64, &[1, 9, 3, 11, 5, 13, 7, 15], "vshufps"),
+        (Lane::F64, &[2, 3, 6, 7, 8, 9, 12, 13], "vshuff32x4"),
+        (Lane::F64, &[7, 6, 5, 4, 3, 2, 1, 0], "vpermps"),
+        (Lane::I64, &[0, 2, 4, 6, 9, 11, 13, 15], "vpermi2ps"),
     ];
     for (lane, picks, expected) in cases {
-        let all = Listing::of(|b, input, output| {
-            let kind = Type { lane, lanes: picks.len() as u8 };
-            let [x, y] = [0, 32].map(|offset| b.load(kind, Address::new(input, offset)));
+        let kind = Type { lane, lanes: picks.len() as u8 };
+        let function = function(|b, input, output| {
+            let [x, y] = [0, 64].map(|offset| b.load(kind, Address::new(input, offset)));
             let shuffled = b.shuffle(x, y, |lane| picks[usize::from(lane)]);
             b.store(Address::new(output, 0), shuffled);
         });
-        let mnemonics = all.mnemonics();
-        let is_work = |word: &&str| !word.contains("mov") && !["vzeroupper", "ret"].contains(word);
-        assert_eq!(
-            mnemonics.split(' ').filter(is_work).collect::<Vec<_>>(),
-            [expected],
-            "{picks:?}"
-        );
+        let set = if kind.bytes() == 64 { InstructionSet::Avx512 } else { InstructionSet::Avx2 };
+        assert_eq!(Listing::new(&function, set).work(), expected, "{picks:?}");
     }
+}
+
+#[test]
+fn avx512_masks_a_tail_and_broadcasts_as_it_loads() {
+    let function = function(|b, input, output| {
+        let (kind, count) = (Type { lanes: 16, ..FLOATS }, Some(b.argument(2)));
+        let first = |base| Place { count, ..Address::new(base, 0).into() };
+        let (x, factor) = (b.load(kind, first(input)), b.load(Type::scalar(Lane::F32), Address::new(input, 64)));
+        let (factor, limit) = (b.splat(factor, kind.lanes), b.float(kind, 0.5));
+        let product = b.multiply(x, factor);
+        let is_small = b.compare(Predicate::Less, product, limit);
+        let chosen = b.select(is_small, x, product);
+        b.store(first(output), chosen);
+    });
+    let all = Listing::new(&function, InstructionSet::Avx512);
+    assert_eq!(all.work(), "bzhi vmulps vcmplt_oqps vblendmps", "\n{all}");
+    assert_eq!((all.count("{k"), all.count("{1to16}")), (3, 2), "\n{all}");
 }
 
 #[test]
 fn a_large_frame_is_probed() {
     const VECTORS: i32 = 400;
+    let set = InstructionSet::Avx2;
     let function = function(|b, input, output| {
         let all: Vec<_> =
             (0..VECTORS).map(|i| b.load(FLOATS, Address::new(input, 32 * i))).collect();
         (0..).zip(all.iter().rev()).for_each(|(i, &x)| b.store(Address::new(output, 32 * i), x));
     });
-    assert_eq!(Listing::new(&function).count("test [rsp]"), 3);
-    if x86::is_supported() {
+    assert_eq!(Listing::new(&function, set).count("test [rsp]"), 3);
+    if set.is_supported() {
         let input: Vec<u8> = (0..32 * VECTORS).map(|i| (i / 50) as u8).collect();
-        let program = program(vec![function], input.len(), input.len());
-        assert!(interpreted(&program, &input) == run_x86(&program, &input));
+        let program = program(vec![function], set.target(), input.len(), input.len());
+        assert!(interpreted(&program, &input) == run_x86(&program, set, &input));
     }
 }

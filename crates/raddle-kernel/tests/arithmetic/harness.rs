@@ -1,7 +1,7 @@
 //! Runs one operation over columns of operands in the checking interpreter.
 
 use raddle_base::{DType, Scalar, ScalarOp};
-use raddle_kernel::arithmetic::{apply, constant, decode, encode, stored};
+use raddle_kernel::arithmetic::{apply, constant, decode, encode, lanes_bytes, stored};
 use raddle_kernel::*;
 
 /// One operand in every row.
@@ -90,7 +90,8 @@ pub fn run(op: ScalarOp, columns: &[Column], lanes: u8) -> Vec<Scalar> {
     let regions = inputs.iter().map(|input| Region::ReadOnly(input));
     let mut regions: Vec<_> =
         regions.chain(outputs.iter_mut().map(|output| Region::Writable(output))).collect();
-    verify(&program, &Target::AVX2)
+    let is_wide = lanes_bytes(op, &dtypes) * usize::from(lanes) > Target::AVX2.vector_bytes;
+    verify(&program, if is_wide { &Target::AVX512 } else { &Target::AVX2 })
         .and_then(|()| interpret(&program, &mut regions))
         .unwrap_or_else(|error| panic!("{op:?} on {lanes} lanes of {dtypes:?}: {error}"));
 

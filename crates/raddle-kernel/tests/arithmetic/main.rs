@@ -40,7 +40,7 @@ fn is_close(op: ScalarOp, operands: &[Scalar], got: Scalar) -> bool {
 /// Describes the first row that is wrong, or that depends on the number of lanes.
 fn fault(op: ScalarOp, columns: &[Column]) -> Option<String> {
     let dtypes: Vec<_> = columns.iter().map(Column::dtype).collect();
-    let widths = [4, 8].into_iter().filter(|&lanes| lanes_bytes(op, &dtypes) * lanes <= 32);
+    let widths = [4, 8, 16].into_iter().filter(|&lanes| lanes_bytes(op, &dtypes) * lanes <= 64);
     let vectors: Vec<_> = widths.map(|lanes| run(op, columns, lanes as u8)).collect();
     run(op, columns, 1).into_iter().enumerate().find_map(|(row, got)| {
         let operands: Vec<_> = columns.iter().map(|column| column.at(row)).collect();

@@ -30,6 +30,22 @@ pub fn on<R>(backend: Backend, threads: usize, body: impl FnOnce() -> R) -> R {
     Settings::current().unwrap().with_backend(backend).with_threads(threads).scope(body)
 }
 
+/// Back ends that run the same program, and so give the same bits.
+#[derive(Clone, Copy)]
+pub struct Family {
+    pub fastest: Backend,
+    pub c: Backend,
+    pub interpreter: Backend,
+}
+
+/// A family for each instruction set that this processor has, or else the one that C leads.
+pub fn families() -> impl Iterator<Item = Family> {
+    use Backend::*;
+    let fastest = if Avx2.is_supported() { Avx2 } else { C };
+    let wide = Family { fastest: Avx512, c: WideC, interpreter: WideInterpreter };
+    [Family { fastest, c: C, interpreter: Interpreter }, wide].into_iter().filter(|x| x.fastest.is_supported())
+}
+
 /// The contents of an array.
 #[derive(Clone)]
 pub struct Cells {
@@ -99,7 +115,7 @@ pub fn assert_gives(
     expected: &[f64],
 ) {
     let (inputs, compiled) = (inputs.to_vec(), raddle::jit(&function));
-    for backend in [Backend::Interpreter, Backend::best()] {
+    for backend in families().flat_map(|family| [family.interpreter, family.fastest]) {
         let both = || [numbers(&compiled.call(&inputs).unwrap()), numbers(&function(&inputs))];
         for result in on(backend, 2, both) {
             // As text, NaN equals itself and the zeros differ.

@@ -5,9 +5,10 @@ use raddle::nn::{self, LayerNorm, Mask};
 use raddle::optim::{Adam, AdamState};
 use raddle::{Array, Backend, DType, Report, Tree, grad, jit, zeros};
 
-/// The report of `function` when `input` is donated to it.
+/// The report of `function` when `input` is donated to it. It is the interpreter's, which is the
+/// same on every processor.
 fn report<T: Tree, R: Tree>(input: T, function: impl Fn(T) -> R + Send + Sync) -> Report {
-    on(Backend::best(), 1, || jit(function).compile(input)).unwrap().report().clone()
+    on(Backend::Interpreter, 1, || jit(function).compile(input)).unwrap().report().clone()
 }
 
 /// The text of a report without its source lines, which move whenever a file is edited.

@@ -2,7 +2,7 @@
 
 mod table;
 
-use crate::cells::{array, numbers, on};
+use crate::cells::{families, array, numbers, on};
 use fastrand::Rng;
 use raddle::{Array, Backend, DType, ErrorKind, evaluate, jit, jvp, vjp};
 use std::error::Error;
@@ -99,7 +99,7 @@ fn values_match_their_definitions() {
         };
         dtypes.into_iter().try_for_each(|dtype| {
             check_value(row, dtype, Backend::Reference)?;
-            check_value(row, dtype, Backend::best())
+            families().try_for_each(|family| check_value(row, dtype, family.fastest))
         })
     });
 }

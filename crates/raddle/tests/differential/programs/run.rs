@@ -4,7 +4,7 @@ use super::guarded::Guarded;
 use super::input::{Data, Fill, Input, Passing};
 use super::oracle::reads_bits;
 use super::program::{Op, Program};
-use crate::cells::{Cells, on};
+use crate::cells::{Family, families, Cells, on};
 use raddle::{Array, Backend, ErrorKind, Jit, Result, evaluate, jit};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -168,7 +168,11 @@ fn spoilable(program: &Program) -> Option<u16> {
 }
 
 pub fn check(program: &Program, plan: Plan, coverage: &mut Coverage) -> Result<(), Failure> {
-    let (function, best, reference) = (function(program), Backend::best(), (Backend::Reference, 1));
+    families().try_for_each(|family| check_family(program, plan, family, coverage))
+}
+
+fn check_family(program: &Program, plan: Plan, family: Family, coverage: &mut Coverage) -> Result<(), Failure> {
+    let (function, best, reference) = (function(program), family.fastest, (Backend::Reference, 1));
     let exact = Arguments::new(program, Data::Exact);
     let expected = attempt(reference, "jit", || match expected(program) {
         Err(error) if error.kind() != ErrorKind::Shape => Err(error.to_string()),
@@ -179,9 +183,9 @@ pub fn check(program: &Program, plan: Plan, coverage: &mut Coverage) -> Result<(
     }
 
     // The interpreter goes first, because it reports what would crash machine code.
-    let mut ways = Vec::from_iter(plan.interpreter.then_some((Backend::Interpreter, 2)));
+    let mut ways = Vec::from_iter(plan.interpreter.then_some((family.interpreter, 2)));
     ways.extend([1, 2, 5].map(|threads| (best, threads)));
-    ways.extend(plan.c.then_some((Backend::C, 2)));
+    ways.extend(plan.c.then_some((family.c, 2)));
     let everywhere =
         |what, ways: &[(Backend, usize)], arguments: &Arguments, expected: &Outcome| {
             let call = || compare(&arguments.call(&function), expected);
@@ -214,6 +218,10 @@ pub fn check(program: &Program, plan: Plan, coverage: &mut Coverage) -> Result<(
     let rounded = attempt((best, 1), "rough data", || Ok(rough.call(&function)))?;
     everywhere("rough data", &ways, &rough, &rounded)?;
 
+    // Each program is counted once.
+    if best != Backend::best() {
+        return Ok(());
+    }
     let compile = |donated, borrowed: &_| function.compile(donated, borrowed).unwrap();
     let report = on(best, 1, || exact.pass(compile)).report().to_string();
     let is_banded = |line: &str| line.starts_with("pass ") && !line.ends_with("bands 1");
