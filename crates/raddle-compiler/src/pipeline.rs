@@ -23,7 +23,7 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     driver.change("update-in-place", &mut schedule, update_in_place)?;
     driver.change("merge", &mut schedule, merge)?;
     driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
-    driver.change("coarsen", &mut schedule, |schedule| coarsen(schedule, threads))?;
+    driver.change("coarsen", &mut schedule, |schedule| coarsen(schedule, &target, threads))?;
     driver.change("prefetch", &mut schedule, prefetch)?;
     // After banding, because which cells are dead depends on which nests run together.
     driver.change("reuse-donations", &mut schedule, reuse_donations)?;

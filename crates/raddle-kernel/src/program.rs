@@ -18,7 +18,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// x86-64 with AVX2, FMA and F16C. The C back end and the interpreter use it too.
+    /// x86-64 with AVX2, FMA and F16C. The C back end and the interpreter use it by default.
     pub const AVX2: Target = Target { vector_bytes: 32, vector_registers: 16, has_masks: false };
     /// x86-64 with AVX-512.
     pub const AVX512: Target = Target { vector_bytes: 64, vector_registers: 32, has_masks: true };

@@ -166,7 +166,9 @@ fn every_operation(lane: Lane) {
     let seconds = (0..pairs).map(|pair| edges[pair / edges.len()]);
     let input: Vec<u8> =
         firsts.chain(seconds).flat_map(|bits| bits.to_le_bytes().into_iter().take(width)).collect();
-    for (target, counts) in [(Target::AVX2, &[1, 4, 8][..]), (Target::AVX512, &[8, 16]), (narrow, &[2])] {
+    for (target, counts) in
+        [(Target::AVX2, &[1, 4, 8][..]), (Target::AVX512, &[8, 16]), (narrow, &[2])]
+    {
         let mut filled = 0;
         let entry = function(|b, input, result| {
             let kinds = counts.iter().map(|&lanes| Type { lane, lanes });

@@ -8,7 +8,12 @@ use raddle_codegen::x86::InstructionSet;
 use raddle_kernel::{Program, Target};
 use std::ops::Range;
 
-fn agrees(target: Target, seeds: Range<u64>, cases: usize, run: impl Fn(&Program, &[u8]) -> Vec<u8>) {
+fn agrees(
+    target: Target,
+    seeds: Range<u64>,
+    cases: usize,
+    run: impl Fn(&Program, &[u8]) -> Vec<u8>,
+) {
     for seed in seeds {
         let mut random = Rng::with_seed(seed);
         let (program, input) =
@@ -54,14 +59,19 @@ fn c_agrees_with_the_interpreter() {
 fn code_needs_only_the_features_of_its_instruction_set() {
     use CpuidFeature::*;
     let baseline = [INTEL8086, INTEL186, INTEL386, X64, CMOV, MULTIBYTENOP, SSE];
-    let extensions = [&[AVX, AVX2, FMA, F16C, BMI1, BMI2][..], &[AVX512F, AVX512DQ, AVX512BW, AVX512VL]];
+    let extensions =
+        [&[AVX, AVX2, FMA, F16C, BMI1, BMI2][..], &[AVX512F, AVX512DQ, AVX512BW, AVX512VL]];
     for (set, known) in InstructionSet::ALL.into_iter().zip(1..) {
         let allowed = [&baseline[..], &extensions[..known].concat()].concat();
-        let code = machine_code(&generator::program(&mut Rng::with_seed(0), set.target(), 400), set);
+        let code =
+            machine_code(&generator::program(&mut Rng::with_seed(0), set.target(), 400), set);
         for function in code.functions {
             for instruction in Decoder::new(64, &code.bytes[function], DecoderOptions::NONE) {
                 let needed = instruction.cpuid_features();
-                assert!(needed.iter().all(|x| allowed.contains(x)), "{instruction} needs {needed:?}");
+                assert!(
+                    needed.iter().all(|x| allowed.contains(x)),
+                    "{instruction} needs {needed:?}"
+                );
             }
         }
     }

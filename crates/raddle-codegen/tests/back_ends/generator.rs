@@ -16,7 +16,8 @@ pub const SLOT_BYTES: usize = 64;
 
 const LANES: [Lane; 6] = [Lane::I32, Lane::I64, Lane::F32, Lane::F64, Lane::Mask32, Lane::Mask64];
 const NARROW: [Memory; 4] = [Memory::I8, Memory::U8, Memory::I16, Memory::U16];
-static TABLE: [u64; 12] = [3, 1 << 63, 0x3ff8 << 48, 0x4049_0fdb_3f80_0000, !0, 77, 1 << 31, 9, 0, 1 << 52, 5, !7];
+static TABLE: [u64; 12] =
+    [3, 1 << 63, 0x3ff8 << 48, 0x4049_0fdb_3f80_0000, !0, 77, 1 << 31, 9, 0, 1 << 52, 5, !7];
 
 /// The bits of a lane, with edge cases common.
 fn bits(random: &mut Rng, lane: Lane) -> u64 {
@@ -251,10 +252,12 @@ impl Generator {
         let mut indices = b.binary_with(Binary::Subtract, indices, 16);
         if let Some(count) = count {
             let (numbers, count) = (b.pure(Op::LaneNumbers, wide), b.splat(count, kind.lanes));
-            let (is_active, beyond) = (b.compare(Predicate::Less, numbers, count), b.integer(wide, 0));
+            let (is_active, beyond) =
+                (b.compare(Predicate::Less, numbers, count), b.integer(wide, 0));
             indices = b.select(is_active, indices, beyond);
         }
-        let (start, end) = (b.argument(usize::from(!is_input)), if is_input { INPUT_BYTES } else { 128 });
+        let (start, end) =
+            (b.argument(usize::from(!is_input)), if is_input { INPUT_BYTES } else { 128 });
         let base = b.binary_with(Binary::Add, start, end as i64);
         b.gather(kind.lane, Gather { base, indices, count, invariant: is_input })
     }
@@ -292,7 +295,8 @@ impl Generator {
     }
 
     fn load(&mut self, b: &mut Builder, kind: Type, depth: u32) -> Value {
-        let can_gather = self.target.has_masks && kind.with(Lane::I64).bytes() == self.target.vector_bytes;
+        let can_gather =
+            self.target.has_masks && kind.with(Lane::I64).bytes() == self.target.vector_bytes;
         if can_gather && depth > 0 && self.chance(8) {
             return self.gather(b, kind, depth - 1);
         }
@@ -338,7 +342,10 @@ impl Generator {
     fn operation(&mut self, b: &mut Builder, kind: Type, depth: u32) -> Value {
         match self.random.u32(..13) {
             12 if !kind.lane.is_mask() => {
-                let (x, mask) = (self.settled(b, kind, depth), self.value(b, kind.with(kind.lane.mask()), depth));
+                let (x, mask) = (
+                    self.settled(b, kind, depth),
+                    self.value(b, kind.with(kind.lane.mask()), depth),
+                );
                 let bits = b.convert(Conversion::Bits, mask, kind.lane);
                 b.binary(Binary::And, x, bits)
             }

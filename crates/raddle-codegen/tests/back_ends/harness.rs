@@ -9,7 +9,12 @@ use raddle_kernel::{
 use raddle_runtime::CLibrary;
 
 /// A verified program whose first argument is read and whose second is also written.
-pub fn program(functions: Vec<Function>, target: Target, input_bytes: usize, output_bytes: usize) -> Program {
+pub fn program(
+    functions: Vec<Function>,
+    target: Target,
+    input_bytes: usize,
+    output_bytes: usize,
+) -> Program {
     let input = Input { bytes: input_bytes, written: false };
     let program = Program {
         functions,

@@ -91,7 +91,8 @@ fn tile_vectors(target: Target) -> usize {
 
 /// Tiles of a product of packed panels, each passed through `epilogue`.
 fn matmul(target: Target, unroll: i32, epilogue: Option<UnaryOp>) -> Function {
-    let (kind, vectors) = (Type { lanes: target.vector_bytes as u8 / 4, ..FLOATS }, tile_vectors(target));
+    let (kind, vectors) =
+        (Type { lanes: target.vector_bytes as u8 / 4, ..FLOATS }, tile_vectors(target));
     let (cells, offsets) = (6 * vectors, (0..).step_by(target.vector_bytes).take(vectors));
     function(|b, left, output| {
         let [right, depth, tiles, stride] = [2, 3, 4, 5].map(|position| b.argument(position));
@@ -101,17 +102,26 @@ fn matmul(target: Target, unroll: i32, epilogue: Option<UnaryOp>) -> Function {
             let sums = b.for_loop((zero, depth, unroll), &initial, |b, _, carried| {
                 let mut next = Values::from(carried);
                 for _ in 0..unroll {
-                    let columns: Values = offsets.clone().map(|at| b.load(kind, Address::new(next[cells + 1], at))).collect();
+                    let columns: Values = offsets
+                        .clone()
+                        .map(|at| b.load(kind, Address::new(next[cells + 1], at)))
+                        .collect();
                     for row in 0..6 {
-                        let x =
-                            b.load(Type::scalar(Lane::F32), Address::new(next[cells], 4 * row as i32));
+                        let x = b.load(
+                            Type::scalar(Lane::F32),
+                            Address::new(next[cells], 4 * row as i32),
+                        );
                         let x = b.splat(x, kind.lanes);
                         for (sum, &y) in next[vectors * row..].iter_mut().zip(&columns) {
                             *sum = b.multiply_add(x, y, *sum);
                         }
                     }
                     next[cells] = b.binary_with(Binary::Add, next[cells], 24);
-                    next[cells + 1] = b.binary_with(Binary::Add, next[cells + 1], (vectors * kind.bytes()) as i64);
+                    next[cells + 1] = b.binary_with(
+                        Binary::Add,
+                        next[cells + 1],
+                        (vectors * kind.bytes()) as i64,
+                    );
                 }
                 next
             });
@@ -131,7 +141,9 @@ fn matmul(target: Target, unroll: i32, epilogue: Option<UnaryOp>) -> Function {
 #[test]
 fn a_matmul_kernel_has_no_spills_and_no_moves() {
     for epilogue in [None, Some(UnaryOp::Tanh), Some(UnaryOp::Sin)] {
-        for (set, unroll) in InstructionSet::ALL.into_iter().flat_map(|set| (1..=4).map(move |x| (set, x))) {
+        for (set, unroll) in
+            InstructionSet::ALL.into_iter().flat_map(|set| (1..=4).map(move |x| (set, x)))
+        {
             let all = Listing::new(&matmul(set.target(), unroll, epilogue), set);
             let vectors = tile_vectors(set.target());
             let row = format!("vbroadcastss {}", "vfmadd231ps ".repeat(vectors));
@@ -283,7 +295,8 @@ fn avx512_masks_a_tail_and_broadcasts_as_it_loads() {
     let function = function(|b, input, output| {
         let (kind, count) = (Type { lanes: 16, ..FLOATS }, Some(b.argument(2)));
         let first = |base| Place { count, ..Address::new(base, 0).into() };
-        let (x, factor) = (b.load(kind, first(input)), b.load(Type::scalar(Lane::F32), Address::new(input, 64)));
+        let (x, factor) =
+            (b.load(kind, first(input)), b.load(Type::scalar(Lane::F32), Address::new(input, 64)));
         let (factor, limit) = (b.splat(factor, kind.lanes), b.float(kind, 0.5));
         let product = b.multiply(x, factor);
         let is_small = b.compare(Predicate::Less, product, limit);

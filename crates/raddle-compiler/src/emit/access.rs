@@ -153,6 +153,7 @@ impl Evaluation<'_> {
             (self.kernel.scope.pointer(access.array).1.dtype, self.kernel.lanes, self.point.count);
         let (stride, has_masks) =
             (self.kernel.stride(access), self.kernel.scope.target().has_masks);
+        let is_short = self.kernel.short_stride(access).is_some();
         let is_whole = arithmetic::stored(dtype).1 == Memory::Lane;
         let mut read = |builder: &mut Builder, shift: i64, lanes: u8, count| {
             let address = self.first_address(builder, access, shift);
@@ -168,10 +169,18 @@ impl Evaluation<'_> {
                 let backward = read(builder, -last, lanes, None);
                 builder.shuffle(backward, backward, |lane| lanes - 1 - lane)
             }
-            // The second load overlaps the first by one, so that it ends at the last lane's element.
-            (Some(2), None) => {
-                let (low, high) = (read(builder, 0, lanes, None), read(builder, last, lanes, None));
-                builder.shuffle(low, high, |lane| 2 * lane + u8::from(2 * lane >= lanes))
+            (Some(stride), None) if is_short => {
+                let (width, first) = (last + 1, read(builder, 0, lanes, None));
+                (1..stride).fold(first, |picked, number| {
+                    // The last load overlaps the one before, so that it ends at the last lane's element.
+                    let start = (number * width).min((stride - 1) * last);
+                    let next = read(builder, start, lanes, None);
+                    builder.shuffle(picked, next, |lane| match stride * i64::from(lane) {
+                        element if element / width == number => (width + element - start) as u8,
+                        element if element < width && number == 1 => element as u8,
+                        _ => lane,
+                    })
+                })
             }
             _ if has_masks && is_whole && self.kernel.is_gathered(access) => {
                 self.gather(builder, access)

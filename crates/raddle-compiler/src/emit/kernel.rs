@@ -11,6 +11,7 @@ use raddle_kernel::arithmetic::{lane, lanes_bytes, stored};
 use raddle_kernel::{Binary, Builder, Memory, Predicate, Value, Values};
 use smallvec::SmallVec;
 
+#[derive(Clone)]
 pub struct Kernel<'a> {
     pub scope: &'a Scope<'a>,
     pub nest: &'a Nest,
@@ -87,6 +88,11 @@ impl<'a> Kernel<'a> {
         let choices = (0..nest.extents.len()).rev().map(Some).chain([None]);
         let kernels =
             choices.map(|vector| Kernel::new(scope, nest, vector)).filter(Kernel::is_legal);
+        // Half of a 16-lane vector suits short rows and small squares better.
+        let kernels = kernels.flat_map(|kernel| {
+            let half = (kernel.lanes == 16).then(|| Kernel { lanes: 8, ..kernel.clone() });
+            half.into_iter().chain([kernel])
+        });
         let priced = kernels.map(|kernel| (kernel.cost(), kernel));
         priced.min_by(|first, second| first.0.total_cmp(&second.0)).expect("scalar code is legal").1
     }
@@ -122,6 +128,14 @@ impl<'a> Kernel<'a> {
         let stride =
             self.vector.map_or(Some(0), |vector| access.index[0].coefficient(vector).known());
         stride.filter(|_| !self.is_gathered(access))
+    }
+
+    /// The stride of `load`, if its lanes are best picked from whole vectors. Beyond 2 that takes the
+    /// general shuffles that come with masks.
+    pub fn short_stride(&self, load: &Access) -> Option<i64> {
+        let is_cheap = self.scope.target().has_masks && !self.is_written(load);
+        let longest = if is_cheap { i64::from(self.lanes / 2) } else { 2 };
+        self.stride(load).filter(|stride| (2..=longest).contains(stride))
     }
 
     /// Whether some output shares a buffer with `access`.
@@ -199,6 +213,9 @@ impl<'a> Kernel<'a> {
                 Some(2) if !writes => 4.0,
                 _ if !writes && transposed.is_some_and(|along| self.transposes(access, along)) => {
                     5.0
+                }
+                Some(stride) if !writes && self.short_stride(access).is_some() => {
+                    2.0 * stride as f64
                 }
                 _ => lanes * if writes { 3.0 } else { 2.0 },
             }

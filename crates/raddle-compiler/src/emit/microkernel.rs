@@ -9,7 +9,8 @@ use super::evaluate::combine;
 use crate::nest::Nest;
 use crate::schedule::Tiling;
 use raddle_kernel::{
-    Address, Binary, Builder, FunctionId, Op, Place, Predicate, Type, Value, Values, arithmetic,
+    ALIGNMENT, Address, Binary, Builder, FunctionId, Op, Place, Predicate, Type, Value, Values,
+    arithmetic,
 };
 
 /// The size of a tile.
@@ -117,12 +118,10 @@ fn emit(builder: &mut Builder, nest: &Nest, tiling: Tiling, shape: TileShape) {
     builder.for_loop((zero, tiles, 1), &[right.start, output.start], |builder, _, starts| {
         let outputs = row_pointers(builder, starts[1], output.across, shape.rows);
         for row in 0..shape.rows {
-            builder.effect(Op::Prefetch(row_address(
-                &outputs,
-                output.across,
-                row,
-                shape.vectors * vector_bytes - 1,
-            )));
+            // From the end, because a line that the row shares with the tile before is in cache.
+            for offset in (0..shape.vectors * vector_bytes).rev().step_by(ALIGNMENT) {
+                builder.effect(Op::Prefetch(row_address(&outputs, output.across, row, offset)));
+            }
         }
         let mut state: Values = cells().map(|_| neutral(builder, nest, shape.lanes)[0]).collect();
         let accumulators = state.len();

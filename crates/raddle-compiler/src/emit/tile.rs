@@ -155,8 +155,9 @@ impl<'a> Tiler<'a> {
             last_vector: Lanes::All,
         };
         // Two vectors are the fewest that keep the loads below the arithmetic; few rows leave room for more.
-        let widest =
-            (2..=4).rfind(|&vectors| shape(vectors).rows == greatest(tiling.row)).unwrap_or(2);
+        let widest = (2..=4)
+            .rfind(|&vectors| shape(vectors).rows == greatest(tiling.row))
+            .unwrap_or(Tiling::vectors(target));
 
         let stride = |term: Term, iterator| match nest.body.expression(term) {
             Expression::Load(load) => {

@@ -5,22 +5,32 @@
 //! threads fewer of them are faster.
 
 use super::{Arrays, Group, Schedule, Tiling};
+use raddle_kernel::Target;
 
 /// Enough bands that a thread which is held up costs little.
 const BANDS_A_THREAD: i64 = 4;
-/// Bands end on whole tiles.
-const UNITS: [i64; 2] = [6, 16];
+/// Narrower bands may not be tiled at all, and would then round otherwise.
+const NARROWEST: i64 = 64;
 
-pub fn coarsen(schedule: &mut Schedule, threads: usize) {
+pub fn coarsen(schedule: &mut Schedule, target: &Target, threads: usize) {
+    // Bands end on whole tiles.
+    let units = [6, Tiling::vectors(target) * target.vector_bytes as i64 / 4];
     for group in &mut schedule.groups {
-        for (axis, rows) in wider(group, &schedule.arrays, threads as i64).into_iter().flatten() {
+        for (axis, rows) in
+            wider(group, &schedule.arrays, units, threads as i64).into_iter().flatten()
+        {
             group.axes[axis].rows = rows;
         }
     }
 }
 
 /// New rows for the band axes along a tile's rows and columns.
-fn wider(group: &Group, arrays: &Arrays, threads: i64) -> Option<[(usize, i64); 2]> {
+fn wider(
+    group: &Group,
+    arrays: &Arrays,
+    units: [i64; 2],
+    threads: i64,
+) -> Option<[(usize, i64); 2]> {
     let ([work], []) = (&group.works[..], &group.partials[..]) else { return None };
     let tiling = Tiling::find(&work.nest, arrays)?;
     let axis = |iterator| group.axes.iter().position(|axis| axis.iterators[0] == iterator);
@@ -31,8 +41,7 @@ fn wider(group: &Group, arrays: &Arrays, threads: i64) -> Option<[(usize, i64); 
     let others =
         group.axes.iter().map(|axis| axis.bands(arrays)).product::<i64>() / (counts[0] * counts[1]);
     let wanted = (BANDS_A_THREAD * threads + others - 1) / others;
-    // Narrower bands may not be tiled at all, and would then round otherwise.
-    let is_large = axes.iter().all(|axis| axis.rows >= 4 * UNITS[1]);
+    let is_large = axes.iter().all(|axis| axis.rows >= NARROWEST);
     // At least two along each axis, so that the group keeps the axes that it has.
     let grids = (2..=counts[0]).map(|first| [first, wanted / first]);
     let grids = grids.filter(|grid| {
@@ -45,6 +54,6 @@ fn wider(group: &Group, arrays: &Arrays, threads: i64) -> Option<[(usize, i64); 
     let left = if is_transposed { 4 } else { 1 };
     let grid = grids.min_by_key(|grid| 2 * grid[0] * lengths[1] + left * grid[1] * lengths[0])?;
     let rows =
-        |side: usize| (lengths[side] - 1) / (grid[side] * UNITS[side]) * UNITS[side] + UNITS[side];
+        |side: usize| (lengths[side] - 1) / (grid[side] * units[side]) * units[side] + units[side];
     Some([0, 1].map(|side| (positions[side], rows(side))))
 }

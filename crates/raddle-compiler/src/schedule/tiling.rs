@@ -3,6 +3,7 @@
 use crate::nest::{Expression, Form, Nest, Operator, Term};
 use raddle_base::Bounds;
 use raddle_graph::Axes;
+use raddle_kernel::Target;
 
 /// Fewer points than this do not repay the extra functions.
 const FEWEST_POINTS: i64 = 1024;
@@ -21,6 +22,11 @@ pub struct Tiling {
 }
 
 impl Tiling {
+    /// The vectors in a row of a usual tile, whose six rows take three quarters of the registers.
+    pub fn vectors(target: &Target) -> i64 {
+        target.vector_registers as i64 / 8
+    }
+
     pub fn find(nest: &Nest, bounds: &impl Bounds) -> Option<Tiling> {
         let ([reduction], [], Form::Plain) = (&nest.reductions[..], &nest.stores[..], nest.form)
         else {

@@ -43,7 +43,9 @@ pub fn families() -> impl Iterator<Item = Family> {
     use Backend::*;
     let fastest = if Avx2.is_supported() { Avx2 } else { C };
     let wide = Family { fastest: Avx512, c: WideC, interpreter: WideInterpreter };
-    [Family { fastest, c: C, interpreter: Interpreter }, wide].into_iter().filter(|x| x.fastest.is_supported())
+    [Family { fastest, c: C, interpreter: Interpreter }, wide]
+        .into_iter()
+        .filter(|x| x.fastest.is_supported())
 }
 
 /// The contents of an array.

@@ -2,7 +2,7 @@
 
 mod table;
 
-use crate::cells::{families, array, numbers, on};
+use crate::cells::{array, families, numbers, on};
 use fastrand::Rng;
 use raddle::{Array, Backend, DType, ErrorKind, evaluate, jit, jvp, vjp};
 use std::error::Error;

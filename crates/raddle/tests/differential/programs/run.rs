@@ -4,7 +4,7 @@ use super::guarded::Guarded;
 use super::input::{Data, Fill, Input, Passing};
 use super::oracle::reads_bits;
 use super::program::{Op, Program};
-use crate::cells::{Family, families, Cells, on};
+use crate::cells::{Cells, Family, families, on};
 use raddle::{Array, Backend, ErrorKind, Jit, Result, evaluate, jit};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -171,7 +171,12 @@ pub fn check(program: &Program, plan: Plan, coverage: &mut Coverage) -> Result<(
     families().try_for_each(|family| check_family(program, plan, family, coverage))
 }
 
-fn check_family(program: &Program, plan: Plan, family: Family, coverage: &mut Coverage) -> Result<(), Failure> {
+fn check_family(
+    program: &Program,
+    plan: Plan,
+    family: Family,
+    coverage: &mut Coverage,
+) -> Result<(), Failure> {
     let (function, best, reference) = (function(program), family.fastest, (Backend::Reference, 1));
     let exact = Arguments::new(program, Data::Exact);
     let expected = attempt(reference, "jit", || match expected(program) {
