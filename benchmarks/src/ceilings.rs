@@ -18,9 +18,10 @@ pub fn memory(bytes: usize) -> memmap2::MmapMut {
     memory
 }
 
-/// The independent multiply-adds in flight, and how often each is done.
+/// The independent multiply-adds in flight, and how often each is done: long enough to outlast the
+/// spinning threads of the contender before.
 const CHAINS: usize = 12;
-const TRIPS: usize = 4_000_000;
+const TRIPS: usize = 20_000_000;
 
 /// The loops of the probes, for one width of vector.
 struct Loops {
