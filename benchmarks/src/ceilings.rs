@@ -49,11 +49,11 @@ macro_rules! loops {
             let (length, mut total) = (bytes.len() / streams / 64 * 64, $splat(0.0));
             for start in (0..length).step_by(64) {
                 for stream in 0..streams {
-                    let line = bytes[stream * length + start..][..64].chunks_exact(BYTES);
-                    // SAFETY: each chunk is one vector long.
-                    let vectors =
-                        line.map(|x| unsafe { x.as_ptr().cast::<$vector>().read_unaligned() });
-                    total = vectors.fold(total, |x, y| $or(x, y));
+                    for part in bytes[stream * length + start..][..64].chunks_exact(BYTES) {
+                        // SAFETY: `part` is one vector long.
+                        let vector = unsafe { part.as_ptr().cast::<$vector>().read_unaligned() };
+                        total = $or(total, vector);
+                    }
                 }
             }
             black_box(total);
