@@ -97,6 +97,7 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
     }
 
     fn fold(function: &Function, value: Value, user: &Op) -> Fold {
+        use Binary::{Add, Divide, Multiply, Subtract};
         let kind = function[value].kind;
         let is_scalar_integer = !Width::of(kind).is_vector();
         let is_test = kind.lane.is_mask()
@@ -107,6 +108,11 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
                 Op::Binary(Binary::Xor, _, y) => kind.lanes == 1 && known(function, y).is_some(),
                 _ => false,
             };
+        let is_float_arithmetic = kind.lane.is_float()
+            && matches!(
+                user,
+                Op::MultiplyAdd(..) | Op::Binary(Add | Subtract | Multiply | Divide, ..)
+            );
         match (&function[value].op, user) {
             (&Op::Compare(predicate, x, _), _) if is_test => {
                 match (kind.lanes, function[x].kind.lane.is_float(), predicate) {
@@ -129,26 +135,21 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
                 Fold::Always
             }
             // The instruction broadcasts as it loads. With more users, one load for all is better.
-            (
-                &Op::Splat(scalar),
-                Op::MultiplyAdd(..)
-                | Op::Binary(Binary::Add | Binary::Subtract | Binary::Multiply | Binary::Divide, ..),
-            ) if kind.bytes() == 64
-                && kind.lane.is_float()
-                && matches!(function[scalar].op, Op::Load { .. }) =>
+            (&Op::Splat(scalar), _)
+                if kind.bytes() == 64
+                    && is_float_arithmetic
+                    && matches!(function[scalar].op, Op::Load { .. }) =>
             {
                 Fold::Once
             }
             (Op::Extract(..) | Op::Convert(Conversion::ToHalf, _), Op::Store { .. }) => Fold::Once,
-            (&Op::Binary(Binary::ShiftLeft, _, count), Op::Binary(Binary::Add, ..))
+            (&Op::Binary(Binary::ShiftLeft, _, count), Op::Binary(Add, ..))
                 if is_scalar_integer && matches!(known(function, count), Some(1..=3)) =>
             {
                 Fold::Once
             }
             // A carried pointer that advances after its last use can advance in place.
-            (Op::Binary(Binary::Add, ..), Op::For(_) | Op::Repeat(_)) if is_scalar_integer => {
-                Fold::Once
-            }
+            (Op::Binary(Add, ..), Op::For(_) | Op::Repeat(_)) if is_scalar_integer => Fold::Once,
             _ => Fold::Never,
         }
     }
