@@ -9,6 +9,7 @@
 //!
 //! `RADDLE_SEEDS=1000..2000` runs other seeds, and prints each as it starts in case of a crash.
 
+mod control;
 mod generator;
 mod guarded;
 mod input;
@@ -20,6 +21,7 @@ mod shrink;
 
 use generator::Scale;
 use run::Coverage;
+use std::fmt::Debug;
 use std::ops::Range;
 
 /// Shrinking is slow, and more failures than this mostly repeat themselves.
@@ -31,26 +33,37 @@ fn chosen_seeds() -> Option<Range<u64>> {
     Some(first.parse().unwrap()..end.parse().unwrap())
 }
 
-/// Checks the program of each seed. If the seeds are these, `is_enough` must hold of what they reach.
-fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
-    let (chosen, mut coverage) = (chosen_seeds(), Coverage::default());
+/// Reports the failures of `check`. If the seeds are these, `is_enough` must hold of what they reach.
+fn check_seeds<C: Default + Debug>(
+    seeds: Range<u64>,
+    check: impl Fn(u64, &mut C) -> Option<String>,
+    is_enough: fn(&C) -> bool,
+) {
+    let (chosen, mut coverage) = (chosen_seeds(), C::default());
     let failure = |seed: u64| {
         if chosen.is_some() {
             eprintln!("seed {seed}");
         }
-        let plan = scale.plan(seed);
-        let Ok(program) = std::panic::catch_unwind(|| generator::generate(scale, seed)) else {
-            return Some(format!("seed {seed}: a step panicked while the program was generated"));
-        };
-        let failure = run::check(&program, plan, &mut coverage).err()?;
-        let (program, failure) = shrink::shrink(program, plan, failure);
-        Some(format!("seed {seed}: {failure}\n{program}"))
+        check(seed, &mut coverage).map(|failure| format!("seed {seed}: {failure}"))
     };
     let seeds = chosen.clone().unwrap_or(seeds);
     let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     println!("{coverage:?}");
     assert!(chosen.is_some() || is_enough(&coverage), "too little was reached: {coverage:?}");
+}
+
+fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
+    let check = |seed, coverage: &mut Coverage| {
+        let plan = scale.plan(seed);
+        let Ok(program) = std::panic::catch_unwind(|| generator::generate(scale, seed)) else {
+            return Some("a step panicked while the program was generated".into());
+        };
+        let failure = run::check(&program, plan, coverage).err()?;
+        let (program, failure) = shrink::shrink(program, plan, failure);
+        Some(format!("{failure}\n{program}"))
+    };
+    check_seeds(seeds, check, is_enough);
 }
 
 #[test]

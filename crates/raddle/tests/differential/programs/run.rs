@@ -40,9 +40,9 @@ impl fmt::Display for Failure {
 }
 
 type Function<'a> = Jit<'a, (Vec<Array>, Vec<Array>), Vec<Array>>;
-type Outcome = Result<Vec<Cells>>;
+pub type Outcome = Result<Vec<Cells>>;
 
-fn is_donated(op: &Op) -> bool {
+pub fn is_donated(op: &Op) -> bool {
     matches!(op, Op::Input(Input { passing: Passing::Donated, .. }))
 }
 
@@ -56,18 +56,22 @@ fn function(program: &Program) -> Function<'_> {
 }
 
 /// The cells of each parameter, or `None` for a host integer.
-struct Arguments<'a>(Vec<(&'a Op, Option<Cells>)>);
+pub struct Arguments<'a>(Vec<(&'a Op, Option<Cells>)>);
 
 impl Arguments<'_> {
     fn new(program: &Program, data: Data) -> Arguments<'_> {
-        let parameters = program.steps.iter().map(|step| &step.op).filter(|op| op.is_parameter());
+        Arguments::of(program.steps.iter().map(|step| &step.op), data)
+    }
+
+    pub fn of<'a>(ops: impl IntoIterator<Item = &'a Op>, data: Data) -> Arguments<'a> {
+        let parameters = ops.into_iter().filter(|op| op.is_parameter());
         let cells =
             |op: &Op| if let Op::Input(input) = op { Some(input.cells(data)) } else { None };
         Arguments(parameters.map(|op| (op, cells(op))).collect())
     }
 
     /// Gives `call` fresh donated and borrowed arrays, and panics if it changes a borrowed one.
-    fn pass<R>(&self, call: impl FnOnce(Vec<Array>, &Vec<Array>) -> R) -> R {
+    pub fn pass<R>(&self, call: impl FnOnce(Vec<Array>, &Vec<Array>) -> R) -> R {
         let (mut donated, mut borrowed, mut guards) = (Vec::new(), Vec::new(), Vec::new());
         for (op, cells) in &self.0 {
             let array = match (op, cells) {
@@ -106,7 +110,7 @@ impl Arguments<'_> {
     }
 }
 
-fn compare(outcome: &Outcome, expected: &Outcome) -> Result<(), String> {
+pub fn compare(outcome: &Outcome, expected: &Outcome) -> Result<(), String> {
     match (outcome, expected) {
         (Ok(outputs), Ok(expected)) => {
             outputs.iter().zip(expected).enumerate().try_for_each(|(position, (x, expected))| {
@@ -121,7 +125,7 @@ fn compare(outcome: &Outcome, expected: &Outcome) -> Result<(), String> {
 }
 
 /// Runs `body` on a back end, and takes a panic as a failure.
-fn attempt<R>(
+pub fn attempt<R>(
     (backend, threads): (Backend, usize),
     what: &str,
     body: impl FnOnce() -> Result<R, String>,

@@ -1,0 +1,49 @@
+//! Random programs with loops, branches, batching and derivatives, nested freely.
+//!
+//! The reference interpreter sees a graph that has already been hoisted, batched and differentiated. So
+//! the right answer comes from the host instead, which runs loops and branches as Rust's own, maps one
+//! element at a time, and differentiates the straight-line code that results.
+//!
+//! Note [Wrapping or smooth]. A carry changes from trip to trip, so no step can be approved for its
+//! operands as Note [No tolerances] has it. Either a program computes in integers, which wrap and so have
+//! one right answer, or it is a well-conditioned function in `f64`, which has derivatives. The back ends of
+//! one family must give the same bits for both.
+
+mod evaluate;
+mod expressions;
+mod host;
+mod language;
+mod run;
+mod shrink;
+mod staged;
+mod statements;
+
+use super::check_seeds;
+use run::Coverage;
+use statements::{Scale, generate};
+use std::ops::Range;
+
+fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
+    let check = |seed, coverage: &mut Coverage| {
+        let (program, plan) = (generate(scale, seed), scale.plan(seed));
+        let (program, failure) = run::check(&program, plan, coverage).err()?;
+        let (program, failure) = shrink::shrink(program, plan, failure);
+        Some(format!("{failure}\n{program}"))
+    };
+    check_seeds(seeds, check, is_enough);
+}
+
+#[test]
+fn small_carries_match_the_host() {
+    check(&Scale::SMALL, 0..200, |x| x.differences >= 20 && x.dynamic >= 10 && x.refused >= 2);
+}
+
+#[test]
+fn medium_carries_match_the_host() {
+    check(&Scale::MEDIUM, 0..100, |x| x.differences >= 10 && x.dynamic >= 5);
+}
+
+#[test]
+fn large_carries_match_the_host() {
+    check(&Scale::LARGE, 0..10, |x| x.programs >= 8);
+}
