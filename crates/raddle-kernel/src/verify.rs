@@ -26,6 +26,7 @@ pub fn verify(program: &Program, target: &Target) -> Result<()> {
     for (position, result) in program.results.iter().enumerate() {
         match *result {
             Destination::Fresh(_) => passed += 1,
+            Destination::Delivered => {}
             Destination::Input(input) if input < program.inputs.len() => {}
             Destination::Result(earlier) if earlier < position => {}
             _ => return Err(internal(format!("result {position} cannot lie in {result:?}"))),
