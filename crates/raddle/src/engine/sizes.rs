@@ -38,7 +38,7 @@ pub fn check_limits(shape: &[Size]) -> Result<(), Problem> {
     let beyond = |message| Err(Problem::Fresh(ErrorKind::Limit, message));
     if shape.len() > MAX_RANK {
         beyond(format!("{} axes are more than the limit, {MAX_RANK}", shape.len()))
-    } else if extents().any(|extent| extent < 0) {
+    } else if extents().any(|extent| extent < 0) && !trace::is_void() {
         Err(Problem::shape(format!("the shape {shape:?} has a negative extent")))
     } else if extents().fold(1i64, |count, x| count.saturating_mul(x.max(1))) > MAX_ELEMENTS {
         beyond(format!("the shape {shape:?} may have over 2^48 elements"))
@@ -197,7 +197,7 @@ pub fn require_sizes(
     let difference = first - second;
     let ends = [difference.least(&Current), difference.greatest(&Current)];
     let verdicts = [ends[0], ends[1], 0.min(ends[1]).max(ends[0])].map(|x| comparison.holds(x, 0));
-    if verdicts == [true; 3] {
+    if verdicts == [true; 3] || trace::is_void() && difference.known().is_none() {
         return Ok(());
     } else if verdicts == [false; 3] {
         let message =

@@ -4,7 +4,7 @@ use super::complex;
 use super::record::{Problem, at_site};
 use crate::Array;
 use crate::array::State;
-use raddle_base::{DType, Error, ErrorKind, Result, Source};
+use raddle_base::{DType, Error, ErrorKind, Result, Size, Source};
 use raddle_graph::{Graph, Op, Region, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -32,6 +32,8 @@ pub struct Trace {
     by_address: FxHashMap<usize, Value>,
     /// The host scalars that are compiled in even where the others are hidden arguments.
     constants: fn(DType) -> bool,
+    /// See [`is_void`].
+    is_void: bool,
 }
 
 thread_local! {
@@ -60,6 +62,7 @@ impl Trace {
             captured: Vec::new(),
             by_address: FxHashMap::default(),
             constants: |_| false,
+            is_void: false,
         }
     }
 
@@ -214,13 +217,13 @@ pub fn region<R>(
     body: impl FnOnce() -> (Result<Vec<Array>, Problem>, R),
 ) -> (Result<Region, Problem>, R) {
     /// What to restore, whether the region is still open, and the trace's scope.
-    struct Open(fn(DType) -> bool, bool, u64);
+    struct Open((fn(DType) -> bool, bool), bool, u64);
     impl Drop for Open {
         fn drop(&mut self) {
             // A panic in a derivative rule has lost the trace already.
             if check_scope(self.2).is_ok() {
                 with_active(|trace| {
-                    trace.constants = self.0;
+                    (trace.constants, trace.is_void) = self.0;
                     self.1.then(|| trace.graph.close_region(Vec::new()));
                 });
             }
@@ -233,7 +236,8 @@ pub fn region<R>(
         }
         let constants =
             if let Nesting::Operator = nesting { |_| true } else { |x: DType| !x.is_inexact() };
-        Open(std::mem::replace(&mut trace.constants, constants), true, trace.graph.scope())
+        let outer = (std::mem::replace(&mut trace.constants, constants), trace.is_void);
+        Open(outer, true, trace.graph.scope())
     });
     let (results, rest) = body();
     let region = with_active(|trace| {
@@ -248,6 +252,21 @@ pub fn region<R>(
 /// Declares the next parameter of the region being traced.
 pub fn parameter(kind: &Type, weak: bool, source: Source) -> Array {
     with_active(|trace| trace.parameter(kind.clone(), weak, source))
+}
+
+/// Declares the index of a loop of `trips`, whose body is the region being traced.
+pub fn loop_index(trips: &Size, source: Source) -> Size {
+    with_active(|trace| {
+        trace.is_void |= trips.greatest(&trace.graph) <= 0;
+        let parameter = trace.graph.parameter(Type::new(DType::I64, &[]), source);
+        trace.graph.loop_index(parameter, trips)
+    })
+}
+
+/// Whether a loop that has no trips is being traced. The bounds of its index cross, so they can disprove
+/// what is true of every trip. Its body is dropped.
+pub fn is_void() -> bool {
+    TRACES.with_borrow(|traces| traces.last().is_some_and(|trace| trace.is_void))
 }
 
 /// The values that stand for `arrays` in the active trace.

@@ -32,10 +32,7 @@ impl Repetition {
     ) -> (Checked<Option<Region>>, Y) {
         let (site, mut promoted) = (self.site, Vec::new());
         let (region, rows) = trace::region(Nesting::Body, site.source, || {
-            let index = trace::with_active(|trace| {
-                let parameter = trace.graph.parameter(Type::new(DType::I64, &[]), site.source);
-                trace.graph.loop_index(parameter, &self.trips)
-            });
+            let index = trace::loop_index(&self.trips, site.source);
             let (next, rows) = body(
                 index,
                 carry.map_arrays(|x| trace::parameter(&x.0.kind, x.is_weak(), site.source)),

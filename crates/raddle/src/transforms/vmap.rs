@@ -10,8 +10,7 @@ use crate::ops::shapes::broadcast;
 use crate::ops::views::move_axes;
 use crate::tree::{failed_like, with_arrays};
 use crate::{Array, Tree};
-use raddle_base::{DType, Size};
-use raddle_graph::Type;
+use raddle_base::Size;
 
 /// Which axis of each array of a tree holds the elements, if any: one axis for all, or a list with an
 /// entry for each array.
@@ -100,10 +99,7 @@ pub fn vmap_axes<T: Tree, R: Tree>(
                 }
             };
             let (body, result) = trace::region(Nesting::Body, site.source, || {
-                let index = trace::with_active(|trace| {
-                    let parameter = trace.graph.parameter(Type::new(DType::I64, &[]), site.source);
-                    trace.graph.loop_index(parameter, &extent)
-                });
+                let index = trace::loop_index(&extent, site.source);
                 let element = |(batch, shared): (&Option<Array>, &Array)| {
                     batch.as_ref().map_or(shared.clone(), |x| row_of(x, &index))
                 };

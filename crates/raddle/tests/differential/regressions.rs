@@ -2,7 +2,7 @@
 
 use crate::cells::{array, assert_gives};
 use raddle::DType::*;
-use raddle::{Array, einsum, grad, select};
+use raddle::*;
 
 #[test]
 fn a_comparison_of_wide_scalars_selects_between_narrow_vectors() {
@@ -28,4 +28,10 @@ fn an_einsum_over_empty_axes_has_a_gradient() {
     let gradient =
         |x: &Vec<Array>| grad(|y: &Array| einsum("abc,bd->dcba", &[y, &x[1]]).sum(..))(&x[0]);
     assert_gives(gradient, &inputs, &[]);
+}
+
+#[test]
+fn a_loop_of_no_trips_may_have_shapes_that_follow_its_index() {
+    let thin = |i: &Array, x: Array| x.at(..i).set(x.get(Slice::from(..i * 2).step(2)));
+    assert_gives(|x| fori_loop(2, 2, thin, x[0].clone()), &[arange(3)], &[0.0, 1.0, 2.0]);
 }
