@@ -44,12 +44,16 @@ fn check_seeds<C: Default + Debug>(
         if chosen.is_some() {
             eprintln!("seed {seed}");
         }
-        check(seed, &mut coverage).map(|failure| format!("seed {seed}: {failure}"))
+        let failure = format!("seed {seed}: {}", check(seed, &mut coverage)?);
+        if chosen.is_some() {
+            eprintln!("{failure}");
+        }
+        Some(failure)
     };
     let seeds = chosen.clone().unwrap_or(seeds);
-    let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES).collect();
-    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES * 3).collect();
     println!("{coverage:?}");
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!(chosen.is_some() || is_enough(&coverage), "too little was reached: {coverage:?}");
 }
 

@@ -28,9 +28,17 @@ pub struct Coverage {
 }
 
 pub struct Failure {
-    /// The way of running that failed, which shrinking keeps.
-    pub way: String,
+    /// The way of running that failed.
+    way: String,
     detail: String,
+}
+
+impl Failure {
+    /// Whether both come from one way of running, and their messages start alike.
+    pub fn is_like(&self, other: &Failure) -> bool {
+        let start = |x: &Failure| x.detail.split(' ').next().map(String::from);
+        self.way == other.way && start(self) == start(other)
+    }
 }
 
 impl fmt::Display for Failure {

@@ -76,7 +76,7 @@ pub fn shrink(mut program: Program, plan: Plan, mut failure: Failure) -> (Progra
             let oracle = (work < MOST_WORK).then(|| Oracle::of(&candidate))??;
             work += oracle.values.iter().map(super::oracle::count).sum::<f64>();
             let next = check(&candidate, plan, &mut Coverage::default()).err()?;
-            (next.way == failure.way).then_some((candidate, oracle, next))
+            next.is_like(&failure).then_some((candidate, oracle, next))
         };
         match candidates(&program, &oracle).into_iter().find_map(still_fails) {
             Some(smaller) => (program, oracle, failure) = smaller,

@@ -1,7 +1,8 @@
 //! What expressions and plain statements mean, whoever runs the control flow.
 
 use super::language::{
-    Block, COUNTERS, Count, Expression, Item, Length, MOST_DEPTH, Place, Program, Rows, Statement,
+    Block, COUNTERS, Count, Expression, Item, Length, MOST_DEPTH, Output, Place, Program, Rows,
+    Statement,
 };
 use raddle::{Array, DType, Index, Position, Size, Slice, arange, jvp, vjp};
 
@@ -87,17 +88,18 @@ pub trait Machine {
                 let like = &state.variables[variable];
                 Ok((arange(like.size()).reshape(like.shape()) + phase).cos() * factor)
             }
-            Expression::Broadcast(operand, shape) => {
-                let shape: raddle::Result<Vec<_>> =
-                    shape.iter().map(|length| self.size(length, state)).collect();
-                shape.map(|shape| self.value(operand, state).broadcast_to(shape))
-            }
+            Expression::Broadcast(operand, shape) => Ok(self.spread(operand, shape, state)),
             Expression::Apply(op, operands) => {
                 let operands: Vec<_> = operands.iter().map(|x| self.value(x, state)).collect();
                 Ok(op.apply(&operands.iter().collect::<Vec<_>>()))
             }
         };
         value.map_or_else(Array::failed, |value| value.astype(state.dtype))
+    }
+
+    fn spread(&self, expression: &Expression, shape: &[Length], state: &State) -> Array {
+        let shape: raddle::Result<Vec<_>> = shape.iter().map(|x| self.size(x, state)).collect();
+        shape.map_or_else(Array::failed, |shape| self.value(expression, state).broadcast_to(shape))
     }
 
     /// The value of `expression` in the shape of `variable`.
@@ -146,11 +148,12 @@ pub trait Machine {
     ) -> (Vec<Array>, Vec<Array>) {
         rows.inputs.iter().zip(given).for_each(|(x, row)| start.variables[x.0] = row.clone());
         let end = self.run(&block.bodies[0], start);
-        (end.get(&block.carried), rows.outputs.iter().map(|x| self.value(&x.1, &end)).collect())
+        let row = |output: &Output| self.spread(&output.row, &output.shape, &end);
+        (end.get(&block.carried), rows.outputs.iter().map(row).collect())
     }
 
     fn store(&self, rows: &Rows, stacks: &[Array], state: &mut State) {
-        for ((place, ..), stack) in rows.outputs.iter().zip(stacks) {
+        for (Output { place, .. }, stack) in rows.outputs.iter().zip(stacks) {
             self.update(place, state, |at| at.set(stack));
         }
     }

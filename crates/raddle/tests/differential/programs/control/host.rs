@@ -78,6 +78,7 @@ impl Host {
     fn along(&self, block: &Block, rows: &Rows, reverse: bool, state: &mut State) -> Vec<Array> {
         let length = self.number(&rows.length.0, state);
         let wholes: Vec<_> = rows.inputs.iter().map(|x| (self.value(&x.1, state), x.2)).collect();
+        wholes.iter().for_each(|(whole, _)| self.observe(whole));
         let (mut carry, mut found) = (state.get(&block.carried), Vec::new());
         for trip in 0..length {
             let index = if reverse { length - 1 - trip } else { trip };
@@ -91,7 +92,7 @@ impl Host {
         }
         let whole = |output: usize| {
             let parts: Vec<_> = found.iter().map(|outputs| &outputs[output]).collect();
-            if length > 0 { stack(&parts, rows.outputs[output].2 as isize) } else { 0.into() }
+            if length > 0 { stack(&parts, rows.outputs[output].axis as isize) } else { 0.into() }
         };
         self.store(rows, &(0..rows.outputs.len()).map(whole).collect::<Vec<_>>(), state);
         carry

@@ -94,8 +94,16 @@ pub struct Rows {
     pub length: Length,
     /// The variable that takes each row, the whole, and its axis.
     pub inputs: Vec<(usize, Expression, usize)>,
-    /// The place that takes the whole, a row as computed after the body, and the axis.
-    pub outputs: Vec<(Place, Expression, usize)>,
+    pub outputs: Vec<Output>,
+}
+
+/// A row that is computed after each run of a body, and the place that takes all of them along `axis`.
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub row: Expression,
+    pub shape: Vec<Length>,
+    pub place: Place,
+    pub axis: usize,
 }
 
 #[derive(Clone, Debug)]

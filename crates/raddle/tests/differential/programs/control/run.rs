@@ -66,6 +66,7 @@ fn call(program: &Program, function: &Function) -> Outcome {
 
 /// Whether tracing refuses a position, as it may even in code that would not run.
 pub fn is_provably_out_of_range(program: &Program) -> bool {
+    let program = &Program { outputs: (0..TABLE).collect(), ..program.clone() };
     let compile = |[a, b, c, d]: [List; 4]| function(program).compile(&a, b, &c, d).err();
     let error = attempt(REFERENCE, "trace", || Ok(pass(program, compile)));
     error.is_ok_and(|error| error.is_some_and(|error| error.kind() == ErrorKind::Index))
@@ -117,8 +118,17 @@ pub fn check_values(program: &Program, plan: Plan) -> Result<Outcome, Failure> {
         }
     }
     if plan.eager {
-        let eager =
-            |lists: [List; 4]| outputs(program, lists.each_ref()).iter().map(Cells::read).collect();
+        // A host integer is a known position outside `jit`, and is refused even where it is not used.
+        let stored = |x: Array| {
+            x.item::<i64>()
+                .ok()
+                .filter(|_| x.is_weak())
+                .map_or(x, |x| Array::from_slice(&[x], [0usize; 0]))
+        };
+        let eager = |lists: [List; 4]| {
+            let lists = lists.map(|list| list.into_iter().map(stored).collect());
+            outputs(program, lists.each_ref()).iter().map(Cells::read).collect()
+        };
         _ = attempt((Backend::best(), 2), "eager", || is_right(pass(program, eager)))?;
     }
     Ok(expected.and(last))

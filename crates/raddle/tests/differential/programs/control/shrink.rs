@@ -88,7 +88,7 @@ impl Changer {
             Control::Scan { rows, .. } | Control::Map(rows) => {
                 self.remove(&mut rows.inputs)?;
                 self.remove(&mut rows.outputs)?;
-                let outputs = rows.outputs.iter_mut().map(|x| &mut x.1);
+                let outputs = rows.outputs.iter_mut().map(|x| &mut x.row);
                 rows.inputs
                     .iter_mut()
                     .map(|x| &mut x.1)
@@ -151,7 +151,7 @@ pub fn shrink(mut program: Program, plan: Plan, mut failure: Failure) -> (Progra
         let is_fair =
             answer(&candidate).is_ok() == is_valid && !is_provably_out_of_range(&candidate);
         match is_fair.then(|| check_values(&candidate, plan)) {
-            Some(Err(next)) if next.way == failure.way => {
+            Some(Err(next)) if next.is_like(&failure) => {
                 (program, failure, has_shrunk) = (candidate, next, true);
             }
             _ => change += 1,

@@ -23,6 +23,10 @@ impl Staged {
 
     /// The number of each row, and the arrays to run along.
     fn wholes(&self, rows: &Rows, state: &State) -> Vec<Array> {
+        // The sizes of the outputs must be known before the body is traced.
+        for length in rows.outputs.iter().flat_map(|output| &output.shape) {
+            _ = self.size(length, state);
+        }
         let numbers = self.size(&rows.length, state).map_or_else(Array::failed, arange);
         [numbers].into_iter().chain(rows.inputs.iter().map(|x| self.value(&x.1, state))).collect()
     }
@@ -85,7 +89,7 @@ impl Machine for Staged {
                 };
                 let entry = |axis: usize| Some(axis as isize);
                 let in_axes = [0].into_iter().chain(rows.inputs.iter().map(|x| x.2)).map(entry);
-                let out_axes: Vec<_> = rows.outputs.iter().map(|x| entry(x.2)).collect();
+                let out_axes: Vec<_> = rows.outputs.iter().map(|x| entry(x.axis)).collect();
                 let mapped = vmap_axes(element, in_axes.collect::<Vec<_>>(), out_axes);
                 self.store(rows, &mapped(&self.wholes(rows, outer)), state);
                 carry

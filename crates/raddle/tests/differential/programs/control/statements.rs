@@ -4,8 +4,8 @@ use super::expressions::{Bounds, Generator, cells, with, without};
 use super::host::answer;
 use super::language::Arithmetic::{Add, Less, Remainder};
 use super::language::{
-    Block, COUNTERS, Control, Count, Expression, Item, Length, MOST_DEPTH, Place, Program, Rows,
-    Statement, TABLE, TABLE_CELLS,
+    Block, COUNTERS, Control, Count, Expression, Item, Length, MOST_DEPTH, Output, Place, Program,
+    Rows, Statement, TABLE, TABLE_CELLS,
 };
 use super::run::{MOST_MAGNITUDE, is_provably_out_of_range};
 use crate::programs::input::{Fill, Input, Passing};
@@ -68,7 +68,7 @@ fn assigned(statement: &Statement, variables: &mut Vec<usize>) {
         Statement::Block(Block { control, carried, .. }) => {
             variables.extend(carried);
             if let Control::Scan { rows, .. } | Control::Map(rows) = control {
-                variables.extend(rows.outputs.iter().map(|output| output.0.0));
+                variables.extend(rows.outputs.iter().map(|output| output.place.0));
             }
         }
     }
@@ -113,7 +113,7 @@ impl Generator {
                 true => this.block(room),
                 false => this.assignment(),
             };
-        (0..self.pick(&[1, 1, 2, 2, 3])).map(|_| statement(self)).collect()
+        (0..self.pick(&[1, 1, 2, 2, 3, 4])).map(|_| statement(self)).collect()
     }
 
     /// The ends of a counted loop, and the bounds of its index.
@@ -175,7 +175,8 @@ impl Generator {
         self.indices.push((index, (0, (length.1 as i64 - 1).max(0))));
         let output = |(place, shape, axis): (Place, Vec<Length>, usize)| {
             let favourite = inputs.first().map_or(place.0, |input| input.0);
-            (place, self.exact(&without(&shape, axis), favourite, 1), axis)
+            let shape = without(&shape, axis);
+            Output { row: self.expression(&shape, favourite, 1), shape, place, axis }
         };
         let outputs = places.into_iter().map(output).collect();
         Some(Rows { length, inputs, outputs })
@@ -261,7 +262,7 @@ impl Generator {
                 self.damped(total, cells(&self.shape(variable)))
             }
         };
-        let row = &mut rows.outputs[0].1;
+        let row = &mut rows.outputs[0].row;
         *row = Expression::Apply(Op::Binary(Named("add", |x, y| x + y)), vec![row.clone(), value]);
     }
 
@@ -306,7 +307,7 @@ impl Generator {
         let room = Room { depth: 0, trips: scale.most_trips };
         let mut body = Vec::from_iter(this.one_in(3).then(|| this.assignment()));
         body.push(this.block(room));
-        if this.one_in(3) {
+        while this.one_in(3) {
             body.extend(this.body(Room { depth: 1, ..room }));
         }
         let mut outputs = Vec::new();
@@ -325,7 +326,7 @@ impl Generator {
 }
 
 pub fn generate(scale: &Scale, seed: u64) -> Program {
-    let mut rng = Rng::with_seed(seed);
+    let mut rng = Rng::with_seed(seed ^ (scale.most_cells as u64) << 32);
     loop {
         let program = Generator::program(rng.fork(), scale);
         let is_tame = |greatest| !program.dtype.is_float() || greatest <= MOST_MAGNITUDE;
