@@ -197,7 +197,8 @@ pub fn require_sizes(
     let difference = first - second;
     let ends = [difference.least(&Current), difference.greatest(&Current)];
     let verdicts = [ends[0], ends[1], 0.min(ends[1]).max(ends[0])].map(|x| comparison.holds(x, 0));
-    if verdicts == [true; 3] || trace::is_void() && difference.known().is_none() {
+    let is_vacuous = first.known().and(second.known()).is_none() && trace::is_void();
+    if verdicts == [true; 3] || is_vacuous {
         return Ok(());
     } else if verdicts == [false; 3] {
         let message =

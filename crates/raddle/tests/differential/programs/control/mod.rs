@@ -32,6 +32,8 @@ fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
         let (program, failure) = run::check(&program, plan, coverage).err()?;
         let first = failure.to_string();
         let (program, failure) = shrink::shrink(program, plan, failure);
+        // With `RADDLE_DUMP`, the last folder is then that of the failure.
+        _ = run::check_values(&program, plan);
         Some(format!("{first}\nand after shrinking, {failure}\n{program}"))
     };
     check_seeds(seeds, check, is_enough);
