@@ -110,20 +110,6 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
                 .last = position;
         }
     }
-    // Either buffer of an exchange may come to hold what the other does.
-    let (pairs, mut grew) = (exchanges(schedule).collect::<Vec<_>>(), true);
-    while std::mem::take(&mut grew) {
-        for &[one, other] in &pairs {
-            let (Some(x), Some(y)) = (lifetimes[one], lifetimes[other]) else { continue };
-            let both = Lifetime {
-                first: x.first.min(y.first),
-                last: x.last.max(y.last),
-                bytes: x.bytes.max(y.bytes),
-            };
-            grew |= x != y;
-            (lifetimes[one], lifetimes[other]) = (Some(both), Some(both));
-        }
-    }
     // What lives both inside a loop and outside it lives through all of it.
     let mut loops_around = vec![Vec::new(); schedule.groups.len()];
     for repeat in constructs(schedule.groups.iter().map(|group| &group.works[0]))
@@ -141,6 +127,20 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
             if is_seen || own[0] < repeat.first || repeat.last < own[1] {
                 (*first, *last) = (repeat.first.min(*first), repeat.last.max(*last));
             }
+        }
+    }
+    // Either buffer of an exchange may come to hold what the other does, in any of its loops.
+    let (pairs, mut grew) = (exchanges(schedule).collect::<Vec<_>>(), true);
+    while std::mem::take(&mut grew) {
+        for &[one, other] in &pairs {
+            let (Some(x), Some(y)) = (lifetimes[one], lifetimes[other]) else { continue };
+            let both = Lifetime {
+                first: x.first.min(y.first),
+                last: x.last.max(y.last),
+                bytes: x.bytes.max(y.bytes),
+            };
+            grew |= x != y;
+            (lifetimes[one], lifetimes[other]) = (Some(both), Some(both));
         }
     }
     lifetimes

@@ -1,6 +1,6 @@
 //! Programs that raddle once got wrong, reduced.
 
-use crate::cells::{array, assert_gives};
+use crate::cells::{array, assert_gives, families, numbers, on};
 use raddle::DType::*;
 use raddle::*;
 
@@ -34,4 +34,21 @@ fn an_einsum_over_empty_axes_has_a_gradient() {
 fn a_loop_of_no_trips_may_have_shapes_that_follow_its_index() {
     let thin = |i: &Array, x: Array| x.at(..i).set(x.get(Slice::from(..i * 2).step(2)));
     assert_gives(|x| fori_loop(2, 2, thin, x[0].clone()), &[arange(3)], &[0.0, 1.0, 2.0]);
+}
+
+#[test]
+fn a_spare_buffer_lives_as_long_as_the_donated_carry_that_it_alternates_with() {
+    // The carry is no result, and a temporary comes and goes before its next value is built.
+    let function = jit(|x: Array| {
+        let step = |_: &Array, (x, total): (Array, Array)| {
+            let scale = (&total + arange(100)).materialize().cumsum(0).materialize().get(1);
+            let x = x.flip(0) * scale.minimum(1);
+            (x.clone(), x.get(0) + x.get(99))
+        };
+        fori_loop(0, 3, step, (x, Array::scalar(1i64))).1
+    });
+    for family in families() {
+        let total = on(family.fastest, 1, || function.call(array(I64, &[100], [2.0; 100])));
+        assert_eq!(numbers(&total.unwrap()).unwrap(), [4.0]);
+    }
 }
