@@ -58,6 +58,15 @@ fn is_whole(nest: &Nest, arrays: &Arrays) -> bool {
     })
 }
 
+/// Whether the copy `nest` leaves gaps so short that a strided load of its cells would take those in too.
+fn interleaves(nest: &Nest, arrays: &Arrays) -> bool {
+    const LONGEST_STRIDE: i64 = 8;
+    let address = arrays.address(&nest.stores[0].target);
+    let steps = || address.terms().iter().filter_map(|(x, step)| Some((*x, step.known()?.abs())));
+    let run = steps().find(|x| x.1 == 1).map_or(1, |x| nest.extents[x.0].least(arrays));
+    steps().any(|(_, step)| run.max(1) < step && step <= LONGEST_STRIDE)
+}
+
 pub fn short_circuit(schedule: &mut Schedule) {
     let works = schedule.take_works();
     let works = match works.iter().any(|work| work.nest.as_copy().is_some()) {
@@ -161,6 +170,7 @@ impl<'a> Planner<'a> {
                 // A routine wants dense items, and a loop that is to exchange its buffers wants whole ones.
                 let fits_a_part = arrays[access.array].shape == arrays[load.array].shape
                     && !matches!(work.nest.form, Form::External(_) | Form::Sort)
+                    && (is_write || !interleaves(nest, arrays))
                     && !(is_write
                         && work.purpose == Some(Purpose::Moves)
                         && self.around[position].last().is_some_and(|x| x.repeats));

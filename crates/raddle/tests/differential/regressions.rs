@@ -52,3 +52,13 @@ fn a_spare_buffer_lives_as_long_as_the_donated_carry_that_it_alternates_with() {
         assert_eq!(numbers(&total.unwrap()).unwrap(), [4.0]);
     }
 }
+
+#[test]
+fn a_value_that_is_still_read_is_not_built_between_unwritten_cells() {
+    let pairs = |x: &Vec<Array>| {
+        let first = (&x[0] + 1).materialize();
+        stack(&[&first, &(&first + first.sum(..))], 1).materialize()
+    };
+    let expected: Vec<_> = [1.0, 41.0].repeat(40);
+    assert_gives(pairs, &[array(F64, &[40], [0.0; 40])], &expected);
+}
