@@ -77,7 +77,6 @@ def test_assignment_is_numpys(text: str, jitted: bool) -> None:
         ("rd.ones(2, device='gpu')", ValueError, "device"),
         ("rd.jit(lambda y: y if y[0, 0] else -y)(x)", TypeError, "raddle.where"),
         ("rd.jit(lambda y: np.asarray(y))(x)", TypeError, "no elements"),
-        ("rd.jit(rd.zeros)(3)", MemoryError, "static_argnums"),
         ("hash(x)", TypeError, "unhashable"),
     ],
 )

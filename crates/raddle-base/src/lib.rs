@@ -2,6 +2,7 @@
 //! sizes, layouts and errors.
 
 mod affine;
+mod disjoint;
 mod dtype;
 mod error;
 mod external;

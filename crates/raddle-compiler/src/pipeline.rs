@@ -1,7 +1,9 @@
 //! The passes in order, and the driver that times, verifies and dumps each.
 
-use crate::plan::{Plan, alternate, plan, reuse_donations, short_circuit};
-use crate::schedule::{Schedule, band, coarsen, merge, prefetch};
+use crate::plan::{
+    Plan, alternate, check_lowering, check_plan, plan, reuse_buffers, short_circuit,
+};
+use crate::schedule::{Schedule, band, coarsen, merge, prefetch, relayout, relieve_pressure};
 use crate::{Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_graph::Graph;
@@ -13,28 +15,39 @@ use std::time::{Duration, Instant};
 
 /// Compiles `graph`. `donated` says which of its first parameters the program may overwrite.
 pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Program, Report)> {
-    let (target, threads) = (driver.target, driver.threads);
+    let Driver { target, threads, plans, .. } = *driver;
     driver.finish("trace", graph)?;
     let graph = driver.run("simplify", || optimise::simplify(graph))?;
     // Before anything is inlined twice, so that a product rounds the same way everywhere.
     let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
     let graph = driver.run("order", || optimise::order(graph))?;
-    let mut schedule = driver.run("lower", || lower(&graph, donated))?;
+    let mut schedule = driver.run("lower", || lower(&graph, donated, plans))?;
+    driver.time("check-lowering", || check_lowering(&mut schedule))?;
     // Before merging, while each copy is a nest of its own, and after it, when a merged nest may read
     // a cell just before it overwrites it.
-    driver.change("short-circuit", &mut schedule, short_circuit)?;
+    driver.plan("short-circuit", &mut schedule, short_circuit)?;
     driver.change("merge", &mut schedule, merge)?;
-    driver.change("short-circuit", &mut schedule, short_circuit)?;
-    driver.change("alternate", &mut schedule, alternate)?;
+    driver.plan("short-circuit", &mut schedule, short_circuit)?;
+    driver.plan("alternate", &mut schedule, infallible(alternate))?;
+    driver.change("relayout", &mut schedule, relayout)?;
     driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
     driver.change("coarsen", &mut schedule, |schedule| coarsen(schedule, &target, threads))?;
     driver.change("prefetch", &mut schedule, prefetch)?;
+    driver.plan("relieve-pressure", &mut schedule, infallible(relieve_pressure))?;
     // After banding, because which cells are dead depends on which nests run together.
-    driver.change("reuse-donations", &mut schedule, reuse_donations)?;
+    driver.plan("reuse-buffers", &mut schedule, reuse_buffers)?;
     let plan = driver.run("plan", || plan(&schedule))?;
+    driver.time("check-plan", || check_plan(&schedule, &plan))?;
     let program = driver.run("emit", || emit(&schedule, &plan, &target))?;
     let report = Report::new(&schedule, &program);
     Ok((program, report))
+}
+
+fn infallible(pass: fn(&mut Schedule)) -> impl FnOnce(&mut Schedule) -> Result<()> {
+    move |schedule| {
+        pass(schedule);
+        Ok(())
+    }
 }
 
 /// What a pass gives.
@@ -70,6 +83,8 @@ pub struct Driver {
     target: Target,
     /// How many threads the program is likely to run on. No result depends on it.
     threads: usize,
+    /// Whether arrays are built where they end up, rather than each in a buffer of its own.
+    pub plans: bool,
     /// This compilation's folder under `RADDLE_DUMP`.
     folder: Option<PathBuf>,
     dumped: usize,
@@ -86,6 +101,7 @@ impl Driver {
         Driver {
             target,
             threads,
+            plans: true,
             folder: dump.map(|dump| dump.join(name())),
             dumped: 0,
             timings: Vec::new(),
@@ -129,6 +145,20 @@ impl Driver {
     ) -> Result<()> {
         self.time(name, || pass(stage));
         self.finish(name, stage)
+    }
+
+    /// Runs a pass of the memory planner, unless planning is off.
+    fn plan(
+        &mut self,
+        name: &'static str,
+        schedule: &mut Schedule,
+        pass: impl FnOnce(&mut Schedule) -> Result<()>,
+    ) -> Result<()> {
+        if self.plans {
+            self.time(name, || pass(schedule)).and_then(|()| self.finish(name, schedule))
+        } else {
+            Ok(())
+        }
     }
 
     fn finish(&mut self, name: &'static str, stage: &impl Stage) -> Result<()> {

@@ -1,7 +1,7 @@
 //! What a compiled function does on each call, for its user to read.
 
 use crate::nest::{Expression, Nest, Operator, Term, loaded_terms};
-use crate::schedule::{Control, Purpose, Schedule, Tiling, Work};
+use crate::schedule::{Control, Purpose, Repeat, Schedule, Tiling, Work};
 use crate::script::Statement;
 use raddle_base::{ScalarOp, Source};
 use raddle_kernel::Program;
@@ -99,7 +99,7 @@ impl Report {
                 let source =
                     group.works[0].origins.first().map(|x| x.0.to_string()).unwrap_or_default();
                 let (depth, text) = match control {
-                    Control::Repeat { trips, goes_on, .. } => {
+                    Control::Repeat(Repeat { trips, goes_on, .. }) => {
                         runs.push(often.saturating_mul(counted_trips(trips.greatest(arrays))));
                         let kind = if goes_on.is_some() {
                             "while loop".into()
@@ -125,7 +125,7 @@ impl Report {
             let bands: i64 = group.axes.iter().map(|axis| axis.bands(arrays)).product();
             report.lines.push((depth, format!("pass {}, bands {bands}", report.passes)));
             report.passes += 1;
-            for Work { nest, origins, purpose, .. } in &group.works {
+            for Work { nest, origins, purpose, hindrance, .. } in &group.works {
                 let points = (arrays.capacity(&nest.extents) as u64).saturating_mul(often);
                 report.kernels += 1;
                 report.flops =
@@ -135,24 +135,19 @@ impl Report {
                     space += ", tiled";
                 } else if !nest.script.is_empty() {
                     space += ", with its loops in registers";
+                } else if *purpose == Some(Purpose::Packs) {
+                    space += ", packs an array to suit its readers";
                 } else if is_copy(nest) {
                     let each = nest.stores.iter().map(|x| nest.body.dtype(x.value).bytes() as u64);
                     let bytes = points.saturating_mul(each.sum());
                     report.copied_bytes = report.copied_bytes.saturating_add(bytes);
-                    let reason = match *purpose {
-                        Some(Purpose::Keeps(base))
-                            if !arrays.storages[arrays.storage(base).0].writable =>
-                        {
-                            "the updated argument is not donated"
-                        }
-                        Some(Purpose::Keeps(_)) => "the array is still read after the update",
-                        Some(Purpose::Moves) => {
-                            "a loop or a branch cannot build this result in place"
-                        }
+                    let reason = match purpose {
                         Some(Purpose::SetsAside) => {
                             "these cells are read while their array is overwritten"
                         }
-                        None => "a stored array is laid out anew",
+                        _ => hindrance.as_deref().unwrap_or(
+                            "it takes a part of a stored array, or the same cells twice",
+                        ),
                     };
                     space += &format!(", copies {bytes} bytes because {reason}");
                 }

@@ -219,7 +219,55 @@ impl Graph {
             let arm = &arms[(chosen.to_integer() as usize).min(arms.len() - 1)];
             return Copier::default().inline(self, arm, &[]);
         }
-        let branch = self.add(Op::Branch(arms), &[selector], source);
-        self.results_of(branch)
+        self.add_control(Op::Branch(arms), &[selector], source)
+    }
+
+    /// Adds a loop or a branch, and gives its results. Once the derivatives have been taken, which may tell
+    /// them apart, it is shared with an earlier one that does the same.
+    pub(crate) fn add_control(&mut self, op: Op, operands: &[Value], source: Source) -> Vec<Value> {
+        const MOST_COMPARED: usize = 16;
+        let value = self.add(op, operands, source);
+        let is_twin = |&&other: &&Value| {
+            self.is_in_scope(other) && self.is_same(other, value, &mut Copier::default())
+        };
+        let twin = self
+            .controls
+            .iter()
+            .rev()
+            .take(MOST_COMPARED)
+            .find(is_twin)
+            .copied()
+            .filter(|_| self.scope() == 0);
+        match twin {
+            Some(_) => _ = self.take_out(self.body.nodes.len() - 1),
+            None => self.controls.push(value),
+        }
+        self.results_of(twin.unwrap_or(value))
+    }
+
+    /// Whether `second` computes what `first` does, once `names` takes the values inside `first` to its own.
+    fn is_same(&self, first: Value, second: Value, names: &mut Copier) -> bool {
+        let (one, other) = (&self[first], &self[second]);
+        let mut op = one.op.clone();
+        op.map_sizes(|size| names.size(self, size));
+        op.regions_mut()
+            .iter_mut()
+            .zip(other.op.regions())
+            .for_each(|(own, theirs)| own.clone_from(theirs));
+        names.bind(first, second);
+        op == other.op
+            && !op.prints()
+            && names.values(&one.operands)[..] == other.operands[..]
+            && one.op.regions().iter().zip(other.op.regions()).all(|(one, other)| {
+                let mut pairs = one
+                    .parameters
+                    .iter()
+                    .zip(&other.parameters)
+                    .chain(one.nodes.iter().zip(&other.nodes));
+                (one.parameters.len(), one.nodes.len())
+                    == (other.parameters.len(), other.nodes.len())
+                    && pairs.all(|(&x, &y)| self.is_same(x, y, names))
+                    && names.values(&one.results) == other.results
+            })
     }
 }

@@ -82,6 +82,8 @@ pub struct Graph {
     shared: Shared,
     /// The regions around `body`, outermost first, each with what it shared if that is set aside.
     enclosing: Vec<(Region, Option<Shared>)>,
+    /// The loops and branches so far.
+    pub(crate) controls: Vec<Value>,
 }
 
 type Shared = FxHashMap<u64, Value>;

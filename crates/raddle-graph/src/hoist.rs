@@ -3,7 +3,7 @@
 //! It happens as the loop is built, so derivatives go through such work once rather than on each trip.
 
 use crate::{Graph, Loop, MOST_CELLS, Op, Region, Value};
-use raddle_base::{Affine, BinaryOp, Comparison, ScalarOp, Shape, Size, Source};
+use raddle_base::{Affine, BinaryOp, Comparison, ScalarOp, Shape, Size, Source, UnaryOp};
 use rustc_hash::FxHashSet;
 
 impl Graph {
@@ -55,7 +55,10 @@ impl Graph {
         }
         let mut moving = FxHashSet::default();
         for &value in body.nodes.iter().rev().filter(|value| !staying.contains(value)) {
-            if !self[value].op.is_free() || moving.contains(&value) {
+            // A negation folds into the operation that uses it.
+            let is_slight = self[value].op.is_free()
+                || self[value].op == Op::Scalar(ScalarOp::Unary(UnaryOp::Negate));
+            if !is_slight || moving.contains(&value) {
                 moving.insert(value);
                 self.for_each_input(value, |used| _ = moving.insert(used));
             }
@@ -88,8 +91,7 @@ impl Graph {
         source: Source,
     ) -> Vec<Value> {
         let add = |graph: &mut Graph, repeat| {
-            let node = graph.add(Op::Loop(Box::new(repeat)), initial, source);
-            graph.results_of(node)
+            graph.add_control(Op::Loop(Box::new(repeat)), initial, source)
         };
         let surely_runs = !repeat.conditional && repeat.trips.least(self) > 0;
         let moving = self.invariants(&repeat.body, |x| surely_runs || self.is_harmless(x));

@@ -5,7 +5,7 @@ use super::trips::{conditional, counted, request};
 use super::{Module, group};
 use crate::nest::{ArrayId, Form};
 use crate::plan::{Home, Plan};
-use crate::schedule::{Control, Schedule, StorageId, constructs};
+use crate::schedule::{Control, Repeat, Schedule, StorageId, constructs};
 use crate::script::polling_period;
 use raddle_base::{DType, Size};
 use raddle_kernel::{
@@ -153,7 +153,7 @@ impl Entry<'_> {
                             .for_each(|(place, word)| builder.store(place, word));
                     }
                 }
-                Some(Control::Repeat { trips, reverse, index, goes_on }) => {
+                Some(Control::Repeat(Repeat { trips, reverse, index, goes_on, .. })) => {
                     self.repeat(builder, position, (trips, *reverse), *index, *goes_on)
                 }
                 &Some(Control::Choose(selector)) => {
@@ -206,7 +206,7 @@ impl Entry<'_> {
             .flat_map(|group| &group.works);
         let cycles = works.map(|work| match (&work.control, work.nest.form) {
             // A loop further in asks for itself, unless it is short.
-            (Some(Control::Repeat { .. }), _) => 1e6,
+            (Some(Control::Repeat(_)), _) => 1e6,
             (_, Form::Script(cycles) | Form::External(cycles)) => {
                 (cycles as f64).max(1e4) * arrays.capacity(&work.nest.extents) as f64
             }

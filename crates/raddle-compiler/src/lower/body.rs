@@ -3,7 +3,7 @@
 use super::Lowering;
 use super::inline::unrolled_length;
 use crate::nest::{Access, ArrayId, Body, Expression, Nest, Store, Term, loaded_terms};
-use crate::schedule::{Purpose, Work};
+use crate::schedule::Work;
 use raddle_base::{Affine, BinaryOp, Combiner, DType, Scalar, ScalarOp, Size, Source};
 use raddle_graph::{Axes, Op, Value};
 use rustc_hash::FxHashMap;
@@ -218,10 +218,11 @@ impl<'a, 'g> NestWriter<'a, 'g> {
         })
     }
 
-    /// Adds the nest to the program.
-    pub fn finish(self, purpose: Option<Purpose>) {
+    /// Adds the nest to the program, with what makes it needed if it only copies.
+    pub fn finish(self, hindrance: Option<String>) {
         let NestWriter { lowering, nest, point, known, origins } = self;
         let work = NestWriter { lowering: &mut *lowering, nest, point, known, origins }.into_work();
-        work.into_iter().for_each(|work| lowering.push(Work { purpose, ..work }));
+        work.into_iter()
+            .for_each(|work| lowering.push(Work { hindrance: hindrance.clone(), ..work }));
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{Lowering, registers};
 use crate::nest::ArrayId;
-use crate::schedule::{Control, Group, Purpose, Work};
+use crate::schedule::{Control, Group, Purpose, Repeat, Work};
 use raddle_base::{Atom, DType, Size};
 use raddle_graph::{Loop, Op, Region, Value};
 
@@ -12,10 +12,12 @@ impl<'g> Lowering<'g> {
         self.push(Work { guards, control: Some(control), origins, ..Work::default() });
     }
 
-    fn copy(&mut self, value: Value, [target, source]: [ArrayId; 2], purpose: Purpose) {
+    /// Copies the second array to the first. Without a hindrance it is a move.
+    fn copy(&mut self, value: Value, [target, source]: [ArrayId; 2], hindrance: Option<String>) {
         if self.arrays.capacity(&self.arrays[source].shape) > 0 {
             let origins = vec![(self.graph[value].source, self.graph[value].op.name())];
-            self.push(Work { purpose: Some(purpose), origins, ..self.arrays.copy(target, source) });
+            let purpose = hindrance.is_none().then_some(Purpose::Moves);
+            self.push(Work { purpose, hindrance, origins, ..self.arrays.copy(target, source) });
         }
     }
 
@@ -23,20 +25,23 @@ impl<'g> Lowering<'g> {
     fn hand_over(&mut self, value: Value, targets: &[ArrayId], sources: &[ArrayId]) {
         let mut moves: Vec<_> =
             targets.iter().zip(sources).map(|(&target, &source)| [target, source]).collect();
-        moves
-            .retain(|&[target, source]| self.arrays.storage(target) != self.arrays.storage(source));
+        let is_in_place = |&mut [target, source]: &mut [ArrayId; 2]| {
+            self.arrays.storage(target) == self.arrays.storage(source)
+        };
+        let in_place: Vec<_> = moves.extract_if(.., is_in_place).collect();
         while let Some(&[_, first]) = moves.first() {
             let is_read = |array| {
                 moves.iter().any(|x| self.arrays.storage(x[1]) == self.arrays.storage(array))
             };
             if let Some(free) = moves.iter().position(|x| !is_read(x[0])) {
-                self.copy(value, moves.remove(free), Purpose::Moves);
+                self.copy(value, moves.remove(free), None);
                 continue;
             }
             let kind = self.arrays[first].clone();
             moves[0][1] = self.arrays.allocate(kind.dtype, &kind.shape);
-            self.copy(value, [moves[0][1], first], Purpose::Moves);
+            self.copy(value, [moves[0][1], first], None);
         }
+        in_place.into_iter().for_each(|[target, source]| self.elide(target, source));
     }
 
     /// An array of the loop's own for each carry, which holds its first value.
@@ -50,10 +55,15 @@ impl<'g> Lowering<'g> {
                 match (self.takeable(initial).filter(is_free), self.homes[initial.index()]) {
                     (None, Some(kept)) => {
                         let array = self.allocate(initial);
-                        self.copy(value, [array, kept], Purpose::Keeps(kept));
+                        self.copy(value, [array, kept], Some(self.why_kept(kept)));
                         array
                     }
-                    _ => self.in_memory(initial),
+                    (Some(taken), _) => {
+                        let array = self.successor(taken);
+                        self.elide(array, taken);
+                        array
+                    }
+                    (None, None) => self.in_memory(initial),
                 },
             );
         }
@@ -71,13 +81,15 @@ impl<'g> Lowering<'g> {
             .iter()
             .zip([index].iter().chain(&carries))
             .for_each(|(x, &array)| self.homes[x.index()] = Some(array));
-        // The parameter names the index as an atom, whether or not the body has one for it.
-        let atom = Atom { id: body.parameters[0].0, scope: graph.scope() };
-        self.arrays.atoms.insert(atom, (Size::ZERO, &repeat.trips - 1, index));
+        // If the body has no atom for the index, the parameter names one.
         let is_index = |&&x: &&Value| {
             matches!(graph[x].op, Op::Atom { .. }) && graph[x].operands[0] == body.parameters[0]
         };
-        body.nodes.iter().filter(is_index).for_each(|&x| self.define_atom(x, index));
+        let atom = Atom {
+            id: body.nodes.iter().find(is_index).unwrap_or(&body.parameters[0]).0,
+            scope: graph.scope(),
+        };
+        self.arrays.atoms.insert(atom, (Size::ZERO, &repeat.trips - 1, index));
         let kinds = graph.result_kinds(value);
         let row = |at: usize| {
             (
@@ -92,7 +104,7 @@ impl<'g> Lowering<'g> {
         let guards = self.arrays.guards(trips.atoms()).into_iter().chain(goes_on).collect();
         self.mark(
             value,
-            Control::Repeat { trips, reverse: repeat.reverse, index, goes_on },
+            Control::Repeat(Repeat { trips, reverse: repeat.reverse, index, goes_on, atom }),
             guards,
         );
         let owned = carries.iter().map(|&carry| self.arrays.storage(carry)).collect();
@@ -126,7 +138,9 @@ impl<'g> Lowering<'g> {
                     && results.iter().all(|&x| self.arrays.storage(x) != storage)
             };
             let staying = lowered.iter().map(|arm| arm.0[position]).find(may_stay);
-            results.push(staying.unwrap_or_else(|| self.allocate(result)));
+            results.push(
+                staying.map(|array| self.successor(array)).unwrap_or_else(|| self.allocate(result)),
+            );
         }
         for (position, (given, groups)) in lowered.into_iter().enumerate() {
             self.groups.extend(groups);

@@ -19,7 +19,8 @@ use raddle_graph::{Axes, Contraction, External, Graph, Op, Region, Type, Value};
 use rustc_hash::FxHashMap;
 
 /// Lowers a simplified graph. `donated` says which of its first parameters may be overwritten.
-pub fn lower(graph: &Graph, donated: &[bool]) -> Schedule {
+/// Without `plans`, no value takes over another's buffer.
+pub fn lower(graph: &Graph, donated: &[bool], plans: bool) -> Schedule {
     let live = graph.live();
     let mut lowering = Lowering {
         graph,
@@ -28,6 +29,7 @@ pub fn lower(graph: &Graph, donated: &[bool]) -> Schedule {
         arrays: Arrays { inputs: graph.body.parameters.len(), ..Arrays::default() },
         homes: vec![None; live.len()],
         live,
+        plans,
         results: FxHashMap::default(),
         frame: Frame::default(),
         groups: Vec::new(),
@@ -60,6 +62,7 @@ struct Lowering<'g> {
     graph: &'g Graph,
     uses: Vec<u32>,
     live: Vec<bool>,
+    plans: bool,
     stored: Vec<bool>,
     arrays: Arrays,
     /// The array of each stored value that has been lowered.
@@ -141,11 +144,14 @@ impl Lowering<'_> {
         let given = node.operands.first().and_then(|first| self.homes[first.index()]);
         let array = match (&node.op, given) {
             (Op::Reshape(shape), Some(given)) => {
-                return self.arrays.alias(self.arrays.storage(given), node.kind.dtype, shape);
+                let alias = self.arrays.alias(self.arrays.storage(given), node.kind.dtype, shape);
+                self.arrays.arrays[alias.0].original = self.arrays[given].original;
+                return alias;
             }
             (Op::Unpack(shape), Some(given)) => {
                 let storage = self.arrays.storage(given);
                 let owner = self.arrays.alias(storage, node.kind.dtype, shape);
+                self.arrays.arrays[owner.0].original = given;
                 let bytes = self.arrays.capacity(shape).saturating_mul(node.kind.dtype.bytes());
                 let storage = &mut self.arrays.storages[storage.0];
                 (storage.owner, storage.bytes) = (owner, bytes);
@@ -210,10 +216,33 @@ impl Lowering<'_> {
             && self.arrays.storages[self.arrays.storage(array).0].is_fixed
     }
 
+    /// An `i64` scalar as a sum, in which a value that is no sum itself stands as an atom.
+    fn as_sum(&self, value: Value, depth: usize) -> Size {
+        let node = &self.graph[value];
+        let operand = |position: usize| self.as_sum(node.operands[position], depth + 1);
+        match &node.op {
+            Op::Iota { value, .. } => value.offset.clone(),
+            Op::Fill { value, .. } if (value.bits() as i64).unsigned_abs() < 1 << 48 => {
+                (value.bits() as i64).into()
+            }
+            Op::Scalar(ScalarOp::Binary(BinaryOp::Add)) if depth < 4 => operand(0) + operand(1),
+            Op::Scalar(ScalarOp::Binary(BinaryOp::Subtract)) if depth < 4 => {
+                operand(0) - operand(1)
+            }
+            _ => Atom { id: value.0, scope: u64::MAX }.into(),
+        }
+    }
+
     fn define_atom(&mut self, value: Value, array: ArrayId) {
         let atom = Atom { id: value.0, scope: self.graph.scope() };
         let (lower, upper) = self.graph.bounds(atom);
         self.arrays.atoms.insert(atom, (lower, upper, array));
+        let operand = &self.graph[self.graph[value].operands[0]];
+        if operand.op == Op::Scalar(ScalarOp::Select) {
+            self.arrays
+                .alternatives
+                .insert(atom, [1, 2].map(|side| self.as_sum(operand.operands[side], 0)));
+        }
         let storage = self.arrays.storage(array);
         self.arrays.storages[storage.0].is_fixed = true;
     }

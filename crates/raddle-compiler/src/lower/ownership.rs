@@ -4,8 +4,8 @@ use super::Lowering;
 use super::body::NestWriter;
 use crate::nest::ArrayId;
 use crate::optimise::overwritten;
-use crate::schedule::StorageId;
-use raddle_base::Affine;
+use crate::schedule::{Purpose, StorageId, Work};
+use raddle_base::{Affine, Source};
 use raddle_graph::{Op, Region, Value};
 use rustc_hash::FxHashMap;
 
@@ -24,6 +24,8 @@ pub struct Frame {
     inherited: Vec<StorageId>,
     first_own: usize,
     now: Time,
+    /// The line of each node.
+    lines: Vec<Source>,
 }
 
 /// Where the result of a region at some position goes: an array, and the index of a row in it.
@@ -33,9 +35,41 @@ impl Lowering<'_> {
     /// Whether the node being lowered may overwrite `storage`.
     pub(super) fn may_overwrite(&self, storage: StorageId) -> bool {
         let Frame { busy, inherited, first_own, now, .. } = &self.frame;
-        (storage.0 >= *first_own || inherited.contains(&storage))
+        self.plans
+            && (storage.0 >= *first_own || inherited.contains(&storage))
             && !self.arrays.storages[storage.0].is_fixed
             && busy.get(&storage).is_none_or(|last| last <= now)
+    }
+
+    /// Why the node being lowered must copy `array` rather than overwrite it.
+    pub(super) fn why_kept(&self, array: ArrayId) -> String {
+        let (storage, frame) = (self.arrays.storage(array), &self.frame);
+        let last = frame.busy.get(&storage).filter(|&&last| last > frame.now);
+        match last.map(|last| frame.lines.get((last / 2).saturating_sub(1))) {
+            _ if !self.arrays.storages[storage.0].writable => {
+                "the updated argument is not donated".into()
+            }
+            _ if !self.plans => "planning is off".into(),
+            Some(Some(line)) => format!("the old array is read afterwards at {line}"),
+            Some(None) => "the old array is a result too".into(),
+            None if self.may_overwrite(storage) => format!(
+                "the new values read other cells of the array at {}",
+                self.graph[self.current].source
+            ),
+            None => "the old array is read again outside this loop or branch, or on its next trip"
+                .into(),
+        }
+    }
+
+    /// Notes for the checker that `target` starts with the contents of `source`, in the same buffer.
+    pub(super) fn elide(&mut self, target: ArrayId, source: ArrayId) {
+        self.push(Work { purpose: Some(Purpose::Elided), ..self.arrays.copy(target, source) });
+    }
+
+    /// A new array in the buffer of `array`, which is dead from here on.
+    pub(super) fn successor(&mut self, array: ArrayId) -> ArrayId {
+        let kind = self.arrays[array].clone();
+        self.arrays.alias(kind.storage, kind.dtype, &kind.shape)
     }
 
     /// The array of `value`, if it has one that the node being lowered may overwrite.
@@ -140,6 +174,7 @@ impl Lowering<'_> {
             last_reads,
             inherited,
             first_own: self.arrays.storages.len(),
+            lines: region.nodes.iter().map(|&x| self.graph[x].source).collect(),
             ..Frame::default()
         };
         let outer = (std::mem::replace(&mut self.frame, frame), self.requirement);

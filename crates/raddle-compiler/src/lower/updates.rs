@@ -4,7 +4,7 @@ use super::Lowering;
 use super::body::NestWriter;
 use crate::nest::{Access, ArrayId};
 use crate::schedule::overlap::{is_slight, may_share, set_aside};
-use crate::schedule::{Arrays, Purpose, Work};
+use crate::schedule::{Arrays, Work};
 use raddle_base::{Affine, Combiner, Shape, Size};
 use raddle_graph::{Axes, Op, Value, is_one_to_one};
 
@@ -105,14 +105,13 @@ impl Lowering<'_> {
             work = write(self);
             operands[1..].iter().zip(homes).for_each(|(x, home)| self.homes[x.index()] = home);
         }
-        if let Some(mut work) = work {
-            for load in conflicts(&work, &self.arrays) {
-                let aside = set_aside(&mut work, &load, &mut self.arrays);
-                self.push(aside);
-            }
-            self.push(work);
+        for load in work.as_ref().map(|work| conflicts(work, &self.arrays)).unwrap_or_default() {
+            let aside = work.as_mut().map(|work| set_aside(work, &load, &mut self.arrays));
+            aside.into_iter().for_each(|aside| self.push(aside));
         }
         self.arrays.arrays[array.0].storage = base;
+        self.elide(array, self.home(operands[0]));
+        work.into_iter().for_each(|work| self.push(work));
         true
     }
 
@@ -136,13 +135,13 @@ impl Lowering<'_> {
         let shape = &self.graph[base].kind.shape;
         let whole = || vec![(shape.iter().map(|_| Size::ZERO).collect(), shape.clone())];
         for (starts, extents) in hole.map_or_else(whole, |hole| around(&hole, shape)) {
-            let purpose = self.homes[base.index()].map(Purpose::Keeps);
+            let hindrance = self.homes[base.index()].map(|base| self.why_kept(base));
             let mut writer = NestWriter::new(self, &extents);
             let index = moved(&writer.point, &starts);
             let cell = writer.read(base, &index);
             writer.store(array, index, cell);
             writer.credit(value);
-            writer.finish(purpose);
+            writer.finish(hindrance);
         }
     }
 

@@ -1,12 +1,65 @@
-//! Builds results in the buffers of donated inputs.
+//! Builds results in the buffers of donated inputs, and other arrays over those that they are computed from.
 
+use super::check::{Placements, check_sharing};
 use super::{banded_buffers, exchanges, lifetimes};
 use crate::nest::Form;
 use crate::schedule::{Arrays, Group, Schedule, StorageId, band_key};
+use raddle_base::Result;
 use rustc_hash::FxHashMap;
 
+pub fn reuse_buffers(schedule: &mut Schedule) -> Result<()> {
+    let before: Vec<_> = schedule.arrays.arrays.iter().map(|array| array.storage.0).collect();
+    reuse_donations(schedule);
+    overwrite_operands(schedule);
+    check_sharing(
+        &schedule.works().collect::<Vec<_>>(),
+        &before,
+        &Placements::default(),
+        &schedule.arrays,
+    )
+}
+
+/// Moves each large temporary array into one that dies as it is written.
+fn overwrite_operands(schedule: &mut Schedule) {
+    const LEAST_BYTES: usize = 16 << 10;
+    let (arrays, lifetimes) = (&schedule.arrays, lifetimes(schedule));
+    let (holds_result, exchanged) =
+        (arrays.holds_result(), exchanges(schedule).flatten().collect::<Vec<_>>());
+    let mut homes: Vec<_> = (0..holds_result.len()).map(StorageId).collect();
+    for (position, group) in schedule.groups.iter().enumerate() {
+        let mut touched: Vec<_> =
+            group.works.iter().flat_map(|work| arrays.effects(work)).map(|x| x.0).collect();
+        touched.retain(|&x| {
+            let own = &arrays.storages[x.0];
+            own.bytes >= LEAST_BYTES
+                && own.writable
+                && !holds_result[x.0]
+                && !exchanged.contains(&x.0)
+                && !arrays.is_elastic(x)
+        });
+        touched.sort_unstable();
+        touched.dedup();
+        let ends = |x: &StorageId| {
+            lifetimes[x.0]
+                .map(|life| (life.first == position && x.0 >= arrays.inputs, life.last == position))
+        };
+        let mut dying: Vec<_> =
+            touched.iter().copied().filter(|x| ends(x) == Some((false, true))).collect();
+        for born in touched.into_iter().filter(|x| ends(x) == Some((true, false))) {
+            let fits = |&old: &StorageId| {
+                arrays.storages[old.0].bytes == arrays.storages[born.0].bytes
+                    && is_overwritten_behind_its_reads(group, old, born, arrays)
+            };
+            if let Some(old) = dying.iter().position(fits) {
+                homes[born.0] = homes[dying.remove(old).0];
+            }
+        }
+    }
+    schedule.arrays.relocate(|storage| homes[storage.0]);
+}
+
 /// Moves each result into a donated input of its size that is dead by the time it is written.
-pub fn reuse_donations(schedule: &mut Schedule) {
+fn reuse_donations(schedule: &mut Schedule) {
     let (arrays, lifetimes) = (&schedule.arrays, lifetimes(schedule));
     let holds_result = arrays.holds_result();
     // Spare inputs by size, those that die last at the end.

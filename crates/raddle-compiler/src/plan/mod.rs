@@ -1,11 +1,16 @@
 //! The memory plan: where each buffer lives.
 
+mod alternate;
+mod check;
 mod donate;
 mod pack;
 mod short_circuit;
+mod survey;
 
-pub use donate::reuse_donations;
-pub use short_circuit::{alternate, short_circuit};
+pub use alternate::alternate;
+pub use check::{check_lowering, check_plan};
+pub use donate::reuse_buffers;
+pub use short_circuit::short_circuit;
 
 use crate::nest::Access;
 use crate::schedule::{Arrays, Control, Group, Schedule, StorageId, band_key, constructs};

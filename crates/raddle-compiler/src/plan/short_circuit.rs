@@ -1,158 +1,221 @@
-//! Removes copies by building their sources where they end up, and turns a loop's remaining copies of
-//! its carries into exchanges of buffers.
+//! Removes copies by building their sources where they end up.
 
+use super::check::{Placements, check_sharing};
+use super::survey::{Survey, is_whole, placement};
 use crate::nest::{Access, ArrayId, Form, Nest, loaded_terms};
-use crate::schedule::overlap::{are_disjoint, is_slight, may_share, set_aside};
-use crate::schedule::{
-    Arrays, Construct, Control, Group, Purpose, Schedule, StorageId, Work, constructs,
-};
-use raddle_base::Affine;
+use crate::schedule::overlap::{are_disjoint, is_slight, may_share, on_earlier_trips, set_aside};
+use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Work};
+use raddle_base::{Atom, Result};
+use rustc_hash::FxHashMap;
 
 /// The most nests that one copy is weighed against, which keeps the pass linear.
 const MOST_CONTACTS: usize = 256;
-/// A carry this large is worth setting a read aside for, to spare the caches a second buffer.
+/// An array this large is worth setting a read aside for, to spare the caches a second buffer.
 const LARGE_BYTES: usize = 64 << 10;
-/// A smaller one is copied as quickly as it is exchanged.
-const EXCHANGED_BYTES: usize = 64;
 
 struct Planner<'a> {
     arrays: &'a mut Arrays,
     works: Vec<Work>,
-    /// For each buffer, the positions that touch it, in order.
-    touches: Vec<Vec<usize>>,
+    survey: Survey,
     /// For each buffer, its arrays.
     tenants: Vec<Vec<ArrayId>>,
-    /// For each position, the loops and branches around it, outermost first.
-    around: Vec<Vec<Construct>>,
-    holds_result: Vec<bool>,
+    /// For the checker: the buffer that each array had, the steps as they were, and where the arrays went.
+    storages: Vec<usize>,
+    originals: FxHashMap<usize, Work>,
+    placements: Placements,
 }
 
-/// The index in the target of each cell of the source, if `nest` copies each of those once.
-fn placement(nest: &Nest, arrays: &Arrays) -> Option<Vec<Affine>> {
-    let (load, target) = nest.as_copy()?;
-    loaded_terms(&target.index).next().is_none().then_some(())?;
-    let mut inverse = vec![None; nest.extents.len()];
-    for (axis, (index, extent)) in load.index.iter().zip(&arrays[load.array].shape).enumerate() {
-        match index.terms() {
-            [] if *extent == 1 => {}
-            [(iterator, step)]
-                if nest.extents.get(*iterator) == Some(extent) && inverse[*iterator].is_none() =>
-            {
-                let is_whole =
-                    *step == 1 && index.offset == 0 || *step == -1 && index.offset == extent - 1;
-                inverse[*iterator] =
-                    Some(is_whole.then(|| Affine::constant(&index.offset).plus_term(axis, step))?);
-            }
-            _ => return None,
-        }
-    }
-    let inverse: Vec<_> = inverse.into_iter().collect::<Option<_>>()?;
-    Some(target.index.iter().map(|index| index.compose(&inverse)).collect())
+/// The small reads, all of the nest at one position, that stand in the way of a placement, or else why
+/// it cannot be made.
+type Obstacles = Result<Vec<(usize, Access)>, String>;
+
+fn unless(is_in_the_way: bool, reason: impl FnOnce() -> String) -> Result<(), String> {
+    if is_in_the_way { Err(reason()) } else { Ok(()) }
 }
 
-/// Whether `nest` copies all of one buffer to all of another, byte for byte.
-fn is_whole(nest: &Nest, arrays: &Arrays) -> bool {
-    nest.as_copy().filter(|_| placement(nest, arrays).is_some()).is_some_and(|(load, target)| {
-        let count = |access: &Access| raddle_base::Size::product(&arrays[access.array].shape);
-        count(load) == count(target) && arrays.address(load) == arrays.address(target)
-    })
-}
-
-pub fn short_circuit(schedule: &mut Schedule) {
-    let works = schedule.take_works();
-    let works = match works.iter().any(|work| work.nest.as_copy().is_some()) {
-        true => Planner::new(&mut schedule.arrays, works).remove_copies(),
-        false => works,
+pub fn short_circuit(schedule: &mut Schedule) -> Result<()> {
+    let is_candidate = |work: &Work| {
+        work.nest.as_copy().is_some() || work.control.is_some() || !work.nest.script.is_empty()
     };
-    schedule.groups = works.into_iter().map(Group::of).collect();
+    if schedule.works().any(is_candidate)
+        || schedule.arrays.storages.iter().any(|x| x.pinned && !x.is_fixed)
+    {
+        let works = schedule.take_works();
+        schedule.groups =
+            Planner::new(&mut schedule.arrays, works).run()?.into_iter().map(Group::of).collect();
+    }
+    Ok(())
 }
 
 impl<'a> Planner<'a> {
     fn new(arrays: &'a mut Arrays, works: Vec<Work>) -> Planner<'a> {
-        let count = arrays.storages.len();
-        let (mut touches, mut tenants) = (vec![Vec::new(); count], vec![Vec::new(); count]);
-        for (position, work) in works.iter().enumerate() {
-            arrays.effects(work).for_each(|(storage, _)| touches[storage.0].push(position));
-        }
-        touches.iter_mut().for_each(Vec::dedup);
+        let (mut tenants, storages) = (
+            vec![Vec::new(); arrays.storages.len()],
+            arrays.arrays.iter().map(|x| x.storage.0).collect(),
+        );
         arrays
             .arrays
             .iter()
             .enumerate()
             .for_each(|(id, array)| tenants[array.storage.0].push(ArrayId(id)));
-        let mut around = vec![Vec::new(); works.len()];
-        for construct in constructs(works.iter()).into_iter().rev() {
-            around[construct.first..=construct.last].iter_mut().for_each(|x| x.push(construct));
+        let (survey, (originals, placements)) = (Survey::new(&works, arrays), Default::default());
+        Planner { arrays, works, survey, tenants, storages, originals, placements }
+    }
+
+    /// Has the placements so far checked, and gives the steps. Those of the removed copies are empty.
+    fn finish(self) -> Result<(&'a mut Arrays, Vec<Work>)> {
+        if !self.originals.is_empty() {
+            let steps: Vec<_> = self
+                .works
+                .iter()
+                .enumerate()
+                .map(|(at, work)| self.originals.get(&at).unwrap_or(work))
+                .collect();
+            check_sharing(&steps, &self.storages, &self.placements, self.arrays)?;
         }
-        Planner { holds_result: arrays.holds_result(), arrays, works, touches, tenants, around }
+        Ok((self.arrays, self.works))
     }
 
     /// Works from the last copy back, so that a chain's destination is settled before its sources. A loop's
     /// own copies come first: they run on every trip.
-    fn remove_copies(mut self) -> Vec<Work> {
+    fn run(mut self) -> Result<Vec<Work>> {
         for moves in [true, false] {
             let mut position = self.works.len();
             while position > 0 {
                 position -= 1;
-                if (self.works[position].purpose == Some(Purpose::Moves)) != moves {
+                let Work { nest, purpose, .. } = &self.works[position];
+                if (*purpose == Some(Purpose::Moves)) != moves
+                    || *purpose == Some(Purpose::SetsAside)
+                    || placement(nest, self.arrays).is_none()
+                {
                     continue;
                 }
-                let Some(slight_reads) = self.obstacles(position) else { continue };
-                let Some(&(reader, _)) = slight_reads.first() else {
-                    self.place(position);
-                    continue;
-                };
-                let asides = slight_reads
-                    .iter()
-                    .map(|x| set_aside(&mut self.works[reader], &x.1, self.arrays));
-                let asides: Vec<_> = asides.collect();
-                position += asides.len() + 1;
-                self.works.splice(reader..reader, asides);
-                self = Planner::new(self.arrays, self.works);
+                match self.obstacles(position) {
+                    Err(reason) => _ = self.works[position].hindrance.get_or_insert(reason),
+                    Ok(reads) if reads.is_empty() => self.place(position),
+                    Ok(reads) => {
+                        let ((arrays, mut works), reader) = (self.finish()?, reads[0].0);
+                        let asides: Vec<_> = reads
+                            .iter()
+                            .map(|x| set_aside(&mut works[reader], &x.1, arrays))
+                            .collect();
+                        position += asides.len() + 1;
+                        works.splice(reader..reader, asides);
+                        self = Planner::new(arrays, works);
+                    }
+                }
             }
         }
-        self.works.retain(|work| work.control.is_some() || work.nest != Nest::default());
-        self.works
+        for (source, target) in self.successions() {
+            self.succeed(source, target);
+        }
+        let (_, mut works) = self.finish()?;
+        works.retain(|work| work.control.is_some() || work.nest != Nest::default());
+        Ok(works)
     }
 
-    /// The positions from `first` to `last` that touch `storage`.
-    fn touching(&self, storage: StorageId, first: usize, last: usize) -> &[usize] {
-        let all = &self.touches[storage.0];
-        &all[all.partition_point(|&x| x < first)..all.partition_point(|&x| x <= last)]
+    /// The arrays that might be built over one that they are computed from, each with that one. Merging and
+    /// banding see to the others: these must be stored, or are the stacks of loops.
+    fn successions(&self) -> Vec<(ArrayId, ArrayId)> {
+        let (arrays, mut found) = (&*self.arrays, Vec::new());
+        for (storage, own) in arrays.storages.iter().enumerate().skip(arrays.inputs) {
+            let Some(&first) = self.survey.touches[storage].first() else { continue };
+            let (around, kind) = (&self.survey.around[first], &arrays[own.owner]);
+            let is_stack = self.survey.holds_result[storage]
+                && (!around.is_empty() || !self.works[first].nest.script.is_empty());
+            if is_stack || own.pinned && !own.is_fixed && around.is_empty() {
+                let [start, end] = around
+                    .first()
+                    .map_or([first; 2], |x| [x.first, x.last.min(x.first + MOST_CONTACTS)]);
+                let mut loads = self.works[start..=end].iter().flat_map(|work| work.nest.loads());
+                let fits = |load: &&Access| {
+                    let (other, storage) = (&arrays[load.array], arrays.storage(load.array));
+                    let is_dying =
+                        self.survey.touches[storage.0].last().is_some_and(|&last| last <= end);
+                    other.shape == kind.shape
+                        && other.dtype == kind.dtype
+                        && is_dying
+                        && self.may_succeed(own.owner, load.array)
+                };
+                found.extend(loads.find(fits).map(|load| (own.owner, load.array)));
+            }
+        }
+        found
+    }
+
+    fn may_succeed(&self, source: ArrayId, target: ArrayId) -> bool {
+        let [own, other] = [source, target].map(|array| self.arrays.storage(array).0);
+        let is_older = |first: &usize| {
+            other < self.arrays.inputs
+                || self.survey.touches[other]
+                    .first()
+                    .is_some_and(|x| x < first && self.survey.around[*x].is_empty())
+        };
+        own >= self.arrays.inputs
+            && self.arrays.storages[other].writable
+            && !self.arrays.storages[other].is_fixed
+            && !self.survey.holds_result[other]
+            && !self.arrays.is_elastic(StorageId(own))
+            && self.survey.touches[own].first().is_some_and(is_older)
+    }
+
+    /// Builds `source` in the buffer of `target`, if a copy there at the very end could be removed.
+    fn succeed(&mut self, source: ArrayId, target: ArrayId) {
+        let ([own, other], copy) =
+            ([source, target].map(|array| self.arrays.storage(array).0), self.works.len());
+        if !self.may_succeed(source, target) || self.placements.contains_key(&source) {
+            return;
+        }
+        let target = super::check::resolve(
+            Access {
+                array: target,
+                index: raddle_base::Affine::identity(self.arrays[target].shape.len()),
+            },
+            &self.placements,
+        )
+        .array;
+        let is_result = std::mem::take(&mut self.survey.holds_result[own]);
+        self.works.push(self.arrays.copy(target, source));
+        [own, other].into_iter().for_each(|storage| self.survey.touches[storage].push(copy));
+        if self.obstacles(copy).is_ok_and(|reads| reads.is_empty()) {
+            self.place(copy);
+            self.survey.holds_result[other] = is_result;
+            // The two stay apart for the checker, as nothing is handed over.
+            self.originals.remove(&copy);
+        } else {
+            [own, other].into_iter().for_each(|storage| _ = self.survey.touches[storage].pop());
+            self.survey.holds_result[own] = is_result;
+        }
+        self.works.pop();
     }
 
     /// The ends of the outermost construct around `position` that is not around `copy`, or else `position` twice.
     fn span(&self, position: usize, copy: usize) -> [usize; 2] {
-        self.around[position]
-            .get(self.around[copy].len())
+        self.survey.around[position]
+            .get(self.survey.around[copy].len())
             .map_or([position; 2], |x| [x.first, x.last])
     }
 
-    /// If the source of the copy at `copy` can be built in its target: the small reads, all of one nest,
-    /// that must first be set aside.
-    fn obstacles(&self, copy: usize) -> Option<Vec<(usize, Access)>> {
-        let (arrays, Work { nest, guards, purpose, .. }) = (&*self.arrays, &self.works[copy]);
-        let (index, (load, target)) = (placement(nest, arrays)?, nest.as_copy()?);
-        let (source, home, is_whole) =
-            (arrays.storage(load.array), arrays.storage(target.array), is_whole(nest, arrays));
-        let own = &self.touches[source.0];
-        let (first, last) = (own[0], own[own.len() - 1]);
-        let is_movable = source.0 >= arrays.inputs
-            && source != home
-            && !self.holds_result[source.0]
-            && !arrays.storages[source.0].is_fixed
-            && *purpose != Some(Purpose::SetsAside)
-            && own.len() <= MOST_CONTACTS
-            && self.around[copy].last().is_none_or(|x| x.first < first && last < x.last);
-        is_movable.then_some(())?;
-        let (start, end) = (self.span(first, copy)[0], self.span(last, copy)[1]);
-        // The place must be known, and its checks passed, before the first write.
-        let is_ready = |&guard: &ArrayId| {
-            self.touches[arrays.storage(guard).0].first().is_some_and(|&made| made < start)
-        };
-        guards.iter().all(is_ready).then_some(())?;
-
-        let mut writes = Vec::new();
+    /// The writes of the source of the copy at `copy`, if it can move at all.
+    fn writes_to_move(&self, copy: usize, load: &Access) -> Result<Vec<(usize, &Access)>, String> {
+        let (arrays, survey, mut writes) = (&*self.arrays, &self.survey, Vec::new());
+        let (source, is_whole) =
+            (arrays.storage(load.array), is_whole(&self.works[copy].nest, arrays));
+        let own = &survey.touches[source.0];
+        unless(source.0 < arrays.inputs, || "it copies an argument".into())?;
+        unless(survey.holds_result[source.0], || "its source is a result too".into())?;
+        unless(arrays.storages[source.0].is_fixed || own.len() > MOST_CONTACTS, || {
+            "its source is in use all over".into()
+        })?;
+        let outside = survey.around[copy]
+            .last()
+            .and_then(|x| own.iter().find(|&&at| at <= x.first || x.last <= at));
+        outside.map_or(Ok(()), |&at| {
+            Err(format!(
+                "its source is also used outside this loop or branch, at {}",
+                self.works[at].line()
+            ))
+        })?;
         for &position in own.iter().filter(|&&position| position != copy) {
             let work = &self.works[position];
             for (access, is_write) in
@@ -163,24 +226,103 @@ impl<'a> Planner<'a> {
                     && !matches!(work.nest.form, Form::External(_) | Form::Sort)
                     && !(is_write
                         && work.purpose == Some(Purpose::Moves)
-                        && self.around[position].last().is_some_and(|x| x.repeats));
-                ((is_whole || fits_a_part) && !(is_write && position > copy)).then_some(())?;
+                        && survey.around[position].last().is_some_and(|x| x.repeats));
+                unless(!is_whole && !fits_a_part, || {
+                    format!("{} needs its source in a buffer of its own", work.line())
+                })?;
+                unless(is_write && position > copy, || {
+                    format!("its source is updated afterwards at {}", work.line())
+                })?;
                 writes.extend(is_write.then_some((position, access)));
             }
         }
-        let placed = |access: &Access| match is_whole {
-            true => access.clone(),
-            false => Access {
+        Ok(writes)
+    }
+
+    /// Whether `read`, at `reader`, still finds the old cells although `write` is done at `writer`. Both
+    /// come before `copy`. `moved` gives the reader's nest with the write in its new place.
+    fn finds_old_cells(
+        &self,
+        (reader, read): (usize, &Access),
+        (writer, write): (usize, &Access),
+        copy: usize,
+        moved: impl Fn() -> Nest,
+    ) -> bool {
+        let (arrays, depth) = (&*self.arrays, self.survey.around[copy].len());
+        let (read, write) = (
+            (read, &self.works[reader].nest.extents[..]),
+            (write, &self.works[writer].nest.extents[..]),
+        );
+        let is_now_safe = match writer.cmp(&reader) {
+            std::cmp::Ordering::Greater => true,
+            std::cmp::Ordering::Equal => may_share(&moved(), read.0, write.0, arrays),
+            std::cmp::Ordering::Less => are_disjoint(read, write, arrays),
+        };
+        // Each loop around both has done the write on its earlier trips too.
+        let shared = self.survey.around[reader][depth..]
+            .iter()
+            .filter(|x| x.first < writer && writer < x.last);
+        is_now_safe
+            && shared.into_iter().all(|construct| {
+                let Some(Control::Repeat(repeat)) = &self.works[construct.first].control else {
+                    return true;
+                };
+                let is_inner = |atom: Atom| {
+                    self.survey.touches[arrays.storage(arrays.atoms[&atom].2).0]
+                        .first()
+                        .is_some_and(|&x| x >= construct.first)
+                };
+                let earlier = on_earlier_trips(
+                    write,
+                    (repeat.atom, &repeat.trips, repeat.reverse),
+                    is_inner,
+                    arrays,
+                );
+                are_disjoint(read, (&earlier.0, &earlier.1), arrays)
+            })
+    }
+
+    /// What stands in the way of building the source of the copy at `copy` in its target.
+    fn obstacles(&self, copy: usize) -> Obstacles {
+        let (arrays, Work { nest, guards, .. }) = (&*self.arrays, &self.works[copy]);
+        let (Some(index), Some((load, target))) = (placement(nest, arrays), nest.as_copy()) else {
+            return Err(String::new());
+        };
+        let (source, home, is_whole) =
+            (arrays.storage(load.array), arrays.storage(target.array), is_whole(nest, arrays));
+        unless(source == home, || "it moves cells within one array".into())?;
+        let (writes, own) = (self.writes_to_move(copy, load)?, &self.survey.touches[source.0]);
+        let (start, end) = (self.span(own[0], copy)[0], self.span(own[own.len() - 1], copy)[1]);
+        for made in
+            guards.iter().filter_map(|&guard| self.survey.touches[arrays.storage(guard).0].first())
+        {
+            unless(*made >= start, || {
+                format!(
+                    "its place is known or checked only at {}, after its source is made",
+                    self.works[*made].line()
+                )
+            })?;
+        }
+        let placed = |access: &Access| match arrays[access.array].shape == arrays[load.array].shape
+            || !is_whole
+        {
+            true => Access {
                 array: target.array,
                 index: index.iter().map(|x| x.compose(&access.index)).collect(),
             },
+            false => access.clone(),
         };
-        let (contacts, mut slight_reads) = (self.touching(home, start, end), Vec::new());
-        (contacts.len() <= MOST_CONTACTS).then_some(())?;
+        let (contacts, mut slight_reads) = (self.survey.touching(home, start, end), Vec::new());
+        unless(contacts.len() > MOST_CONTACTS, || "its target is in use all over".into())?;
         for &position in contacts.iter().filter(|&&position| position != copy) {
             let work = &self.works[position];
-            let is_guard = |&guard: &ArrayId| arrays.storage(guard) == home;
-            (position > copy || !work.guards.iter().any(is_guard)).then_some(())?;
+            let reason = |verb: &str| {
+                format!("{} {verb} the target's cells while the source is alive", work.line())
+            };
+            unless(
+                position < copy && work.guards.iter().any(|&x| arrays.storage(x) == home),
+                || reason("reads"),
+            )?;
             for (access, is_write) in
                 work.nest.accesses().filter(|x| arrays.storage(x.0.array) == home)
             {
@@ -189,152 +331,75 @@ impl<'a> Planner<'a> {
                 {
                     continue;
                 }
-                (!is_write).then_some(())?;
-                // A read of the old cells must come before each write, or keep clear of it. Within a loop,
-                // later trips come after everything.
-                let [opening, closing] = self.span(position, copy);
-                let is_repeated =
-                    self.around[position][self.around[copy].len()..].iter().any(|x| x.repeats);
-                let is_safe = |&(writer, write): &(usize, &Access)| match writer {
-                    _ if is_repeated && (opening..=closing).contains(&writer) => false,
-                    _ if writer > position => true,
-                    _ if writer == position => {
-                        let moved = work.nest.with_accesses(|x| {
-                            if arrays.storage(x.array) == source { placed(&x) } else { x }
-                        });
-                        loaded_terms(&write.index).next().is_none()
-                            && may_share(&moved, access, &placed(write), arrays)
-                    }
-                    _ => {
-                        self.span(writer, copy) == [writer; 2]
-                            && are_disjoint(
-                                (access, &work.nest.extents),
-                                (&placed(write), &self.works[writer].nest.extents),
-                                arrays,
-                            )
-                    }
+                unless(is_write, || reason("writes"))?;
+                let moved = || {
+                    work.nest.with_accesses(|x| {
+                        if arrays.storage(x.array) == source { placed(&x) } else { x }
+                    })
+                };
+                let is_safe = |&(writer, write): &(usize, &Access)| {
+                    // Moving a nest renumbers its terms.
+                    let nest = if writer == position && loaded_terms(&write.index).next().is_some()
+                    {
+                        Some(moved())
+                    } else {
+                        None
+                    };
+                    let is_renumbered =
+                        nest.is_some_and(|nest| nest.body.0.len() != work.nest.body.0.len());
+                    !is_renumbered
+                        && self.finds_old_cells(
+                            (position, access),
+                            (writer, &placed(write)),
+                            copy,
+                            moved,
+                        )
                 };
                 if !writes.iter().all(is_safe) {
                     let is_worth_it = arrays.storages[source.0].bytes >= LARGE_BYTES
                         && is_slight(&work.nest, access, arrays);
-                    (position == start && is_worth_it).then_some(())?;
+                    unless(position != start || !is_worth_it, || reason("reads"))?;
                     slight_reads.push((position, access.clone()));
                 }
             }
         }
-        Some(slight_reads)
+        Ok(slight_reads)
     }
 
     /// Moves the source of the copy at `copy` into its target.
     fn place(&mut self, copy: usize) {
-        let Work { nest, guards, .. } = std::mem::take(&mut self.works[copy]);
-        let arrays = &mut *self.arrays;
+        let original = self.originals.entry(copy).or_insert_with(|| self.works[copy].clone());
+        original.purpose = Some(Purpose::Elided);
+        let (Work { nest, guards, .. }, arrays) =
+            (std::mem::take(&mut self.works[copy]), &mut *self.arrays);
         let (Some(index), Some((load, target))) = (placement(&nest, arrays), nest.as_copy()) else {
             return;
         };
         let (source, home) = (arrays.storage(load.array), arrays.storage(target.array));
-        let mut moved = std::mem::take(&mut self.touches[source.0]);
-        moved.retain(|&position| position != copy);
-        for &position in &moved {
+        // What does not move by its index is of the whole buffer, or only keeps that alive.
+        let tenants = std::mem::take(&mut self.tenants[source.0]);
+        for &tenant in &tenants {
+            arrays.arrays[tenant.0].storage = home;
+            if arrays[tenant].shape == arrays[load.array].shape {
+                self.placements.entry(tenant).or_insert_with(|| (target.array, index.clone()));
+            }
+        }
+        self.tenants[home.0].extend(tenants);
+        arrays.storages[home.0].pinned |= arrays.storages[source.0].pinned;
+        let (moved, touches) =
+            (std::mem::take(&mut self.survey.touches[source.0]), &mut self.survey.touches[home.0]);
+        touches.remove(touches.partition_point(|&position| position < copy));
+        for position in moved.into_iter().filter(|&position| position != copy) {
             let work = &mut self.works[position];
-            work.nest = work.nest.with_accesses(|access| {
-                let Access { array, index: own } = &access;
-                match arrays.storage(*array) == source
-                    && arrays[*array].shape == arrays[load.array].shape
-                {
-                    true => Access {
-                        array: target.array,
-                        index: index.iter().map(|x| x.compose(own)).collect(),
-                    },
-                    false => access,
-                }
-            });
+            self.originals.entry(position).or_insert_with(|| work.clone());
+            work.nest =
+                work.nest.with_accesses(|access| super::check::resolve(access, &self.placements));
             let missing: Vec<_> =
                 guards.iter().filter(|guard| !work.guards.contains(guard)).collect();
             work.guards.extend(missing);
-        }
-        // What is left of the source is of its whole buffer, or only keeps that alive.
-        let tenants = std::mem::take(&mut self.tenants[source.0]);
-        tenants.iter().for_each(|array| arrays.arrays[array.0].storage = home);
-        self.tenants[home.0].extend(tenants);
-        arrays.storages[home.0].pinned |= arrays.storages[source.0].pinned;
-        let touches = &mut self.touches[home.0];
-        touches.remove(touches.partition_point(|&position| position < copy));
-        for position in moved {
             if let Err(at) = touches.binary_search(&position) {
                 touches.insert(at, position);
             }
         }
     }
-
-    /// Whether nothing needs the source of the copy at `copy`, at the end of a trip, once that is done.
-    fn may_exchange(&self, copy: usize) -> bool {
-        let (arrays, work) = (&*self.arrays, &self.works[copy]);
-        let (Some(repeat), Some((load, _))) =
-            (self.around[copy].last().filter(|x| x.repeats), work.nest.as_copy())
-        else {
-            return false;
-        };
-        let source = arrays.storage(load.array);
-        let is_overwritten = |&position: &usize| {
-            let nest = &self.works[position].nest;
-            let is_by_exchange = matches!(self.works[position].control, Some(Control::Swap(_)));
-            !is_by_exchange
-                && is_whole(nest, arrays)
-                && arrays.storage(nest.stores[0].target.array) == source
-        };
-        let is_local = source.0 >= arrays.inputs
-            && !self.holds_result[source.0]
-            && self.touches[source.0][0] > repeat.first;
-        work.purpose == Some(Purpose::Moves)
-            && is_whole(&work.nest, arrays)
-            && arrays.storages[source.0].bytes > EXCHANGED_BYTES
-            && arrays.is_elastic(source)
-                == arrays.is_elastic(arrays.storage(work.nest.stores[0].target.array))
-            && self
-                .touching(source, copy + 1, usize::MAX)
-                .first()
-                .map_or(is_local, |next| *next < repeat.last && is_overwritten(next))
-    }
-}
-
-/// Makes each carry that cannot be updated in place alternate between two buffers.
-pub fn alternate(schedule: &mut Schedule) {
-    if schedule.works().all(|work| work.purpose != Some(Purpose::Moves)) {
-        return;
-    }
-    let works = schedule.take_works();
-    let mut planner = Planner::new(&mut schedule.arrays, works);
-    let mut exchanged = Vec::new();
-    for copy in 0..planner.works.len() {
-        if let (true, Some((load, target))) =
-            (planner.may_exchange(copy), planner.works[copy].nest.as_copy())
-        {
-            let pair = [load.array, target.array];
-            exchanged.extend(pair.map(|array| planner.arrays.storage(array)));
-            let work = &mut planner.works[copy];
-            (work.nest, work.purpose, work.control) =
-                (Nest::default(), None, Some(Control::Swap(pair)));
-        }
-    }
-    // The caller must know which buffer a result is in. One of run-time size is handed over wherever it is.
-    let Planner { arrays, mut works, .. } = planner;
-    for position in 0..arrays.results.len() {
-        let (result, storage) =
-            (arrays.results[position], arrays.storage(arrays.results[position]));
-        if exchanged.contains(&storage) && !arrays.is_elastic(storage) {
-            let kind = arrays[result].clone();
-            arrays.results[position] = arrays.allocate(kind.dtype, &kind.shape);
-            let last = works
-                .iter()
-                .rfind(|work| arrays.effects(work).any(|effect| effect == (storage, true)));
-            let origins = last.map(|work| work.origins.clone()).unwrap_or_default();
-            works.push(Work {
-                purpose: Some(Purpose::Moves),
-                origins,
-                ..arrays.copy(arrays.results[position], result)
-            });
-        }
-    }
-    schedule.groups = works.into_iter().map(Group::of).collect();
 }

@@ -9,7 +9,7 @@
 use super::cost::{Extents, Profile, chain_cost, is_short, is_worth_joining};
 use super::order::{Cluster, cluster};
 use super::partials::split_reductions;
-use super::{Arrays, BandAxis, Group, Schedule, StorageId, Work};
+use super::{Arrays, BandAxis, Group, Purpose, Schedule, StorageId, Work};
 use crate::nest::{Access, Form};
 use raddle_base::Size;
 use raddle_kernel::Target;
@@ -233,6 +233,10 @@ impl Chain {
             nest.reduced.others(nest.extents.len()).map(|x| profile.extents[x]).product();
         let is_wide = profile.tiling.is_some() && results >= MANY_RESULTS;
         let whole = if is_wide { nest.serial.union(nest.reduced) } else { nest.serial };
+        // A row that is set aside for all rows would have them cut into columns.
+        let is_shared_row = work.purpose == Some(Purpose::SetsAside)
+            && nest.loads().all(|x| x.index.first().is_none_or(|x| x.terms().is_empty()));
+        let whole = if is_shared_row { (0..nest.extents.len()).collect() } else { whole };
         let iterators: Vec<_> = whole.others(nest.extents.len()).map(Some).collect();
         let axis = |&iterator: &usize| {
             let (extent, length) =

@@ -8,7 +8,9 @@ mod order;
 pub mod overlap;
 mod partials;
 mod prefetch;
+mod pressure;
 mod print;
+mod relayout;
 mod tiling;
 mod verify;
 
@@ -16,6 +18,8 @@ pub use bands::{band, band_key};
 pub use coarsen::coarsen;
 pub use merge::merge;
 pub use prefetch::prefetch;
+pub use pressure::relieve_pressure;
+pub use relayout::relayout;
 pub use tiling::Tiling;
 pub use verify::verify;
 
@@ -48,18 +52,15 @@ pub struct Array {
     pub dtype: DType,
     pub shape: Shape,
     pub storage: StorageId,
+    /// The array that it is only another shape of, or else itself.
+    pub original: ArrayId,
 }
 
 /// A step that is no nest. Nothing moves across one.
 #[derive(Clone)]
 pub enum Control {
-    /// Runs the steps up to its `End` once for each value of the scalar `index`, and while `goes_on` holds.
-    Repeat {
-        trips: Size,
-        reverse: bool,
-        index: ArrayId,
-        goes_on: Option<ArrayId>,
-    },
+    /// Runs the steps up to its `End` once for each index, and while `goes_on` holds.
+    Repeat(Repeat),
     /// Runs the arm that this scalar picks. Each arm but the last ends with `Otherwise`.
     Choose(ArrayId),
     Otherwise,
@@ -68,11 +69,24 @@ pub enum Control {
     Swap([ArrayId; 2]),
 }
 
+/// The head of a loop.
+#[derive(Clone)]
+pub struct Repeat {
+    pub trips: Size,
+    pub reverse: bool,
+    /// The scalar that holds the index, and the atom that stands for it.
+    pub index: ArrayId,
+    pub atom: Atom,
+    pub goes_on: Option<ArrayId>,
+}
+
 /// Why a nest that only copies is there.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
-    /// It carries part of this array over to an update or a loop.
-    Keeps(ArrayId),
+    /// It is not there at all: its target has taken its source's buffer over. Only the checker sees these.
+    Elided,
+    /// It lays an array out to suit its readers.
+    Packs,
     /// It hands a result of a loop's body or of an arm over to where the next reader finds it.
     Moves,
     /// It saves a few cells that are about to be overwritten.
@@ -87,6 +101,8 @@ pub struct Work {
     /// latest requirement before it. The end of a loop has its carries here.
     pub guards: Vec<ArrayId>,
     pub purpose: Option<Purpose>,
+    /// If it only copies, what forbids doing without it.
+    pub hindrance: Option<String>,
     /// If this is set, the nest is empty.
     pub control: Option<Control>,
     /// The operations that went into it.
@@ -94,6 +110,11 @@ pub struct Work {
 }
 
 impl Work {
+    /// The user's line, for messages.
+    pub fn line(&self) -> String {
+        self.origins.last().map_or_else(|| "an unknown line".into(), |origin| origin.0.to_string())
+    }
+
     /// Whether all that comes before it must stay before, and all after it after.
     pub fn is_barrier(&self) -> bool {
         self.control.is_some() || !self.nest.script.is_empty() && self.nest.has_checks()
@@ -106,7 +127,7 @@ pub fn constructs<'a>(steps: impl Iterator<Item = &'a Work>) -> Vec<Construct> {
     let (mut open, mut found) = (Vec::new(), Vec::new());
     for (position, work) in steps.enumerate() {
         match work.control {
-            Some(Control::Repeat { .. }) => open.push((position, true)),
+            Some(Control::Repeat(_)) => open.push((position, true)),
             Some(Control::Choose(_)) => open.push((position, false)),
             Some(Control::End) => {
                 found.extend(open.pop().map(|(first, repeats)| Construct {
@@ -171,6 +192,8 @@ pub struct Arrays {
     pub results: Vec<ArrayId>,
     /// Each atom's bounds, and the scalar that holds its value.
     pub atoms: FxHashMap<Atom, (Size, Size, ArrayId)>,
+    /// Two sums, one of which an atom equals. An atom in those that is not in `atoms` stands for any integer.
+    pub alternatives: FxHashMap<Atom, [Size; 2]>,
 }
 
 /// A program between the graph and the kernel IR.
@@ -210,8 +233,9 @@ impl Arrays {
 
     /// An array in an existing buffer.
     pub fn alias(&mut self, storage: StorageId, dtype: DType, shape: &[Size]) -> ArrayId {
-        self.arrays.push(Array { dtype, shape: shape.into(), storage });
-        ArrayId(self.arrays.len() - 1)
+        let original = ArrayId(self.arrays.len());
+        self.arrays.push(Array { dtype, shape: shape.into(), storage, original });
+        original
     }
 
     /// The most elements that `shape` can have.
@@ -270,7 +294,7 @@ impl Arrays {
     pub fn effects<'a>(&'a self, work: &'a Work) -> impl Iterator<Item = (StorageId, bool)> + 'a {
         let guards = work.guards.iter().map(|&guard| (self.storage(guard), false));
         let controlled = match &work.control {
-            Some(Control::Repeat { index, .. }) => std::slice::from_ref(index),
+            Some(Control::Repeat(Repeat { index, .. })) => std::slice::from_ref(index),
             Some(Control::Swap(pair)) => pair,
             _ => &[],
         };

@@ -1,31 +1,42 @@
 //! Whether accesses can touch the same cell, and what can be done if they do.
 
 use super::{Arrays, Purpose, Work};
-use crate::nest::{Access, Expression, Form, Nest, Store, loaded_terms};
-use raddle_base::{Affine, Size};
+use crate::nest::{Access, Expression, Form, Nest, Store, Term, loaded_terms};
+use crate::script::Statement;
+use raddle_base::{Affine, Atom, Lmad, Shape, Size};
 
 /// An access, with the extents of the iterators that it runs over.
 pub type Footprint<'a> = (&'a Access, &'a [Size]);
 
-fn greatest_common_divisor(first: i64, second: i64) -> i64 {
-    if second == 0 { first.abs() } else { greatest_common_divisor(second, first % second) }
-}
-
-/// Whether two indices into one axis provably never agree.
-fn never_agree(indices: [(&Affine, &[Size]); 2], arrays: &Arrays) -> bool {
-    let (Some(first), Some(second)) =
-        (indices[0].0.ends(indices[0].1), indices[1].0.ends(indices[1].1))
+/// Whether two expressions provably never agree.
+fn never_agree(sides: [(&Affine, &[Size]); 2], arrays: &Arrays) -> bool {
+    let [Some(mut first), Some(mut second)] =
+        sides.map(|(index, extents)| Lmad::of(index, extents))
     else {
         return false;
     };
-    let steps = indices.iter().flat_map(|x| x.0.terms()).filter_map(|term| term.1.known());
-    let step = steps.fold(0, greatest_common_divisor);
-    // The parts of the offsets' difference that are no multiples of the step.
-    let mut leftovers = (&indices[0].0.offset - &indices[1].0.offset).terms();
-    leftovers.retain(|term| step == 0 || term.coefficient % step != 0);
-    (&first[1] + 1).at_most(&second[0], arrays)
-        || (&second[1] + 1).at_most(&first[0], arrays)
-        || matches!(&leftovers[..], [only] if only.atoms.is_empty())
+    if first.is_disjoint_from(&second, arrays) {
+        return true;
+    }
+    // An index that wraps is one of two sums, which may show how two such indices differ.
+    let mut is_refined = false;
+    for lmad in [&mut first, &mut second] {
+        for term in lmad.offset.terms() {
+            if let [atom] = term.atoms[..]
+                && let Some([one, other]) = arrays.alternatives.get(&atom)
+            {
+                lmad.offset = &lmad.offset + (one - atom) * term.coefficient;
+                lmad.counts.push(2.into());
+                lmad.strides.push((other - one) * term.coefficient);
+                is_refined = true;
+            }
+        }
+    }
+    (second.offset, first.offset) = (&second.offset - &first.offset, Size::ZERO);
+    let sizes = || first.strides.iter().chain(&second.strides).chain([&second.offset]);
+    is_refined
+        && sizes().flat_map(Size::atoms).all(|atom| arrays.atoms.contains_key(&atom))
+        && first.is_disjoint_from(&second, arrays)
 }
 
 /// Whether two accesses of one buffer provably touch no cell in common, while the atoms keep their values.
@@ -34,17 +45,93 @@ pub fn are_disjoint(first: Footprint, second: Footprint, arrays: &Arrays) -> boo
     let mut axes = first.0.index.iter().zip(&second.0.index);
     one.shape == other.shape
         && axes.any(|(x, y)| never_agree([(x, first.1), (y, second.1)], arrays))
+        || one.dtype.bytes() == other.dtype.bytes()
+            && never_agree(
+                [(&arrays.address(first.0), first.1), (&arrays.address(second.0), second.1)],
+                arrays,
+            )
+}
+
+/// All that `footprint` touched on the trips before this one, of a loop whose index is `index`. `is_inner` says
+/// which other atoms change from trip to trip; with any of those, it may have been anything.
+pub fn on_earlier_trips(
+    (access, extents): Footprint,
+    (index, trips, reverse): (Atom, &Size, bool),
+    is_inner: impl Fn(Atom) -> bool,
+    arrays: &Arrays,
+) -> (Access, Shape) {
+    let (before, direction) = if reverse { (trips - 1 - index, 1) } else { (index.into(), -1) };
+    let earlier = |expression: &Affine| {
+        let step =
+            expression.offset.substitute(&mut |atom| Size::from(atom) + i64::from(atom == index))
+                - &expression.offset;
+        let mut others =
+            expression.terms().iter().map(|term| &term.1).chain([&step]).flat_map(Size::atoms);
+        let is_plain = !others.any(&is_inner)
+            && expression.offset.atoms().all(|atom| atom == index || !is_inner(atom));
+        is_plain.then(|| {
+            expression
+                .clone()
+                .plus_scaled(&Affine::constant(1).plus_term(extents.len(), 1), &(&step * direction))
+        })
+    };
+    let moved: Option<Vec<_>> = access.index.iter().map(earlier).collect();
+    match moved.filter(|_| !extents.iter().flat_map(Size::atoms).any(&is_inner)) {
+        Some(index) => (
+            Access { array: access.array, index },
+            extents.iter().cloned().chain([before]).collect(),
+        ),
+        None => {
+            let shape = arrays[access.array].shape.clone();
+            (Access { array: access.array, index: Affine::identity(shape.len()) }, shape)
+        }
+    }
+}
+
+/// Whether a script that is one loop without blocks reads each cell of `load` before it writes it as `target`,
+/// and never afterwards. The two must be the same cell, and another on each trip and in each lane.
+fn reads_ahead_of_writing(nest: &Nest, load: &Access, target: &Access) -> bool {
+    let mut loops = nest
+        .script
+        .iter()
+        .filter_map(|x| if let Statement::Repeat(x) = x { Some(x) } else { None });
+    let (Some(only), None) = (loops.next(), loops.next()) else { return false };
+    let is_read = |x: &Statement| matches!(x, Statement::Let { load: own, .. } if *nest.body.expression(*own) == Expression::Load(load.clone()));
+    let is_write = |x: &Statement| matches!(x, Statement::Store(own, _) if nest.stores[*own].target == *target);
+    let variables = || target.index.iter().filter(|x| !x.terms().is_empty());
+    let is_own_axis = |variable| {
+        variables().any(
+            |x| matches!(x.terms(), [(only, step)] if *only == variable && step.known().is_some()),
+        )
+    };
+    load.index == target.index
+        && only.body.iter().all(|x| !matches!(x, Statement::Repeat(_) | Statement::Choose(_)))
+        && !nest
+            .script
+            .iter()
+            .any(|x| is_read(x) || is_write(x) || matches!(x, Statement::Choose(_)))
+        && only.body.iter().rposition(is_read) < only.body.iter().position(is_write)
+        && loaded_terms(&target.index).all(|term: Term| term == only.counter)
+        && (0..nest.extents.len()).chain([only.counter.variable()]).all(is_own_axis)
 }
 
 /// Whether `nest` may do `load` and write `target`, if the two share a buffer: each point must read the
 /// very cell that it then writes, or one that no point writes.
 pub fn may_share(nest: &Nest, load: &Access, target: &Access, arrays: &Arrays) -> bool {
-    let is_cell_for_cell = nest.form == Form::Plain
-        && nest.serial.is_empty()
-        && nest.stores.iter().any(|store| store.target == *target)
-        && arrays[load.array].dtype.bytes() == arrays[target.array].dtype.bytes()
-        && arrays.address(load) == arrays.address(target);
-    is_cell_for_cell || are_disjoint((load, &nest.extents), (target, &nest.extents), arrays)
+    let (read, written) = (&arrays[load.array], &arrays[target.array]);
+    let is_cell_for_cell = match nest.form {
+        Form::Plain => {
+            nest.serial.is_empty()
+                && nest.stores.iter().any(|store| store.target == *target)
+                && arrays.address(load) == arrays.address(target)
+        }
+        Form::Script(_) => {
+            read.shape == written.shape && reads_ahead_of_writing(nest, load, target)
+        }
+        _ => false,
+    };
+    is_cell_for_cell && read.dtype.bytes() == written.dtype.bytes()
+        || are_disjoint((load, &nest.extents), (target, &nest.extents), arrays)
 }
 
 /// The iterators that `load` varies with.
@@ -98,7 +185,7 @@ pub fn set_aside(work: &mut Work, load: &Access, arrays: &mut Arrays) -> Work {
         nest,
         guards: work.guards.clone(),
         purpose: Some(Purpose::SetsAside),
-        control: None,
         origins,
+        ..Work::default()
     }
 }

@@ -1,6 +1,6 @@
 //! The text form of nests and schedules.
 
-use super::{Control, Schedule, Work};
+use super::{Control, Repeat, Schedule, Work};
 use crate::nest::{Access, Body, Expression, Form, Nest, Operator, Term};
 use crate::script::Statement;
 use raddle_base::Affine;
@@ -94,7 +94,7 @@ impl Display for Work {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         match &self.control {
             None => self.nest.fmt(formatter),
-            Some(Control::Repeat { trips, reverse, index, goes_on }) => {
+            Some(Control::Repeat(Repeat { trips, reverse, index, goes_on, .. })) => {
                 let condition = goes_on.map(|x| format!(" while a{}", x.0)).unwrap_or_default();
                 writeln!(
                     formatter,

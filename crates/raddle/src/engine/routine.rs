@@ -170,6 +170,7 @@ fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engin
     let dump = std::env::var_os("RADDLE_DUMP").filter(|folder| !folder.is_empty());
     let mut driver =
         Driver::new(settings.backend().target(), settings.threads(), dump.map(Into::into));
+    driver.plans = settings.plans_memory();
     let (program, mut report) = raddle_compiler::compile(graph, donated, &mut driver)?;
     let native = |set| Code::native(&program, set, settings.threads()).map(Some);
     let code = driver.time("back-end", || match settings.backend() {

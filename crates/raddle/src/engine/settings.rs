@@ -67,6 +67,7 @@ pub struct Settings {
     backend: Backend,
     threads: usize,
     checks_nans: bool,
+    plans_memory: bool,
 }
 
 thread_local! {
@@ -99,7 +100,8 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
             .ok_or_else(|| refuse("RADDLE_THREADS", &text, "a positive whole number"))?,
     };
     let checks_nans = variable("RADDLE_CHECK_NANS").is_some_and(|value| value != "0");
-    Ok(Settings { backend, threads, checks_nans }.with_threads(threads))
+    let plans_memory = variable("RADDLE_PLAN_MEMORY").is_none_or(|value| value != "0");
+    Ok(Settings { backend, threads, checks_nans, plans_memory }.with_threads(threads))
 });
 
 impl Settings {
@@ -134,10 +136,24 @@ impl Settings {
         Settings { checks_nans, ..self }
     }
 
+    /// Whether arrays are built where they end up and updated in place. `RADDLE_PLAN_MEMORY=0` turns this
+    /// off, to measure what it gains. Results do not depend on it.
+    pub fn plans_memory(self) -> bool {
+        self.plans_memory
+    }
+
+    /// The same with [`Settings::plans_memory`] on or off.
+    #[must_use]
+    pub fn with_memory_planning(self, plans_memory: bool) -> Settings {
+        Settings { plans_memory, ..self }
+    }
+
     /// Tells apart the settings that compile to different code.
     #[inline]
     pub(crate) fn variant(self) -> usize {
-        self.backend as usize * 2 + usize::from(self.checks_nans)
+        self.backend as usize * 4
+            + usize::from(self.plans_memory) * 2
+            + usize::from(self.checks_nans)
     }
 
     /// Makes these the settings of this thread, until the innermost [`Settings::scope`] ends.

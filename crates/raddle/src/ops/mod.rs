@@ -24,6 +24,7 @@ pub mod search;
 mod series;
 pub mod sets;
 pub mod shapes;
+pub mod strided;
 pub mod views;
 
 use crate::Array;

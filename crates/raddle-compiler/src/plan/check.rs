@@ -1,0 +1,390 @@
+//! The checker: follows the data through a plan, and fails if a read could find the wrong bytes.
+//!
+//! It knows nothing of why a placement was thought safe. It shares only the proofs that two accesses keep
+//! clear of each other.
+
+use super::{Home, Plan, banded_buffers};
+use crate::nest::{Access, ArrayId};
+use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
+use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Work, constructs};
+use raddle_base::{Affine, Atom, Error, ErrorKind, Result, Shape, Size};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeMap;
+
+/// For each array that lies inside another: that one, and the index there of each cell.
+pub type Placements = FxHashMap<ArrayId, (ArrayId, Vec<Affine>)>;
+
+/// The cells that `access` really touches.
+pub fn resolve(mut access: Access, placements: &Placements) -> Access {
+    while let Some((array, index)) = placements.get(&access.array) {
+        access = Access {
+            array: *array,
+            index: index.iter().map(|x| x.compose(&access.index)).collect(),
+        };
+    }
+    access
+}
+
+fn fault(work: &Work, problem: &str) -> Error {
+    Error::new(
+        ErrorKind::Internal,
+        "plan",
+        format!("the step of {} {problem}:\n{work}", work.line()),
+    )
+}
+
+/// What is true at a step, whichever way it was reached.
+trait State: Clone {
+    /// Takes in what is true after another arm.
+    fn join(&mut self, other: Self);
+}
+
+/// Follows `state` through the steps from `position` to the end of their block, and gives the position of
+/// that. Loops go round three times, and `step` meets a loop's head before each trip.
+fn follow<S: State>(
+    steps: &[&Work],
+    mut position: usize,
+    state: &mut S,
+    step: &impl Fn(usize, &mut S) -> Result<()>,
+) -> Result<usize> {
+    while let Some(work) = steps
+        .get(position)
+        .filter(|x| !matches!(x.control, Some(Control::Otherwise | Control::End)))
+    {
+        match work.control {
+            Some(Control::Repeat(_)) => {
+                let head = position;
+                for _ in 0..3 {
+                    step(head, state)?;
+                    position = follow(steps, head + 1, state, step)?;
+                }
+            }
+            Some(Control::Choose(_)) => {
+                step(position, state)?;
+                let before = state.clone();
+                position = follow(steps, position + 1, state, step)?;
+                while matches!(steps[position].control, Some(Control::Otherwise)) {
+                    let mut arm = before.clone();
+                    position = follow(steps, position + 1, &mut arm, step)?;
+                    state.join(arm);
+                }
+            }
+            _ => step(position, state)?,
+        }
+        position += 1;
+    }
+    Ok(position)
+}
+
+/// Cells that were written for another value.
+#[derive(Clone, PartialEq)]
+struct Damage {
+    writer: usize,
+    cells: (Access, Shape),
+    /// The loop over all of whose earlier trips the cells have been taken.
+    head: Option<usize>,
+}
+
+/// For each buffer, the values in it that have been written and may yet be read, with their damage.
+#[derive(Clone, Default)]
+struct Tenants(FxHashMap<StorageId, Vec<(usize, Vec<Damage>)>>);
+
+impl State for Tenants {
+    fn join(&mut self, other: Tenants) {
+        for (storage, (value, mut damage)) in other
+            .0
+            .into_iter()
+            .flat_map(|(storage, all)| all.into_iter().map(move |x| (storage, x)))
+        {
+            let own = self.damage(storage, value);
+            damage.retain(|damage| !own.contains(damage));
+            own.append(&mut damage);
+        }
+    }
+}
+
+impl Tenants {
+    fn damage(&mut self, storage: StorageId, value: usize) -> &mut Vec<Damage> {
+        let tenants = self.0.entry(storage).or_default();
+        let position = tenants.iter().position(|tenant| tenant.0 == value).unwrap_or(tenants.len());
+        tenants.extend((position == tenants.len()).then(|| (value, Vec::new())));
+        &mut tenants[position].1
+    }
+}
+
+/// Checks that values which share a buffer leave each other's cells alone for as long as those are read.
+/// `values` says which value each array is. A copy that was removed is still among `steps`, as elided.
+pub fn check_sharing(
+    steps: &[&Work],
+    values: &[usize],
+    placements: &Placements,
+    arrays: &Arrays,
+) -> Result<()> {
+    let (mut lives, mut first_tenants, mut shared) =
+        (FxHashMap::default(), FxHashMap::default(), FxHashSet::default());
+    let results = arrays.results.iter().map(|&array| (steps.len(), array));
+    let touches = steps
+        .iter()
+        .enumerate()
+        .flat_map(|(at, work)| work.nest.accesses().map(move |x| (at, x.0.array)));
+    for (position, array) in touches.chain(results) {
+        lives.entry(values[array.0]).or_insert([position; 2])[1] = position;
+        if *first_tenants.entry(arrays.storage(array)).or_insert(values[array.0]) != values[array.0]
+        {
+            shared.insert(arrays.storage(array));
+        }
+    }
+    if shared.is_empty() {
+        return Ok(());
+    }
+    let mut outermost = vec![None; steps.len()];
+    let loops: Vec<_> =
+        constructs(steps.iter().copied()).into_iter().filter(|x| x.repeats).collect();
+    loops.iter().for_each(|repeat| outermost[repeat.first..=repeat.last].fill(Some(*repeat)));
+    let mut made = FxHashMap::default();
+    for (position, work) in steps.iter().enumerate() {
+        arrays.effects(work).for_each(|(storage, _)| _ = made.entry(storage).or_insert(position));
+    }
+    let read = |tenants: &mut Tenants, array: ArrayId, cells: (&Access, &[Size])| {
+        let damage = tenants.damage(arrays.storage(array), values[array.0]);
+        damage.iter().all(|damage| are_disjoint(cells, (&damage.cells.0, &damage.cells.1), arrays))
+    };
+    let step = |position: usize, tenants: &mut Tenants| {
+        let work @ Work { nest, .. } = steps[position];
+        if let Some(Control::Repeat(repeat)) = &work.control {
+            // What the trip before wrote, it wrote with other values of the loop's atoms.
+            let is_inner = |atom: Atom| {
+                made.get(&arrays.storage(arrays.atoms[&atom].2)).is_some_and(|&at| at >= position)
+            };
+            let end = loops.iter().find(|x| x.first == position).map_or(position, |x| x.last);
+            for tenants in tenants.0.values_mut() {
+                tenants
+                    .retain(|tenant| lives[&tenant.0][0] < position || lives[&tenant.0][1] > end);
+                for Damage { cells, head, .. } in
+                    tenants.iter_mut().flat_map(|tenant| &mut tenant.1)
+                {
+                    let changes = cells
+                        .0
+                        .index
+                        .iter()
+                        .flat_map(Affine::sizes)
+                        .chain(&cells.1)
+                        .flat_map(Size::atoms)
+                        .any(is_inner);
+                    if changes && head.replace(position) != Some(position) {
+                        *cells = on_earlier_trips(
+                            (&cells.0, &cells.1),
+                            (repeat.atom, &repeat.trips, repeat.reverse),
+                            is_inner,
+                            arrays,
+                        );
+                    }
+                }
+            }
+        }
+        let is_shared = |access: &&Access| shared.contains(&arrays.storage(access.array));
+        let resolved = |access: &Access| resolve(access.clone(), placements);
+        let targets = || nest.outputs().map(|output| &output.target).filter(is_shared);
+        for load in nest.loads().filter(is_shared) {
+            if !read(tenants, load.array, (&resolved(load), &nest.extents)) {
+                return Err(fault(work, "reads cells that were overwritten for another value"));
+            }
+            for target in targets().filter(|x| {
+                arrays.storage(x.array) == arrays.storage(load.array)
+                    && values[x.array.0] != values[load.array.0]
+            }) {
+                let (load, target) = (resolved(load), resolved(target));
+                let is_safe = match work.purpose {
+                    Some(Purpose::Elided) => arrays.address(&load) == arrays.address(&target),
+                    _ => may_share(&nest.with_accesses(|x| resolved(&x)), &load, &target, arrays),
+                };
+                is_safe
+                    .then_some(())
+                    .ok_or_else(|| fault(work, "overwrites cells that it reads"))?;
+            }
+        }
+        for target in targets() {
+            let (storage, value) = (arrays.storage(target.array), values[target.array.0]);
+            let damage = tenants.damage(storage, value);
+            if nest.as_copy().is_some()
+                && Size::product(&nest.extents) == Size::product(&arrays[target.array].shape)
+            {
+                damage.clear();
+            }
+            let others = tenants.0.get_mut(&storage).expect("it has just been entered");
+            let horizon = outermost[position].map_or(position, |x| x.first);
+            others.retain(|other| other.0 == value || lives[&other.0][1] > horizon);
+            match (work.purpose, nest.as_copy()) {
+                // What was written for the source now belongs to the target.
+                (Some(Purpose::Elided), Some((source, _))) => {
+                    others.iter_mut().for_each(|(tenant, damage)| {
+                        damage
+                            .iter_mut()
+                            .filter(|x| x.writer == values[source.array.0])
+                            .for_each(|x| x.writer = value);
+                        damage.retain(|damage| damage.writer != *tenant);
+                    })
+                }
+                _ => {
+                    let damage = Damage {
+                        writer: value,
+                        cells: (resolved(target), nest.extents.clone()),
+                        head: None,
+                    };
+                    others
+                        .iter_mut()
+                        .filter(|x| x.0 != value && !x.1.contains(&damage))
+                        .for_each(|x| x.1.push(damage.clone()));
+                }
+            }
+        }
+        Ok(())
+    };
+    let mut tenants = Tenants::default();
+    let inputs = (0..arrays.inputs).filter(|&input| lives.contains_key(&values[input]));
+    inputs.for_each(|input| _ = tenants.damage(StorageId(input), values[input]));
+    follow(steps, 0, &mut tenants, &step)?;
+    for &array in arrays.results.iter().filter(|&&array| shared.contains(&arrays.storage(array))) {
+        let whole = resolve(
+            Access { array, index: Affine::identity(arrays[array].shape.len()) },
+            placements,
+        );
+        if !read(&mut tenants, array, (&whole, &arrays[array].shape)) {
+            return Err(fault(steps[steps.len() - 1], "ends with a result overwritten"));
+        }
+    }
+    Ok(())
+}
+
+/// Checks what lowering has done in place, and drops its notes of that.
+pub fn check_lowering(schedule: &mut Schedule) -> Result<()> {
+    if schedule.works().any(|work| work.purpose == Some(Purpose::Elided)) {
+        let values: Vec<_> = schedule.arrays.arrays.iter().map(|array| array.original.0).collect();
+        check_sharing(
+            &schedule.works().collect::<Vec<_>>(),
+            &values,
+            &Placements::default(),
+            &schedule.arrays,
+        )?;
+        schedule.groups.retain(|group| group.works[0].purpose != Some(Purpose::Elided));
+    }
+    Ok(())
+}
+
+/// Which buffers' bytes are still in one region of memory.
+#[derive(Clone, Default)]
+struct Occupancy {
+    /// The buffer that was written last at each offset, and where it ends.
+    occupants: BTreeMap<usize, (usize, StorageId)>,
+    /// The buffers that have lost their contents.
+    evicted: FxHashSet<StorageId>,
+    /// Each buffer that has been exchanged, with the one whose home it has.
+    lodgings: FxHashMap<StorageId, StorageId>,
+}
+
+impl State for Occupancy {
+    fn join(&mut self, other: Occupancy) {
+        self.evicted.extend(other.evicted);
+        other
+            .occupants
+            .into_iter()
+            .for_each(|(start, occupant)| _ = self.occupants.entry(start).or_insert(occupant));
+    }
+}
+
+impl Occupancy {
+    fn write(&mut self, storage: StorageId, start: usize, bytes: usize) {
+        while let Some((&at, &(_, other))) =
+            self.occupants.range(..start + bytes).next_back().filter(|x| x.1.0 > start)
+        {
+            self.occupants.remove(&at);
+            self.evicted.extend((other != storage).then_some(other));
+        }
+        self.occupants.insert(start, (start + bytes, storage));
+    }
+}
+
+/// Checks that the bands of `group` keep to their own cells, and its buffers in scratch to their own bytes.
+fn check_bands(group: &Group, plan: &Plan, arrays: &Arrays) -> Result<()> {
+    let (banded, mut scratch) = (banded_buffers(group, arrays), Occupancy::default());
+    let mut first_users: FxHashMap<StorageId, (usize, bool)> = FxHashMap::default();
+    for (position, work) in group.works.iter().enumerate() {
+        for (storage, writes) in arrays.effects(work) {
+            let first = first_users.entry(storage).or_insert((position, false));
+            first.1 |= writes;
+            if first.0 < position && first.1 && !banded.contains_key(&storage) {
+                return Err(fault(work, "shares cells with another band"));
+            } else if let (Home::Scratch(offset), true) = (&plan.homes[storage.0], writes) {
+                scratch.write(storage, *offset, banded[&storage].bytes);
+            }
+        }
+        if arrays.effects(work).any(|effect| scratch.evicted.contains(&effect.0)) {
+            return Err(fault(work, "uses scratch that another buffer has taken"));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that no buffer is read after another has been given its bytes.
+pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
+    let (arrays, groups) = (&schedule.arrays, &schedule.groups);
+    groups
+        .iter()
+        .filter(|group| !group.axes.is_empty())
+        .try_for_each(|group| check_bands(group, plan, arrays))?;
+    let effects =
+        |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
+    let (heads, mut lives): (Vec<_>, _) =
+        (groups.iter().map(|group| &group.works[0]).collect(), FxHashMap::default());
+    for position in 0..groups.len() {
+        effects(position)
+            .for_each(|(storage, _)| lives.entry(storage).or_insert([position; 2])[1] = position);
+    }
+    let ends: FxHashMap<_, _> =
+        constructs(heads.iter().copied()).into_iter().map(|x| (x.first, x.last)).collect();
+    let step = |position: usize, arena: &mut Occupancy| {
+        let lodging =
+            |arena: &Occupancy, storage| arena.lodgings.get(&storage).copied().unwrap_or(storage);
+        match heads[position].control {
+            // A buffer that lives inside a loop starts afresh on each trip.
+            Some(Control::Repeat(_)) => {
+                let is_local = |storage: &StorageId| {
+                    lives[storage][0] >= position && lives[storage][1] < ends[&position]
+                };
+                arena.evicted.retain(|storage| !is_local(storage));
+                arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
+            }
+            Some(Control::Swap(pair)) => {
+                let [source, target] = pair.map(|array| arrays.storage(array));
+                let homes = [lodging(arena, target), lodging(arena, source)];
+                arena.lodgings.extend([source, target].into_iter().zip(homes));
+                arena.occupants.retain(|_, occupant| occupant.1 != target);
+                arena.occupants.values_mut().filter(|x| x.1 == source).for_each(|x| x.1 = target);
+                arena.evicted.remove(&target);
+                return arena.evicted.insert(source).then_some(()).ok_or_else(|| {
+                    fault(heads[position], "hands over a buffer that has lost its contents")
+                });
+            }
+            _ => {}
+        }
+        for work in
+            groups[position].works.iter().filter(|work| work.purpose == Some(Purpose::Moves))
+        {
+            work.nest
+                .outputs()
+                .for_each(|output| _ = arena.evicted.remove(&arrays.storage(output.target.array)));
+        }
+        for (storage, _) in effects(position).filter(|effect| effect.1) {
+            if let (Home::Arena(offset), bytes @ 1..) =
+                (&plan.homes[lodging(arena, storage).0], arrays.storages[storage.0].bytes)
+            {
+                arena.write(storage, *offset, bytes);
+            }
+        }
+        match effects(position).any(|effect| arena.evicted.contains(&effect.0)) {
+            true => Err(fault(heads[position], "uses a buffer that has lost its contents")),
+            false => Ok(()),
+        }
+    };
+    follow(&heads, 0, &mut Occupancy::default(), &step).map(drop)
+}
