@@ -3,7 +3,7 @@
 //! Checks on scalars go first, so that an array's place is known before the array is made. Whatever
 //! reads an array goes before the update that would overwrite it.
 
-use raddle_graph::{Graph, Op, Region, Value};
+use raddle_graph::{Graph, Op, Region, Rewriter, Value};
 use rustc_hash::FxHashMap;
 
 /// The most nodes that move for the sake of one, and the most readers that move for one update.
@@ -15,9 +15,20 @@ pub fn order(mut graph: Graph) -> Graph {
         matches!(op, Op::Update { .. } | Op::Scatter(_) | Op::Require(_)) || op.is_control()
     };
     if graph.nodes().iter().any(|node| matters(&node.op)) {
+        // The last rewrite may have hoisted a loop into a new branch, and lowering needs every result live.
+        while has_dead_results(&graph) {
+            graph = Rewriter::compact(&graph);
+        }
         graph.reorder(order_region);
     }
     graph
+}
+
+fn has_dead_results(graph: &Graph) -> bool {
+    let needed = graph.needed();
+    (0..).map(Value).zip(graph.nodes()).filter(|(value, node)| node.op.is_control() && needed.contains(*value)).any(|(value, node)| {
+        (0..node.op.regions()[0].results.len()).any(|at| !needed.contains_result(value, at))
+    })
 }
 
 /// The arrays whose buffers `value` would like to take over.
