@@ -17,6 +17,7 @@ impl Scripter<'_, '_> {
         kind.shape.iter().all(|extent| self.is_outer(extent)).then_some(())?;
         let shape = self.with_lane(&kind.shape, Size::clone);
         let array = self.lowering.arrays.allocate(kind.dtype, &shape);
+        self.owners.insert(array, self.mask);
         Some(self.renew(array))
     }
 
@@ -71,7 +72,9 @@ impl Scripter<'_, '_> {
 
     pub(super) fn store(&mut self, array: ArrayId, index: &[Affine], value: Term) {
         let target = self.access(array, self.with_lane(index, |_| Affine::variable(0)));
-        self.block.push(Statement::Store(self.nest.stores.len(), self.mask));
+        // Loads are never masked, so an array's first contents must be written in every lane.
+        let mask = self.mask.filter(|_| self.owners.get(&array) != Some(&self.mask));
+        self.block.push(Statement::Store(self.nest.stores.len(), mask));
         self.nest.stores.push(Store { target, value });
         self.spend(1.0);
     }

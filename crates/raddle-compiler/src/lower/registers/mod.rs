@@ -55,6 +55,8 @@ struct Scripter<'a, 'g> {
     results: FxHashMap<Value, Vec<Held>>,
     atoms: FxHashMap<Value, Affine>,
     versions: FxHashMap<ArrayId, usize>,
+    /// The lanes that took part when each array was made. The cells of the others never matter.
+    owners: FxHashMap<ArrayId, Option<Term>>,
     /// The lanes that take part, unless all do.
     mask: Option<Term>,
     depth: usize,
@@ -121,6 +123,7 @@ pub fn lower<'g>(
         results: FxHashMap::default(),
         atoms: FxHashMap::default(),
         versions: FxHashMap::default(),
+        owners: FxHashMap::default(),
         mask: None,
         depth: 0,
         serial_number: 0,
