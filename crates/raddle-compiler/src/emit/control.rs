@@ -1,18 +1,20 @@
 //! The entry: the groups inside their loops and branches, and the buffers whose addresses change.
 
 use super::scope::{Range, Scope};
-use super::trips::{conditional, counted, request};
+use super::trips::{conditional, counted, request, return_on_failure};
 use super::{Module, group};
 use crate::nest::{ArrayId, Form};
-use crate::plan::{Home, Plan};
-use crate::schedule::{Control, Repeat, Schedule, StorageId, constructs};
+use crate::plan::{Home, Plan, Slot};
+use crate::schedule::{Control, Group, Repeat, Schedule, StorageId, constructs};
 use crate::script::polling_period;
 use raddle_base::{DType, Size};
 use raddle_kernel::{
-    Address, Binary, Builder, Conversion, Destination, Lane, Place, Predicate, Service, Type,
-    Value, Values, arithmetic,
+    Address, Binary, Builder, Context, Conversion, Destination, Lane, Place, Predicate, Service,
+    Type, Value, Values, arithmetic,
 };
 use rustc_hash::FxHashMap;
+use std::collections::BTreeSet;
+use std::mem::offset_of;
 
 pub struct Entry<'a> {
     pub module: &'a Module,
@@ -21,23 +23,22 @@ pub struct Entry<'a> {
     /// The position of the last step of the loop or branch that starts at each position.
     ends: FxHashMap<usize, usize>,
     scratch_bytes: usize,
+    /// Whether the steps at hand run as one of a map's tasks.
+    pub is_in_task: bool,
 }
+
+/// The most tasks that a map is cut into.
+const MOST_TASKS: i64 = 256;
 
 /// Writes the entry, and gives the scratch that it needs.
 pub fn emit(builder: &mut Builder, module: &Module, schedule: &Schedule, plan: &Plan) -> usize {
     let ends = constructs(schedule.groups.iter().map(|group| &group.works[0]));
     let ends = ends.into_iter().map(|construct| (construct.first, construct.last)).collect();
-    let (mut entry, arrays) =
-        (Entry { module, schedule, plan, ends, scratch_bytes: 0 }, &schedule.arrays);
-    for &storage in plan.slots.keys() {
-        let zero = builder.index(0);
-        let words = [entry.home(builder, storage).unwrap_or(zero), zero];
-        entry
-            .slot(builder, storage)
-            .into_iter()
-            .zip(words)
-            .for_each(|(place, word)| builder.store(place, word));
-    }
+    let (mut entry, arrays) = (
+        Entry { module, schedule, plan, ends, scratch_bytes: 0, is_in_task: false },
+        &schedule.arrays,
+    );
+    entry.fill_slots(builder, None);
     entry.steps(builder, 0);
     for (&result, _) in
         arrays.results.iter().zip(&plan.results).filter(|x| *x.1 == Destination::Delivered)
@@ -49,7 +50,7 @@ pub fn emit(builder: &mut Builder, module: &Module, schedule: &Schedule, plan: &
         ];
         request(builder, Service::Deliver, &arguments);
     }
-    entry.scratch_bytes
+    entry.scratch_bytes.max(plan.private_bytes)
 }
 
 impl Entry<'_> {
@@ -58,18 +59,40 @@ impl Entry<'_> {
         builder.binary_with(Binary::Add, arena, offset as i64)
     }
 
+    /// The thread's scratch, `offset` bytes on.
+    pub fn in_scratch(builder: &mut Builder, offset: usize) -> Value {
+        let field = builder.context_field(offset_of!(Context, scratch));
+        let scratch = builder.load_invariant(Type::INDEX, field);
+        builder.binary_with(Binary::Add, scratch, offset as i64)
+    }
+
+    /// Points the slots of the map that starts at a step, or else all others, at their buffers' homes.
+    fn fill_slots(&self, builder: &mut Builder, map: Option<usize>) {
+        for (&storage, _) in self.plan.slots.iter().filter(|slot| slot.1.map == map) {
+            let zero = builder.index(0);
+            let words = [self.home(builder, storage).unwrap_or(zero), zero];
+            self.slot(builder, storage)
+                .into_iter()
+                .zip(words)
+                .for_each(|(place, word)| builder.store(place, word));
+        }
+    }
+
     fn home(&self, builder: &mut Builder, storage: StorageId) -> Option<Value> {
         match self.plan.homes[storage.0] {
             Home::Argument(argument) => Some(builder.argument(argument)),
             Home::Arena(offset) => Some(self.in_arena(builder, offset)),
+            Home::Private(offset) => Some(Entry::in_scratch(builder, offset)),
             Home::Scratch(_) | Home::Reserved | Home::Nowhere => None,
         }
     }
 
     /// Where the address and the length of a buffer are kept.
     fn slot(&self, builder: &mut Builder, storage: StorageId) -> [Address; 2] {
-        let arena = builder.argument(self.plan.arena_argument);
-        [0, 8].map(|word| Address::new(arena, self.plan.slots[&storage] as i32 + word))
+        let Slot { offset, map } = self.plan.slots[&storage];
+        let start =
+            if map.is_some() { Entry::in_scratch(builder, 0) } else { self.in_arena(builder, 0) };
+        [0, 8].map(|word| Address::new(start, offset as i32 + word))
     }
 
     /// Where a buffer is now, unless it is in scratch.
@@ -109,8 +132,21 @@ impl Entry<'_> {
         scope.value(builder, size)
     }
 
-    /// Makes sure that a buffer of run-time size has room.
-    pub fn reserve(&self, builder: &mut Builder, storage: StorageId) {
+    /// Makes sure that the buffers of run-time size which `groups` write have room: a task's own, or else
+    /// the others.
+    pub fn reserve(&self, builder: &mut Builder, groups: &[Group]) {
+        let outputs =
+            groups.iter().flat_map(|group| &group.works).flat_map(|work| work.nest.outputs());
+        let written: BTreeSet<_> =
+            outputs.map(|x| self.schedule.arrays.storage(x.target.array)).collect();
+        let is_due = |x: &StorageId| {
+            self.plan.homes[x.0] == Home::Reserved
+                && self.plan.slots[x].map.is_some() == self.is_in_task
+        };
+        written.into_iter().filter(is_due).for_each(|storage| self.reserve_one(builder, storage));
+    }
+
+    fn reserve_one(&self, builder: &mut Builder, storage: StorageId) {
         let arrays = &self.schedule.arrays;
         let owner = &arrays[arrays.storages[storage.0].owner];
         let mut factors: Vec<_> =
@@ -153,8 +189,12 @@ impl Entry<'_> {
                             .for_each(|(place, word)| builder.store(place, word));
                     }
                 }
-                Some(Control::Repeat(Repeat { trips, reverse, index, goes_on, .. })) => {
-                    self.repeat(builder, position, (trips, *reverse), *index, *goes_on)
+                Some(Control::Repeat(repeat)) if self.plan.maps.contains(&position) => {
+                    self.map(builder, position, repeat)
+                }
+                Some(Control::Repeat(repeat)) => {
+                    let count = self.size(builder, &repeat.trips);
+                    self.repeat(builder, position, repeat, (None, count));
                 }
                 &Some(Control::Choose(selector)) => {
                     let selector = self.scalar(builder, selector);
@@ -192,14 +232,41 @@ impl Entry<'_> {
         });
     }
 
+    /// Shares the trips of the loop at `position` out as tasks, which take the entry's own arguments.
+    fn map(&mut self, builder: &mut Builder, position: usize, repeat: &Repeat) {
+        self.reserve(builder, &self.schedule.groups[position..self.ends[&position]]);
+        let (mut task, tasks) =
+            (Builder::default(), repeat.trips.greatest(&self.schedule.arrays).min(MOST_TASKS));
+        let (count, field) =
+            (self.size(&mut task, &repeat.trips), task.context_field(offset_of!(Context, task)));
+        let number = task.load(Type::INDEX, field);
+        let [first, end] = [0, 1].map(|further| {
+            let number = task.binary_with(Binary::Add, number, further);
+            let product = task.multiply(number, count);
+            task.binary_with(Binary::DivideUnsigned, product, tasks)
+        });
+        let own = task.subtract(end, first);
+        self.fill_slots(&mut task, Some(position));
+        self.is_in_task = true;
+        self.repeat(&mut task, position, repeat, (Some(first), own));
+        self.is_in_task = false;
+        let (arguments, tasks) = (
+            (0..=self.plan.arena_argument).map(|x| builder.argument(x)).collect(),
+            builder.index(tasks),
+        );
+        builder.call(self.module.add(task.finish()), arguments, Some(tasks));
+        return_on_failure(builder);
+    }
+
+    /// Emits `count` trips of the loop at `position`: all of them, or those of a map from `first` on.
     fn repeat(
         &mut self,
         builder: &mut Builder,
         position: usize,
-        (trips, reverse): (&Size, bool),
-        index: ArrayId,
-        goes_on: Option<ArrayId>,
+        repeat: &Repeat,
+        (first, count): (Option<Value>, Value),
     ) {
+        let &Repeat { ref trips, reverse, index, goes_on, .. } = repeat;
         let arrays = &self.schedule.arrays;
         let works = self.schedule.groups[position + 1..self.ends[&position]]
             .iter()
@@ -213,9 +280,11 @@ impl Entry<'_> {
             _ => 20.0 + arrays.capacity(&work.nest.extents) as f64,
         });
         let period = polling_period(cycles.sum(), trips.greatest(arrays));
-        let (count, this) = (self.size(builder, trips), std::cell::RefCell::new(self));
+        let this = std::cell::RefCell::new(self);
         let body = |builder: &mut Builder, mut counter: Value, _: &[Value]| {
-            if reverse {
+            if let Some(first) = first {
+                counter = builder.add(first, counter);
+            } else if reverse {
                 let left = builder.subtract(count, counter);
                 counter = builder.binary_with(Binary::Subtract, left, 1);
             }

@@ -9,7 +9,7 @@ use crate::nest::{Access, Form, Translation};
 use crate::plan::{Home, Plan, band_shape};
 use crate::schedule::{Arrays, Group, StorageId};
 use raddle_base::{Affine, Atom, Lmad, Size};
-use raddle_kernel::{Binary, Builder, Context, Op, Type, Value};
+use raddle_kernel::{Binary, Builder, Context, Op, Type, Value, Values};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
@@ -23,18 +23,7 @@ const HOT_POINTS: usize = 64 << 10;
 pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
     let Entry { module, schedule, plan, .. } = *whole;
     let (group, arrays) = (&schedule.groups[position], &schedule.arrays);
-    let mut written: Vec<_> = group
-        .works
-        .iter()
-        .flat_map(|x| x.nest.outputs())
-        .map(|x| arrays.storage(x.target.array))
-        .collect();
-    written.sort_unstable();
-    written.dedup();
-    written
-        .into_iter()
-        .filter(|x| plan.homes[x.0] == Home::Reserved)
-        .for_each(|x| whole.reserve(entry, x));
+    whole.reserve(entry, std::slice::from_ref(group));
     let mut shared = Shared::default();
     for work in &group.works {
         for storage in work.nest.accesses().map(|(access, _)| arrays.storage(access.array)) {
@@ -52,8 +41,15 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
     }
 
     let band = Band { group, arrays, plan, private_bytes: plan.scratch_bytes[position] };
-    let scratch_bytes = if group.axes.is_empty() {
-        let scratch_bytes = band.emit(entry, module, &shared);
+    let bands = entry.index(group.axes.iter().map(|axis| axis.bands(arrays)).product());
+    let scratch_bytes = if group.axes.is_empty() || whole.is_in_task {
+        let (zero, mut scratch_bytes) =
+            (entry.index(0), if whole.is_in_task { plan.private_bytes } else { 0 });
+        let scratch = Entry::in_scratch(entry, scratch_bytes);
+        entry.for_loop((zero, bands, 1), &[], |entry, number, _| {
+            scratch_bytes += band.emit(entry, module, &shared, [number, scratch]);
+            Values::new()
+        });
         if shared.buffers.iter().any(|buffer| band.streams(buffer.0)) {
             entry.effect(Op::Fence);
         }
@@ -69,8 +65,9 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
             .enumerate()
             .map(|(at, value)| std::mem::replace(value, task.argument(at)))
             .collect();
-        let scratch_bytes = band.emit(&mut task, module, &shared);
-        let bands = entry.index(group.axes.iter().map(|axis| axis.bands(arrays)).product());
+        let field = task.context_field(offset_of!(Context, task));
+        let place = [task.load(Type::INDEX, field), Entry::in_scratch(&mut task, 0)];
+        let scratch_bytes = band.emit(&mut task, module, &shared, place);
         entry.call(module.add(task.finish()), arguments, Some(bands));
         scratch_bytes
     };
@@ -112,8 +109,14 @@ impl Band<'_> {
             && effects.all(|effect| effect != (storage, false))
     }
 
-    /// Emits one band, and gives the scratch that it needs.
-    fn emit(&self, builder: &mut Builder, module: &Module, shared: &Shared) -> usize {
+    /// Emits the band whose number is `task`, and gives the bytes that it needs from `scratch` on.
+    fn emit(
+        &self,
+        builder: &mut Builder,
+        module: &Module,
+        shared: &Shared,
+        [task, scratch]: [Value; 2],
+    ) -> usize {
         let (group, arrays) = (self.group, self.arrays);
         let is_hot = group.works.iter().any(|work| {
             let each =
@@ -129,11 +132,6 @@ impl Band<'_> {
                 Range { least: size.least(arrays), greatest: size.greatest(arrays), choices: None },
             );
         }
-        let [task, scratch] =
-            [offset_of!(Context, task), offset_of!(Context, scratch)].map(|offset| {
-                let field = builder.context_field(offset);
-                builder.load(Type::INDEX, field)
-            });
         let side = |axis: &crate::schedule::BandAxis| Side {
             fixed_count: Some(axis.bands(arrays)),
             ..Side::new(0, &axis.extent, axis.rows)

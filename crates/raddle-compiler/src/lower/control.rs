@@ -101,10 +101,18 @@ impl<'g> Lowering<'g> {
         let rows: Vec<_> = repeat.stacks().map(row).collect();
 
         let (trips, goes_on) = (repeat.trips.clone(), repeat.conditional.then(|| carries[0]));
+        let is_map = repeat.is_map() && graph.all_within(value, &mut |x| !graph[x].op.prints());
         let guards = self.arrays.guards(trips.atoms()).into_iter().chain(goes_on).collect();
         self.mark(
             value,
-            Control::Repeat(Repeat { trips, reverse: repeat.reverse, index, goes_on, atom }),
+            Control::Repeat(Repeat {
+                trips,
+                reverse: repeat.reverse,
+                index,
+                goes_on,
+                atom,
+                is_map,
+            }),
             guards,
         );
         let owned = carries.iter().map(|&carry| self.arrays.storage(carry)).collect();

@@ -10,6 +10,9 @@ use smallvec::SmallVec;
 
 /// The most expressions in one inlined tree, which also bounds the depth of recursion over it.
 const LARGEST_TREE: u32 = 120;
+/// A value that is read in a few pieces is computed piece by piece, if it is large enough to repay the code.
+const MOST_PIECES: u32 = 4;
+const LEAST_IN_PIECES: i64 = 4096;
 /// A reduction over this many cells or fewer is written out as scalar operations.
 const LONGEST_UNROLLED: i64 = 4;
 
@@ -17,6 +20,8 @@ const LONGEST_UNROLLED: i64 = 4;
 #[derive(Clone, Copy, Default)]
 struct Demand {
     sites: u32,
+    /// The cells that those read together, as a share of its own.
+    share: f64,
     /// Whether a site reads some cell more than once.
     repeated: bool,
     /// Whether a user needs it to lie in memory.
@@ -61,7 +66,7 @@ fn survey(
             survey(graph, inner, depth, (depths, demands));
             for (position, &result) in inner.results.iter().enumerate() {
                 let demand = &mut demands[result.index()];
-                demand.sites += 1;
+                (demand.sites, demand.share) = (demand.sites + 1, demand.share + 1.0);
                 demand.is_hoisted |= depths[result.index()] < depth;
                 // The row of a stack is written from its expression, and so is anything that is free.
                 let is_row = matches!(op, Op::Loop(repeat) if repeat.stacked[position]);
@@ -95,6 +100,8 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                     demand.is_hoisted |= own.is_hoisted;
                     demand.sites =
                         demand.sites.saturating_add(own.sites + u32::from(own.in_memory));
+                    let part = count(graph, value) as f64 / count(graph, operand).max(1) as f64;
+                    demand.share += (own.share + f64::from(u8::from(own.in_memory))) * part;
                     demand.repeated |= own.repeated || grows;
                     continue;
                 }
@@ -113,7 +120,7 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                 }
                 _ => {}
             }
-            demand.sites = demand.sites.saturating_add(1);
+            (demand.sites, demand.share) = (demand.sites.saturating_add(1), demand.share + 1.0);
         }
     }
     demands
@@ -134,7 +141,10 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
                 (false, streams) => streams == 1 && effort.instructions <= 4,
             };
             // A view is as cheap as its operand, whose own demand counted the view's.
-            let is_read_once = demand.sites <= 1 && !demand.repeated;
+            let is_in_pieces = demand.sites <= MOST_PIECES
+                && demand.share < 1.001
+                && count(graph, value) >= LEAST_IN_PIECES;
+            let is_read_once = (demand.sites <= 1 || is_in_pieces) && !demand.repeated;
             let may_inline = !demand.is_hoisted && effort.expressions <= LARGEST_TREE;
             !demand.in_memory && (node.op.is_free() || may_inline && (is_read_once || is_cheap))
         });

@@ -8,13 +8,28 @@ use raddle_graph::{Graph, Node, Op, Rewriter, Value};
 use smallvec::SmallVec;
 
 pub fn simplify(graph: &Graph) -> Graph {
-    let uses = graph.use_counts();
+    let (uses, count) = (graph.use_counts(), |x: Value| graph[x].kind.count().greatest(graph));
+    // For each value, how many views and reshapes it has, and their cells.
+    let mut views = vec![(0, 0i64); uses.len()];
+    for (view, node) in (0..)
+        .map(Value)
+        .zip(graph.nodes())
+        .filter(|x| matches!(x.1.op, Op::View { .. } | Op::Reshape(_)))
+    {
+        let (number, cells) = &mut views[node.operands[0].index()];
+        (*number, *cells) = (*number + 1, cells.saturating_add(count(view)));
+    }
     Rewriter::run(graph, |rewriter, old, node| {
         let mut simplifier = Simplifier { graph: &mut rewriter.new, source: node.source };
         let is_only_user = graph[old].operands.first().is_some_and(|&operand| {
             uses[operand.index()] == 1 && matches!(graph[operand].op, Op::Contract(_))
         });
         let permuted = is_only_user.then(|| simplifier.permuted_contraction(&node)).flatten();
+        let is_only_viewed = graph[old].operands.first().is_some_and(|x| {
+            uses[x.index()] == views[x.index()].0 && views[x.index()].1 <= count(*x)
+        });
+        let permuted =
+            permuted.or_else(|| is_only_viewed.then(|| simplifier.view_of_parts(&node)).flatten());
         permuted.unwrap_or_else(|| simplifier.node(node))
     })
 }

@@ -77,6 +77,43 @@ impl Simplifier<'_> {
         None
     }
 
+    /// A slice of a concatenation as a concatenation of slices, so that each part can be built where it ends
+    /// up. `node` is one of the views that share its operand out.
+    pub fn view_of_parts(&mut self, node: &Node) -> Option<Value> {
+        const MOST_PARTS: usize = 8;
+        let whole = self.graph[node.operands[0]].clone();
+        let (Op::Concatenate { axis }, ..=MOST_PARTS, shape) =
+            (whole.op, whole.operands.len(), &node.kind.shape)
+        else {
+            return None;
+        };
+        let mut index = match &node.op {
+            Op::View { index, .. } => index.clone(),
+            _ => splitting_index(&whole.kind.shape, shape)?,
+        };
+        let [(along, step)] = index[axis].terms() else { return None };
+        let (along, first, length) = (*along, index[axis].offset.known()?, shape[*along].known()?);
+        let extents: Vec<_> = whole
+            .operands
+            .iter()
+            .map(|&x| self.graph[x].kind.shape[axis].known())
+            .collect::<Option<_>>()?;
+        (*step == 1
+            && index.iter().filter(|x| x.uses(along)).count() == 1
+            && node.kind.count().known()? > 0)
+            .then_some(())?;
+        let (mut start, mut pieces, mut shape) = (0, Vec::new(), shape.clone());
+        for (&part, extent) in whole.operands.iter().zip(extents) {
+            let (from, to) = (first.max(start), (first + length).min(start + extent));
+            if from < to {
+                (index[axis].offset, shape[along]) = ((from - start).into(), (to - from).into());
+                pieces.push(self.view(part, index.clone(), &shape));
+            }
+            start += extent;
+        }
+        (pieces.len() > 1).then(|| self.add(Op::Concatenate { axis: along }, &pieces))
+    }
+
     pub fn reshape(&mut self, x: Value, shape: Shape) -> Value {
         let Node { op, operands, kind, .. } = &self.graph[x];
         let in_row_major_order = |index: &[Affine]| {

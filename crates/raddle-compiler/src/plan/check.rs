@@ -375,10 +375,13 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
                 .for_each(|output| _ = arena.evicted.remove(&arrays.storage(output.target.array)));
         }
         for (storage, _) in effects(position).filter(|effect| effect.1) {
-            if let (Home::Arena(offset), bytes @ 1..) =
-                (&plan.homes[lodging(arena, storage).0], arrays.storages[storage.0].bytes)
-            {
-                arena.write(storage, *offset, bytes);
+            match (&plan.homes[lodging(arena, storage).0], arrays.storages[storage.0].bytes) {
+                (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
+                // As if a thread's own memory came after the arena.
+                (Home::Private(offset), bytes @ 1..) => {
+                    arena.write(storage, plan.arena_bytes.saturating_add(*offset), bytes)
+                }
+                _ => {}
             }
         }
         match effects(position).any(|effect| arena.evicted.contains(&effect.0)) {

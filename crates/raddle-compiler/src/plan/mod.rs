@@ -3,6 +3,7 @@
 mod alternate;
 mod check;
 mod donate;
+mod maps;
 mod pack;
 mod short_circuit;
 mod survey;
@@ -13,7 +14,9 @@ pub use donate::reuse_buffers;
 pub use short_circuit::short_circuit;
 
 use crate::nest::Access;
-use crate::schedule::{Arrays, Control, Group, Schedule, StorageId, band_key, constructs};
+use crate::schedule::{
+    Arrays, Construct, Control, Group, Schedule, StorageId, band_key, constructs,
+};
 use pack::{Lifetime, pack};
 use raddle_base::{Shape, Size};
 use raddle_kernel::{ALIGNMENT, Destination, Input};
@@ -38,16 +41,29 @@ pub enum Home {
     Arena(usize),
     /// Only one band of it exists at a time, at this offset in the thread's scratch.
     Scratch(usize),
+    /// It lives inside one of [`Plan::maps`], at this offset in the thread's scratch.
+    Private(usize),
     /// In memory that is reserved when its size is known.
     Reserved,
+}
+
+/// An offset in the arena or, for a buffer that lives inside the map that starts at a step, in scratch.
+#[derive(Clone, Copy)]
+pub struct Slot {
+    pub offset: usize,
+    pub map: Option<usize>,
 }
 
 pub struct Plan {
     /// For each buffer.
     pub homes: Vec<Home>,
-    /// For each buffer that is reserved or exchanged, the offset in the arena of the slot that says where
-    /// it is now. Its home is where it starts.
-    pub slots: BTreeMap<StorageId, usize>,
+    /// For each buffer that is reserved or exchanged, the slot that says where it is now. Its home is where
+    /// it starts.
+    pub slots: BTreeMap<StorageId, Slot>,
+    /// The first steps of the loops whose trips are shared out among the threads.
+    pub maps: Vec<usize>,
+    /// The scratch that their buffers take. That of the groups inside them follows it.
+    pub private_bytes: usize,
     pub inputs: Vec<Input>,
     pub results: Vec<Destination>,
     /// The position of the arena among the entry's arguments.
@@ -205,17 +221,49 @@ pub fn plan(schedule: &Schedule) -> Plan {
         }
     }
     slotted.extend((0..homes.len()).filter(|&storage| homes[storage] == Home::Reserved));
-    let mut slots: BTreeMap<_, _> =
-        slotted.into_iter().map(|storage| (StorageId(storage), 0)).collect();
-    slots.values_mut().enumerate().for_each(|(number, offset)| *offset = number * SLOT_BYTES);
-    let start = (slots.len() * SLOT_BYTES).next_multiple_of(ALIGNMENT);
-    let shared = (0..homes.len()).filter(|&storage| homes[storage] == Home::Nowhere);
-    let shared = shared.filter_map(|storage| Some((storage, lifetimes[storage]?))).collect();
-    let packed = pack(shared, |storage, offset| homes[storage] = Home::Arena(start + offset));
-    let arena_bytes = packed.saturating_add(start);
+    slotted.sort_unstable();
+    slotted.dedup();
+
+    let (holds_result, mut touches) = (arrays.holds_result(), vec![[usize::MAX, 0]; homes.len()]);
+    for (position, group) in schedule.groups.iter().enumerate() {
+        for (storage, _) in group.works.iter().flat_map(|work| arrays.effects(work)) {
+            touches[storage.0] = [touches[storage.0][0].min(position), position];
+        }
+    }
+    let is_private = |storage: StorageId, map: Construct| {
+        let is_index = matches!(&schedule.groups[map.first].works[0].control, Some(Control::Repeat(x)) if arrays.storage(x.index) == storage);
+        let [first, last] = touches[storage.0];
+        storage.0 >= arrays.inputs
+            && !holds_result[storage.0]
+            && (is_index || map.first < first && first <= last && last < map.last)
+    };
+    let maps = maps::parallel_maps(schedule, is_private);
+    let map_of = |storage: usize| {
+        maps.iter().find(|&&map| is_private(StorageId(storage), map)).map(|map| map.first)
+    };
+    let mut slots = BTreeMap::new();
+    let [arena_bytes, private_bytes] = [false, true].map(|is_private| {
+        let own: Vec<_> =
+            slotted.iter().filter(|&&storage| map_of(storage).is_some() == is_private).collect();
+        slots.extend(
+            own.iter()
+                .enumerate()
+                .map(|(at, &&x)| (StorageId(x), Slot { offset: at * SLOT_BYTES, map: map_of(x) })),
+        );
+        let start = (own.len() * SLOT_BYTES).next_multiple_of(ALIGNMENT);
+        let homeless = (0..homes.len())
+            .filter(|&x| homes[x] == Home::Nowhere && map_of(x).is_some() == is_private);
+        let homeless =
+            homeless.filter_map(|storage| Some((storage, lifetimes[storage]?))).collect();
+        let home = if is_private { Home::Private } else { Home::Arena };
+        pack(homeless, |storage, offset| homes[storage] = home(start + offset))
+            .saturating_add(start)
+    });
     Plan {
         homes,
         slots,
+        maps: maps.iter().map(|map| map.first).collect(),
+        private_bytes,
         arena_argument: inputs.len() + fresh,
         inputs,
         results,

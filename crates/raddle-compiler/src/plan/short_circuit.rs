@@ -85,18 +85,39 @@ impl<'a> Planner<'a> {
         Ok((self.arrays, self.works))
     }
 
-    /// Works from the last copy back, so that a chain's destination is settled before its sources. A loop's
-    /// own copies come first: they run on every trip.
+    /// Whether the copy at `position` is for this round. The moves at the end of a trip wait for the copies
+    /// into their sources, because a move that stays becomes an exchange. The rest wait for the moves,
+    /// because those run on every trip.
+    fn is_due(&self, position: usize, round: usize) -> bool {
+        let Work { nest, purpose, .. } = &self.works[position];
+        let is_moved = |load: &Access| {
+            let readers =
+                self.survey.touching(self.arrays.storage(load.array), position, usize::MAX);
+            readers
+                .iter()
+                .take(MOST_CONTACTS)
+                .any(|&x| self.works[x].purpose == Some(Purpose::Moves))
+        };
+        let is_its_round = match purpose {
+            Some(Purpose::Moves) => round == 1,
+            None => {
+                round == 2
+                    || round == 0
+                        && !self.survey.around[position].is_empty()
+                        && nest.as_copy().is_some_and(|x| !is_moved(x.0))
+            }
+            Some(_) => false,
+        };
+        is_its_round && placement(nest, self.arrays).is_some()
+    }
+
+    /// Works from the last copy back, so that a chain's destination is settled before its sources.
     fn run(mut self) -> Result<Vec<Work>> {
-        for moves in [true, false] {
+        for round in 0..3 {
             let mut position = self.works.len();
             while position > 0 {
                 position -= 1;
-                let Work { nest, purpose, .. } = &self.works[position];
-                if (*purpose == Some(Purpose::Moves)) != moves
-                    || *purpose == Some(Purpose::SetsAside)
-                    || placement(nest, self.arrays).is_none()
-                {
+                if !self.is_due(position, round) {
                     continue;
                 }
                 match self.obstacles(position) {
@@ -233,7 +254,7 @@ impl<'a> Planner<'a> {
                 // A routine wants dense items, and a loop that is to exchange its buffers wants whole ones.
                 let fits_a_part = arrays[access.array].shape == arrays[load.array].shape
                     && !matches!(work.nest.form, Form::External(_) | Form::Sort)
-                    && (is_write || !interleaves(nest, arrays))
+                    && (is_write || !interleaves(&self.works[copy].nest, arrays))
                     && !(is_write
                         && work.purpose == Some(Purpose::Moves)
                         && survey.around[position].last().is_some_and(|x| x.repeats));

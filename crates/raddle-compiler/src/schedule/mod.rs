@@ -78,6 +78,8 @@ pub struct Repeat {
     pub index: ArrayId,
     pub atom: Atom,
     pub goes_on: Option<ArrayId>,
+    /// Whether its trips were written as independent ones.
+    pub is_map: bool,
 }
 
 /// Why a nest that only copies is there.
