@@ -202,6 +202,7 @@ class Report:
     flops: int
     scratch_bytes: int
     copied_bytes: int
+    timings: list[tuple[str, float]]
 
 @final
 class Compiled(Generic[_P, _R]):

@@ -401,7 +401,7 @@ impl Compiled {
     fn report(&self) -> Report {
         let report = self.code.report();
         let &raddle::Report { kernels, passes, flops, scratch_bytes, copied_bytes, .. } = report;
-        Report { kernels, passes, flops, scratch_bytes, copied_bytes, text: report.to_string() }
+        Report { kernels, passes, flops, scratch_bytes, copied_bytes, timings: report.timings.iter().map(|x| (x.0, x.1.as_secs_f64())).collect(), text: report.to_string() }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
@@ -427,6 +427,9 @@ pub struct Report {
     /// The bytes that kernels which only copy move in one call.
     #[pyo3(get)]
     copied_bytes: u64,
+    /// Each stage of compilation, with the seconds that it took.
+    #[pyo3(get)]
+    timings: Vec<(&'static str, f64)>,
     text: String,
 }
 
