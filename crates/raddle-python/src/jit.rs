@@ -401,7 +401,15 @@ impl Compiled {
     fn report(&self) -> Report {
         let report = self.code.report();
         let &raddle::Report { kernels, passes, flops, scratch_bytes, copied_bytes, .. } = report;
-        Report { kernels, passes, flops, scratch_bytes, copied_bytes, timings: report.timings.iter().map(|x| (x.0, x.1.as_secs_f64())).collect(), text: report.to_string() }
+        Report {
+            kernels,
+            passes,
+            flops,
+            scratch_bytes,
+            copied_bytes,
+            timings: report.timings.iter().map(|x| (x.0, x.1.as_secs_f64())).collect(),
+            text: report.to_string(),
+        }
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {

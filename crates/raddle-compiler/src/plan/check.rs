@@ -141,6 +141,7 @@ pub fn check_sharing(
     let loops: Vec<_> =
         constructs(steps.iter().copied()).into_iter().filter(|x| x.repeats).collect();
     loops.iter().for_each(|repeat| outermost[repeat.first..=repeat.last].fill(Some(*repeat)));
+    let ends: FxHashMap<_, _> = loops.iter().map(|repeat| (repeat.first, repeat.last)).collect();
     let mut made = FxHashMap::default();
     for (position, work) in steps.iter().enumerate() {
         arrays.effects(work).for_each(|(storage, _)| _ = made.entry(storage).or_insert(position));
@@ -156,8 +157,10 @@ pub fn check_sharing(
             let is_inner = |atom: Atom| {
                 made.get(&arrays.storage(arrays.atoms[&atom].2)).is_some_and(|&at| at >= position)
             };
-            let end = loops.iter().find(|x| x.first == position).map_or(position, |x| x.last);
-            for tenants in tenants.0.values_mut() {
+            let end = ends[&position];
+            let touched = steps[position..end].iter().flat_map(|work| arrays.effects(work));
+            for storage in touched.map(|effect| effect.0).collect::<FxHashSet<_>>() {
+                let Some(tenants) = tenants.0.get_mut(&storage) else { continue };
                 tenants
                     .retain(|tenant| lives[&tenant.0][0] < position || lives[&tenant.0][1] > end);
                 for Damage { cells, head, .. } in
@@ -351,7 +354,8 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
                 let is_local = |storage: &StorageId| {
                     lives[storage][0] >= position && lives[storage][1] < ends[&position]
                 };
-                arena.evicted.retain(|storage| !is_local(storage));
+                let touched = (position..ends[&position]).flat_map(effects).map(|effect| effect.0);
+                touched.filter(is_local).for_each(|storage| _ = arena.evicted.remove(&storage));
                 arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
             }
             Some(Control::Swap(pair)) => {

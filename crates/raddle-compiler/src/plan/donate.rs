@@ -11,6 +11,9 @@ pub fn reuse_buffers(schedule: &mut Schedule) -> Result<()> {
     let before: Vec<_> = schedule.arrays.arrays.iter().map(|array| array.storage.0).collect();
     reuse_donations(schedule);
     overwrite_operands(schedule);
+    if schedule.arrays.arrays.iter().map(|array| &array.storage.0).eq(&before) {
+        return Ok(());
+    }
     check_sharing(
         &schedule.works().collect::<Vec<_>>(),
         &before,

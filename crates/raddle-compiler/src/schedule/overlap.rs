@@ -10,6 +10,16 @@ pub type Footprint<'a> = (&'a Access, &'a [Size]);
 
 /// Whether two expressions provably never agree.
 fn never_agree(sides: [(&Affine, &[Size]); 2], arrays: &Arrays) -> bool {
+    // Most pairs are told apart by plain numbers.
+    let range = |(index, extents): (&Affine, &[Size])| {
+        index.offset.known().and_then(|_| index.range(extents, arrays))
+    };
+    if range(sides[0])
+        .zip(range(sides[1]))
+        .is_some_and(|(first, second)| first.1 < second.0 || second.1 < first.0)
+    {
+        return true;
+    }
     let [Some(mut first), Some(mut second)] =
         sides.map(|(index, extents)| Lmad::of(index, extents))
     else {

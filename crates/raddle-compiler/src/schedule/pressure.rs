@@ -15,11 +15,9 @@ pub fn relieve_pressure(schedule: &mut Schedule) {
     {
         return;
     }
+    let effects: Vec<_> = schedule.groups.iter().map(|group| effects(group, arrays)).collect();
     let mut users = vec![0; arrays.storages.len()];
-    schedule
-        .groups
-        .iter()
-        .for_each(|group| effects(group, arrays).iter().for_each(|x| users[x.0.0] += 1));
+    effects.iter().flatten().for_each(|effect| users[effect.0.0] += 1);
     // What the caller sees is never freed.
     arrays
         .holds_result()
@@ -36,7 +34,12 @@ pub fn relieve_pressure(schedule: &mut Schedule) {
     let mut order = Vec::new();
     for run in runs {
         let first = order.len();
-        order.extend(state.order(run).into_iter().map(|position| first + position));
+        order.extend(
+            state
+                .order(&effects[first..first + run.len()])
+                .into_iter()
+                .map(|position| first + position),
+        );
     }
     let mut groups: Vec<_> = schedule.groups.drain(..).map(Some).collect();
     schedule.groups = order.into_iter().filter_map(|position| groups[position].take()).collect();
@@ -66,14 +69,14 @@ impl State<'_> {
         effects.iter().map(change).sum::<i128>() <= -((LEAST_BYTES / 16) as i128)
     }
 
-    fn order(&mut self, groups: &[Group]) -> Vec<usize> {
-        let effects: Vec<_> = groups.iter().map(|group| effects(group, self.arrays)).collect();
+    /// The order for some groups, given the effects of each.
+    fn order(&mut self, groups: &[Vec<(StorageId, bool)>]) -> Vec<usize> {
         let (mut waiting, mut followers) = (vec![0; groups.len()], vec![Vec::new(); groups.len()]);
         // For each buffer: its latest writer and the readers since, and all that touch it.
         let mut histories: FxHashMap<StorageId, (Option<usize>, Vec<usize>, Vec<usize>)> =
             FxHashMap::default();
         for (position, &(storage, writes)) in
-            effects.iter().enumerate().flat_map(|(at, all)| all.iter().map(move |x| (at, x)))
+            groups.iter().enumerate().flat_map(|(at, all)| all.iter().map(move |x| (at, x)))
         {
             let (writer, readers, all) = histories.entry(storage).or_default();
             for earlier in writer.iter().copied().chain(if writes {
@@ -100,7 +103,7 @@ impl State<'_> {
         {
             order.push(next);
             let mut changed = Vec::new();
-            for &(storage, _) in &effects[next] {
+            for &(storage, _) in &groups[next] {
                 (self.is_filled[storage.0], self.users[storage.0]) =
                     (true, self.users[storage.0] - 1);
                 changed.extend(if self.users[storage.0] == 1 {
@@ -120,7 +123,7 @@ impl State<'_> {
                 changed
                     .into_iter()
                     .rev()
-                    .filter(|x| ready.contains(x) && self.frees_memory(&effects[*x])),
+                    .filter(|x| ready.contains(x) && self.frees_memory(&groups[*x])),
             );
         }
         order
