@@ -5,6 +5,8 @@ mod contractions;
 mod fuse_products;
 mod nan_checks;
 mod order;
+mod ranges;
+mod scatters;
 mod simplify;
 mod views;
 

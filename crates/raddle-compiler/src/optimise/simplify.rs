@@ -77,6 +77,10 @@ impl Simplifier<'_> {
             // Narrow integers wrap the same in 32 bits, where they can be tiled.
             Op::Contract(_) if kind.dtype.bytes() < 4 => self.widened(op, &operands, DType::I32),
             Op::Contract(labels) => self.contraction(labels, &operands),
+            Op::Check(_) if self.graph.fill_value(operands[0]) == Some(true.into()) => operands[1],
+            Op::Scatter(Some(combiner)) => self
+                .scatter_in_parts(combiner, &operands)
+                .unwrap_or_else(|| self.add(op, &operands)),
             _ => self.add(op, &operands),
         }
     }
@@ -119,6 +123,7 @@ impl Simplifier<'_> {
             return self.add(Op::Fill { value: op.evaluate(&constants), shape }, &[]);
         }
         (self.identity(op, operands, &constants))
+            .or_else(|| self.settled_comparison(op, operands))
             .or_else(|| self.iota_arithmetic(op, operands))
             .or_else(|| self.before_broadcast(op, operands))
             .unwrap_or_else(|| self.add(Op::Scalar(op), operands))
