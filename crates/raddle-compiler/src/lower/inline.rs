@@ -3,6 +3,7 @@
 //! Storing is not the last word: a stored value that only nests over the same space read is merged
 //! away again, and one that stays inside a band shrinks to scratch.
 
+use crate::optimise::is_reshaping_view;
 use raddle_base::Size;
 use raddle_graph::{Graph, Node, Op, Region, Value};
 use raddle_kernel::arithmetic;
@@ -26,6 +27,8 @@ struct Demand {
     repeated: bool,
     /// Whether a user needs it to lie in memory.
     in_memory: bool,
+    /// Whether an update, a loop or a region's end would take over its buffer, if it had one.
+    is_taken_over: bool,
     /// Whether a loop reads it that it is outside of.
     is_hoisted: bool,
 }
@@ -71,6 +74,7 @@ fn survey(
                 // The row of a stack is written from its expression, and so is anything that is free.
                 let is_row = matches!(op, Op::Loop(repeat) if repeat.stacked[position]);
                 demand.in_memory |= !is_row && !graph[result].op.is_free();
+                demand.is_taken_over |= !is_row;
             }
         }
     }
@@ -107,6 +111,8 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                 }
                 Op::Scalar(_) if node.operands[..position].contains(&operand) => continue,
                 Op::Reshape(_) | Op::External(_) | Op::Branch(_) => demand.in_memory = true,
+                Op::Update { .. } | Op::Scatter(_) if position == 0 => demand.is_taken_over = true,
+                Op::Loop(_) => demand.is_taken_over = true,
                 Op::Gather => demand.repeated |= position == 0 || grows,
                 Op::Scatter(_) if position > 1 => {
                     demand.repeated |= count(graph, node.operands[1]) > count(graph, operand);
@@ -146,7 +152,13 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
                 && count(graph, value) >= LEAST_IN_PIECES;
             let is_read_once = (demand.sites <= 1 || is_in_pieces) && !demand.repeated;
             let may_inline = !demand.is_hoisted && effort.expressions <= LARGEST_TREE;
-            !demand.in_memory && (node.op.is_free() || may_inline && (is_read_once || is_cheap))
+            // Stored, this is only another shape of its operand's buffer.
+            let is_alias = demand.is_taken_over
+                && is_reshaping_view(graph, value)
+                && stored[node.operands[0].index()];
+            !demand.in_memory
+                && !is_alias
+                && (node.op.is_free() || may_inline && (is_read_once || is_cheap))
         });
         stored[value.index()] = inlined.is_none();
         efforts[value.index()] = inlined.unwrap_or(LOAD);

@@ -8,6 +8,7 @@ mod registers;
 mod updates;
 
 use crate::nest::{Access, ArrayId, Expression, Form, Operator, Reduction, Store, Term};
+use crate::optimise::is_reshaping_view;
 use crate::schedule::{Arrays, Group, Schedule, Work};
 use body::NestWriter;
 use ownership::Frame;
@@ -143,7 +144,9 @@ impl Lowering<'_> {
         let node = &self.graph[value];
         let given = node.operands.first().and_then(|first| self.homes[first.index()]);
         let array = match (&node.op, given) {
-            (Op::Reshape(shape), Some(given)) => {
+            (op @ (Op::Reshape(shape) | Op::View { shape, .. }), Some(given))
+                if matches!(op, Op::Reshape(_)) || is_reshaping_view(self.graph, value) =>
+            {
                 let alias = self.arrays.alias(self.arrays.storage(given), node.kind.dtype, shape);
                 self.arrays.arrays[alias.0].original = self.arrays[given].original;
                 return alias;

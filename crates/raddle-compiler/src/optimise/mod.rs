@@ -14,3 +14,4 @@ pub use fuse_products::fuse_products;
 pub use nan_checks::check_for_nans;
 pub use order::{order, overwritten};
 pub use simplify::simplify;
+pub use views::is_reshaping_view;

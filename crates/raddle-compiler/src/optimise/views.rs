@@ -2,7 +2,7 @@
 
 use super::simplify::Simplifier;
 use raddle_base::{Affine, Lmad, ScalarOp, Shape, Size};
-use raddle_graph::{Axes, Node, Op, Value, infer};
+use raddle_graph::{Axes, Graph, Node, Op, Value, infer};
 
 /// The axes of `shape` as variables, with 0 for those of extent 1.
 fn plain_index(shape: &[Size]) -> Vec<Affine> {
@@ -27,6 +27,17 @@ fn splitting_index(from: &[Size], to: &[Size]) -> Option<Vec<Affine>> {
     });
     let index = index.collect::<Option<_>>()?;
     parts.next().is_none().then_some(index)
+}
+
+/// Whether `value` is a view of all of its operand's cells, in their row-major order.
+pub fn is_reshaping_view(graph: &Graph, value: Value) -> bool {
+    let Node { op: Op::View { index, .. }, operands, kind, .. } = &graph[value] else {
+        return false;
+    };
+    let whole = &graph[operands[0]].kind;
+    whole.count() == kind.count()
+        && Lmad::dense(&whole.shape).address(index)
+            == Lmad::dense(&kind.shape).address(&plain_index(&kind.shape))
 }
 
 impl Simplifier<'_> {
@@ -116,19 +127,11 @@ impl Simplifier<'_> {
 
     pub fn reshape(&mut self, x: Value, shape: Shape) -> Value {
         let Node { op, operands, kind, .. } = &self.graph[x];
-        let in_row_major_order = |index: &[Affine]| {
-            let whole = &self.graph[operands[0]].kind;
-            whole.count() == kind.count()
-                && Lmad::dense(&whole.shape).address(index)
-                    == Lmad::dense(&kind.shape).address(&plain_index(&kind.shape))
-        };
         match (op, splitting_index(&kind.shape, &shape)) {
             (&Op::Fill { value, .. }, _) => self.add(Op::Fill { value, shape }, &[]),
             (Op::Reshape(_), _) => self.reshape(operands[0], shape),
             (_, Some(index)) => self.view(x, index, &shape),
-            (Op::View { index, .. }, _) if in_row_major_order(index) => {
-                self.reshape(operands[0], shape)
-            }
+            _ if is_reshaping_view(self.graph, x) => self.reshape(operands[0], shape),
             _ => self.add(Op::Reshape(shape), &[x]),
         }
     }
