@@ -3,6 +3,9 @@
 //! It knows nothing of why a placement was thought safe. It shares only the proofs that two accesses keep
 //! clear of each other.
 
+#[cfg(test)]
+mod tests;
+
 use super::{Home, Plan, banded_buffers};
 use crate::nest::{Access, ArrayId};
 use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
@@ -318,7 +321,10 @@ fn check_bands(group: &Group, plan: &Plan, arrays: &Arrays) -> Result<()> {
             if first.0 < position && first.1 && !banded.contains_key(&storage) {
                 return Err(fault(work, "shares cells with another band"));
             } else if let (Home::Scratch(offset), true) = (&plan.homes[storage.0], writes) {
-                scratch.write(storage, *offset, banded[&storage].bytes);
+                let band = banded
+                    .get(&storage)
+                    .ok_or_else(|| fault(work, "has no band of a buffer in scratch"))?;
+                scratch.write(storage, *offset, band.bytes);
             }
         }
         if arrays.effects(work).any(|effect| scratch.evicted.contains(&effect.0)) {
@@ -380,6 +386,12 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
         }
         for (storage, _) in effects(position).filter(|effect| effect.1) {
             match (&plan.homes[lodging(arena, storage).0], arrays.storages[storage.0].bytes) {
+                (Home::Scratch(_), _) if lives[&storage] != [position; 2] => {
+                    return Err(fault(heads[position], "leaves in scratch what another pass uses"));
+                }
+                (Home::Arena(offset), bytes) if offset.saturating_add(bytes) > plan.arena_bytes => {
+                    return Err(fault(heads[position], "writes beyond the arena"));
+                }
                 (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
                 // As if a thread's own memory came after the arena.
                 (Home::Private(offset), bytes @ 1..) => {

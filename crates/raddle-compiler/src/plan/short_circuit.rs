@@ -56,6 +56,21 @@ pub fn short_circuit(schedule: &mut Schedule) -> Result<()> {
     Ok(())
 }
 
+/// Removes every copy of a whole temporary array, whatever stands in the way, and asks the checker.
+#[cfg(test)]
+pub(super) fn short_circuit_blindly(mut schedule: Schedule) -> Result<()> {
+    let works = schedule.take_works();
+    let mut planner = Planner::new(&mut schedule.arrays, works);
+    for copy in (0..planner.works.len()).rev() {
+        let (nest, arrays) = (&planner.works[copy].nest, &*planner.arrays);
+        let is_temporary = |array| arrays.storage(array).0 >= arrays.inputs;
+        if placement(nest, arrays).is_some() && nest.loads().all(|load| is_temporary(load.array)) {
+            planner.place(copy);
+        }
+    }
+    planner.finish().map(drop)
+}
+
 impl<'a> Planner<'a> {
     fn new(arrays: &'a mut Arrays, works: Vec<Work>) -> Planner<'a> {
         let (mut tenants, storages) = (
