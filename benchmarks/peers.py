@@ -4,6 +4,7 @@ Each line of input names a function and its arguments, and is answered with that
 """
 
 import functools
+import importlib
 import math
 import os
 import re
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 MODEL = "openai-community/gpt2"
@@ -87,6 +89,92 @@ def train(mode: str, *sizes: str) -> list[float]:
     return [median_seconds(training_step(mode, *map(int, sizes)), 1.0)]
 
 
+def jax_training_step(
+    layers: int, width: int, heads: int, context: int, batch: int
+) -> Callable[[], None]:
+    """The same model and step in JAX, with the state donated."""
+    import jax
+    import jax.numpy as jnp
+    import numpy as np
+
+    random = np.random.default_rng(0)
+
+    def table(rows: int, columns: int) -> Any:
+        return jnp.asarray(0.02 * random.standard_normal((rows, columns), np.float32))
+
+    def linear(inputs: int, outputs: int) -> Any:
+        return table(inputs, outputs), jnp.asarray(np.zeros(outputs, np.float32))
+
+    def norm() -> Any:
+        return [jnp.asarray(np.full(width, value, np.float32)) for value in (1, 0)]
+
+    def block() -> Any:
+        sizes = [(width, 3 * width), (width, width), (width, 4 * width), (4 * width, width)]
+        return [norm(), norm(), *(linear(*size) for size in sizes)]
+
+    def project(layer: Any, x: Any) -> Any:
+        return x @ layer[0] + layer[1]
+
+    def normalise(layer: Any, x: Any) -> Any:
+        return jax.nn.standardize(x) * layer[0] + layer[1]
+
+    def loss(weights: Any, passages: Any) -> Any:
+        tokens, positions, blocks, final_norm, head = weights
+        x = tokens[passages[:, :-1]] + positions
+        for first_norm, second_norm, query_key_value, mix, widen, narrow in blocks:
+            parts = project(query_key_value, normalise(first_norm, x))
+            query, key, value = jnp.unstack(parts.reshape(batch, context, 3, heads, -1), axis=2)
+            mixed = jax.nn.dot_product_attention(query, key, value, is_causal=True)
+            x = x + project(mix, mixed.reshape(x.shape))
+            x = x + project(narrow, jax.nn.gelu(project(widen, normalise(second_norm, x))))
+        logits = jax.nn.log_softmax(project(head, normalise(final_norm, x)))
+        return -jnp.take_along_axis(logits, passages[:, 1:, None], -1).mean()
+
+    def advance(state: Any, passages: Any) -> Any:
+        weights, means, squares, count = state
+        slopes, count = jax.grad(loss)(weights, passages), count + 1
+        length = jnp.sqrt(sum(jnp.sum(slope**2) for slope in jax.tree.leaves(slopes)))
+        slopes = jax.tree.map(lambda slope: slope / jnp.maximum(length, 1.0), slopes)
+        means = jax.tree.map(lambda mean, slope: 0.9 * mean + 0.1 * slope, means, slopes)
+        squares = jax.tree.map(lambda old, slope: 0.95 * old + 0.05 * slope**2, squares, slopes)
+
+        def descend(weight: Any, mean: Any, square: Any) -> Any:
+            scale = jnp.sqrt(square / (1 - 0.95**count)) + 1e-8
+            return weight - 1e-4 * (mean / (1 - 0.9**count) / scale + 0.1 * weight)
+
+        return jax.tree.map(descend, weights, means, squares), means, squares, count
+
+    blocks = [block() for _ in range(layers)]
+    weights = [table(256, width), table(context, width), blocks, norm(), linear(width, 256)]
+    means, squares = (jax.tree.map(jnp.zeros_like, weights) for _ in range(2))
+    state = weights, means, squares, jnp.zeros((), jnp.float32)
+    compiled = jax.jit(advance, donate_argnums=0)
+    passages = jnp.asarray(random.integers(256, size=(batch, context + 1)))
+
+    def step() -> None:
+        nonlocal state
+        state = jax.block_until_ready(compiled(state, passages))
+
+    return step
+
+
+def resident_bytes(field: str) -> float:
+    found = re.search(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    assert found
+    return int(found[1]) * 1024.0
+
+
+def train_peak(library: str, steps: str, *sizes: str) -> list[float]:
+    """The resident bytes with the library loaded, and at the peak of training. Ask it first."""
+    importlib.import_module(library)
+    idle = resident_bytes("VmRSS")
+    numbers = map(int, sizes)
+    step = jax_training_step(*numbers) if library == "jax" else training_step("eager", *numbers)
+    for _ in range(int(steps)):
+        step()
+    return [idle, resident_bytes("VmHWM")]
+
+
 def gpt2_weight_bytes() -> list[float]:
     """The bytes of the f32 weights. The file also holds causal masks, which nothing reads."""
     from huggingface_hub import hf_hub_download
@@ -135,7 +223,7 @@ def gpt2_transformers(program: str) -> list[float]:
 
 def main() -> None:
     functions: list[Callable[..., list[float]]]
-    functions = [matmul, train, gpt2_weight_bytes, gpt2_raddle, gpt2_transformers]
+    functions = [matmul, train, train_peak, gpt2_weight_bytes, gpt2_raddle, gpt2_transformers]
     by_name = {function.__name__: function for function in functions}
     for line in sys.stdin:
         name, *arguments = line.rstrip("\n").split("\t")

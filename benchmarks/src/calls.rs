@@ -5,6 +5,7 @@ use crate::timing::{heading, median, time};
 use anyhow::Result;
 use clap::ValueEnum;
 use raddle::{Array, Keep, jit};
+use raddle_examples::transformer::Config;
 use std::process::Command;
 use std::time::Instant;
 
@@ -32,7 +33,7 @@ pub fn first(which: First) -> Result<f64> {
             started
         }
         First::Train => {
-            let (mut trainer, started) = (Trainer::new()?, Instant::now());
+            let (mut trainer, started) = (Trainer::new(Config::default())?, Instant::now());
             trainer.advance()?;
             started
         }

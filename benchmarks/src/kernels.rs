@@ -137,6 +137,6 @@ pub fn backends() -> Result<()> {
         let function = jit(function);
         against_c(name, || time(0.05, || function.call(&x, &row)))?;
     }
-    let trainer = std::cell::RefCell::new(crate::models::Trainer::new()?);
+    let trainer = std::cell::RefCell::new(crate::models::Trainer::new(Default::default())?);
     against_c("training step", || trainer.borrow_mut().time(0.2))
 }

@@ -6,6 +6,7 @@ mod ceilings;
 mod kernels;
 mod models;
 mod peer;
+mod planning;
 mod timing;
 
 use anyhow::{Context, Result};
@@ -18,6 +19,7 @@ use raddle::Settings;
 enum Section {
     Matmul,
     Memory,
+    Planning,
     Train,
     Gpt2,
     Calls,
@@ -36,6 +38,9 @@ struct Options {
     /// Prints the seconds of one first call, which only a fresh process can time
     #[arg(long, hide = true)]
     first_call: Option<calls::First>,
+    /// Prints the resident bytes before and at the peak of one piece of work, which needs a fresh process too
+    #[arg(long, hide = true)]
+    peak: Option<String>,
 }
 
 /// Runs the sections that the command line names.
@@ -45,6 +50,9 @@ pub fn run() -> Result<()> {
         println!("{}", calls::first(which)?);
         return Ok(());
     }
+    if let Some(name) = &options.peak {
+        return planning::print_peak(name);
+    }
     let threads = Settings::current()?.threads();
     let probes = || Probes::new(threads).context("the ceilings are measured with AVX2 or AVX-512");
     let peer = || Peer::start(&options.python, threads);
@@ -53,6 +61,7 @@ pub fn run() -> Result<()> {
         match section {
             Section::Matmul => kernels::matmul(probes()?, &mut peer()?)?,
             Section::Memory => kernels::memory(probes()?)?,
+            Section::Planning => planning::tables(peer)?,
             Section::Train => models::train(&mut peer()?)?,
             Section::Gpt2 => models::gpt2(probes()?, &mut peer()?)?,
             Section::Calls => calls::table()?,

@@ -17,8 +17,8 @@ pub struct Trainer {
 }
 
 impl Trainer {
-    pub fn new() -> Result<Trainer> {
-        let (config, optimizer) = (Config::default(), training::optimizer(1000));
+    pub fn new(config: Config) -> Result<Trainer> {
+        let optimizer = training::optimizer(1000);
         let state = State::new(&Key::new(0), config, &optimizer);
         let batch =
             random::integers(&Key::new(1), [config.batch, config.context + 1], 0, 256, DType::U8);
@@ -41,7 +41,7 @@ impl Trainer {
 
 pub fn train(peer: &mut Peer) -> Result<()> {
     let (mut trainer, Config { layers, width, heads, context, batch }) =
-        (Trainer::new()?, Config::default());
+        (Trainer::new(Config::default())?, Config::default());
     let peer = std::cell::RefCell::new(peer);
     let torch = |mode: &str| {
         Ok(peer

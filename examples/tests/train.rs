@@ -6,6 +6,7 @@ use raddle_examples::checkpoint::{Checkpoint, Progress};
 use raddle_examples::text;
 use raddle_examples::training::{self, State};
 use raddle_examples::transformer::{Config, Transformer};
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -38,6 +39,25 @@ fn the_loss_falls_and_a_resumed_run_ends_on_the_same_bits() {
     train(&resumed, TEXT, 1, 7).unwrap();
     assert_eq!(train(&resumed, TEXT, 1, STEPS).unwrap(), progress);
     assert!(fs::read(whole).unwrap() == fs::read(resumed).unwrap());
+}
+
+#[test]
+fn a_step_leaves_the_weights_and_the_moments_in_the_buffers_that_they_came_in() {
+    let addresses = |state: &State| -> BTreeSet<_> {
+        state.arrays().into_iter().map(|x| x.to_bytes().unwrap().as_ptr()).collect()
+    };
+    for config in [TINY, Config::default()] {
+        let (key, optimizer) = (Key::new(0), training::optimizer(STEPS));
+        let mut state = State::new(&key, config, &optimizer);
+        let batch = Array::cycling(TEXT, [config.batch, config.context + 1]);
+        let step = training::step(optimizer);
+        // Arrays that start out equal may share a buffer until the first step.
+        (state, _) = step.call(state, &batch).unwrap();
+        let before = addresses(&state);
+        assert_eq!(before.len(), state.arrays().len());
+        (state, _) = step.call(state, &batch).unwrap();
+        assert_eq!(addresses(&state), before);
+    }
 }
 
 #[test]
