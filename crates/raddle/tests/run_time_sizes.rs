@@ -37,12 +37,12 @@ fn requirements_that_cannot_all_hold_are_an_error() {
 }
 
 #[test]
-fn a_derivative_at_the_size_limit_is_refused() {
+fn a_derivative_takes_memory_for_its_extent_rather_than_its_bound() {
     let slope = jit(|x: &Array, n: &Array| {
         let n = n.to_size().unwrap();
         grad(|x: &Array| x.get(0).broadcast_to(&n).prod(..))(x)
     });
-    assert_eq!(slope.call(ten(), 3).unwrap_err().kind(), ErrorKind::Limit);
+    assert_eq!(slope.call(ten(), 3).unwrap().get(..2).to_vec::<f32>().unwrap(), [3.0, 0.0]);
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn bands_share_out_any_extent_below_its_bound() {
 fn a_small_read_of_an_updated_array_does_not_copy_it() {
     let step = jit(|x: Array| x.at(1).set(x.get(0) + 1.0));
     let step = step.compile(zeros([1 << 16], DType::F32)).unwrap();
-    assert_eq!(step.report().copied_bytes, 4);
+    assert_eq!(step.report().copied_bytes, 0);
     let result = step.call(ones([1 << 16], DType::F32)).unwrap();
     assert_eq!(result.get(..3).to_vec::<f32>().unwrap(), [1.0, 2.0, 1.0]);
 }

@@ -26,9 +26,13 @@ pub fn order(mut graph: Graph) -> Graph {
 
 fn has_dead_results(graph: &Graph) -> bool {
     let needed = graph.needed();
-    (0..).map(Value).zip(graph.nodes()).filter(|(value, node)| node.op.is_control() && needed.contains(*value)).any(|(value, node)| {
-        (0..node.op.regions()[0].results.len()).any(|at| !needed.contains_result(value, at))
-    })
+    (0..)
+        .map(Value)
+        .zip(graph.nodes())
+        .filter(|(value, node)| node.op.is_control() && needed.contains(*value))
+        .any(|(value, node)| {
+            (0..node.op.regions()[0].results.len()).any(|at| !needed.contains_result(value, at))
+        })
 }
 
 /// The arrays whose buffers `value` would like to take over.

@@ -79,7 +79,14 @@ fn work_that_leaves_a_while_loop_in_the_last_rewrite_leaves_no_dead_results() {
 #[test]
 fn lanes_that_sit_a_branch_out_read_no_unwritten_stack() {
     let lane = |x: &Array| {
-        let powers = || scan_with(|y: Array, ()| (&y * x, y), x.clone(), &(), ScanOptions { length: Some(3.into()), reverse: false });
+        let powers = || {
+            scan_with(
+                |y: Array, ()| (&y * x, y),
+                x.clone(),
+                &(),
+                ScanOptions { length: Some(3.into()), reverse: false },
+            )
+        };
         cond(&x.greater(1), || powers().1.sum(..), || x.clone())
     };
     assert_gives(|x| vmap(lane)(&x[0]), &[arange(4)], &[0.0, 1.0, 14.0, 39.0]);

@@ -4,7 +4,7 @@ use super::language::{
     Block, COUNTERS, Count, Expression, Item, Length, MOST_DEPTH, Output, Place, Program, Rows,
     Statement,
 };
-use raddle::{Array, DType, Index, Position, Size, Slice, arange, jvp, vjp};
+use raddle::{Array, DType, Index, Position, Result, Size, Slice, arange, jvp, vjp};
 
 /// No sum is exactly this by construction, so rounding decides no branch.
 pub const THRESHOLD: f64 = 0.3217;
@@ -47,7 +47,7 @@ pub trait Machine {
     /// Sees each array that is assigned.
     fn observe(&self, _value: &Array) {}
 
-    fn size(&self, Length(count, most): &Length, state: &State) -> raddle::Result<Size> {
+    fn size(&self, Length(count, most): &Length, state: &State) -> Result<Size> {
         match *count {
             Count::Extent(extent) => Ok(state.extents[extent].clone()),
             Count::Number(number) => Ok(number.into()),
@@ -55,7 +55,7 @@ pub trait Machine {
         }
     }
 
-    fn index(&self, Place(variable, items): &Place, state: &State) -> raddle::Result<Vec<Index>> {
+    fn index(&self, Place(variable, items): &Place, state: &State) -> Result<Vec<Index>> {
         let position = |count: &Count| Position::from(self.count(count, state));
         let item = |(axis, item): (isize, &Item)| {
             Ok(match item {
@@ -88,7 +88,9 @@ pub trait Machine {
                 let like = &state.variables[variable];
                 Ok((arange(like.size()).reshape(like.shape()) + phase).cos() * factor)
             }
-            Expression::Broadcast(operand, shape) => Ok(self.spread(operand, shape, state)),
+            Expression::Broadcast(operand, shape) => {
+                Ok(self.spread(operand, self.shape(shape, state), state))
+            }
             Expression::Apply(op, operands) => {
                 let operands: Vec<_> = operands.iter().map(|x| self.value(x, state)).collect();
                 Ok(op.apply(&operands.iter().collect::<Vec<_>>()))
@@ -97,8 +99,16 @@ pub trait Machine {
         value.map_or_else(Array::failed, |value| value.astype(state.dtype))
     }
 
-    fn spread(&self, expression: &Expression, shape: &[Length], state: &State) -> Array {
-        let shape: raddle::Result<Vec<_>> = shape.iter().map(|x| self.size(x, state)).collect();
+    fn shape(&self, lengths: &[Length], state: &State) -> Result<Vec<Size>> {
+        lengths.iter().map(|length| self.size(length, state)).collect()
+    }
+
+    /// The shape of each output's rows. A size that is made inside a body cannot leave it.
+    fn shapes(&self, rows: &Rows, state: &State) -> Vec<Result<Vec<Size>>> {
+        rows.outputs.iter().map(|output| self.shape(&output.shape, state)).collect()
+    }
+
+    fn spread(&self, expression: &Expression, shape: Result<Vec<Size>>, state: &State) -> Array {
         shape.map_or_else(Array::failed, |shape| self.value(expression, state).broadcast_to(shape))
     }
 
@@ -143,13 +153,15 @@ pub trait Machine {
     fn step(
         &self,
         (block, rows): (&Block, &Rows),
+        shapes: &[Result<Vec<Size>>],
         mut start: State,
         given: &[Array],
     ) -> (Vec<Array>, Vec<Array>) {
         rows.inputs.iter().zip(given).for_each(|(x, row)| start.variables[x.0] = row.clone());
         let end = self.run(&block.bodies[0], start);
-        let row = |output: &Output| self.spread(&output.row, &output.shape, &end);
-        (end.get(&block.carried), rows.outputs.iter().map(row).collect())
+        let row =
+            |(output, shape): (&Output, &Result<_>)| self.spread(&output.row, shape.clone(), &end);
+        (end.get(&block.carried), rows.outputs.iter().zip(shapes).map(row).collect())
     }
 
     fn store(&self, rows: &Rows, stacks: &[Array], state: &mut State) {

@@ -79,6 +79,7 @@ impl Host {
         let length = self.number(&rows.length.0, state);
         let wholes: Vec<_> = rows.inputs.iter().map(|x| (self.value(&x.1, state), x.2)).collect();
         wholes.iter().for_each(|(whole, _)| self.observe(whole));
+        let shapes = self.shapes(rows, state);
         let (mut carry, mut found) = (state.get(&block.carried), Vec::new());
         for trip in 0..length {
             let index = if reverse { length - 1 - trip } else { trip };
@@ -87,7 +88,8 @@ impl Host {
             };
             let given: Vec<_> = wholes.iter().map(row).collect();
             let outputs;
-            (carry, outputs) = self.step((block, rows), state.inside(block, index, &carry), &given);
+            (carry, outputs) =
+                self.step((block, rows), &shapes, state.inside(block, index, &carry), &given);
             found.insert(if reverse { 0 } else { found.len() }, outputs);
         }
         let whole = |output: usize| {

@@ -26,9 +26,6 @@ use std::ops::Range;
 fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
     let check = |seed, coverage: &mut Coverage| {
         let (program, plan) = (generate(scale, seed), scale.plan(seed));
-        if std::env::var("SHOW").is_ok() {
-            eprintln!("{program}");
-        }
         let (program, failure) = run::check(&program, plan, coverage).err()?;
         let first = failure.to_string();
         let (program, failure) = shrink::shrink(program, plan, failure);

@@ -6,7 +6,7 @@ use super::language::{
     Block, COUNTERS, Control, Expression, MOST_DEPTH, Place, Program, Statement, TABLE, wave,
 };
 use super::staged::Staged;
-use crate::cells::{Cells, families};
+use crate::cells::{Cells, families, on};
 use crate::programs::input::Data;
 use crate::programs::program::{Named, Op};
 use crate::programs::run::{Arguments, Failure, Outcome, Plan, attempt, compare, is_donated};
@@ -24,6 +24,9 @@ pub struct Coverage {
     pub dynamic: usize,
     pub refused: usize,
     pub differences: usize,
+    pub in_registers: usize,
+    pub alternating: usize,
+    pub set_aside: usize,
 }
 
 type List = Vec<Array>;
@@ -182,6 +185,11 @@ pub fn check(
     coverage.programs += 1;
     coverage.refused += usize::from(is_refused);
     coverage.dynamic += usize::from(program.parameters.iter().any(|x| program.is_dynamic(x)));
+    let compile = |[a, b, c, d]: [List; 4]| function(program).compile(&a, b, &c, d).unwrap();
+    let report = on(Backend::best(), 1, || pass(program, compile)).report().to_string();
+    coverage.in_registers += usize::from(report.contains("in registers"));
+    coverage.alternating += usize::from(report.contains("alternates"));
+    coverage.set_aside += usize::from(report.contains("read while their array is overwritten"));
     if is_refused || !program.dtype.is_float() {
         return Ok(());
     }

@@ -23,10 +23,6 @@ impl Staged {
 
     /// The number of each row, and the arrays to run along.
     fn wholes(&self, rows: &Rows, state: &State) -> Vec<Array> {
-        // The sizes of the outputs must be known before the body is traced.
-        for length in rows.outputs.iter().flat_map(|output| &output.shape) {
-            _ = self.size(length, state);
-        }
         let numbers = self.size(&rows.length, state).map_or_else(Array::failed, arange);
         [numbers].into_iter().chain(rows.inputs.iter().map(|x| self.value(&x.1, state))).collect()
     }
@@ -75,8 +71,14 @@ impl Machine for Staged {
                 while_loop(goes_on, next, (0.into(), carry)).1
             }
             &Control::Scan { ref rows, reverse } => {
+                let shapes = self.shapes(rows, outer);
                 let step = |carry: Vec<_>, given: Vec<Array>| {
-                    self.step((block, rows), outer.inside(block, &given[0], &carry), &given[1..])
+                    self.step(
+                        (block, rows),
+                        &shapes,
+                        outer.inside(block, &given[0], &carry),
+                        &given[1..],
+                    )
                 };
                 let options = ScanOptions { length: None, reverse };
                 let (carry, stacks) = scan_with(step, carry, &self.wholes(rows, outer), options);
@@ -84,8 +86,15 @@ impl Machine for Staged {
                 carry
             }
             Control::Map(rows) => {
+                let shapes = self.shapes(rows, outer);
                 let element = |given: &Vec<Array>| {
-                    self.step((block, rows), outer.inside(block, &given[0], &[]), &given[1..]).1
+                    self.step(
+                        (block, rows),
+                        &shapes,
+                        outer.inside(block, &given[0], &[]),
+                        &given[1..],
+                    )
+                    .1
                 };
                 let entry = |axis: usize| Some(axis as isize);
                 let in_axes = [0].into_iter().chain(rows.inputs.iter().map(|x| x.2)).map(entry);
