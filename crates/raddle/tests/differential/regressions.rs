@@ -2,7 +2,10 @@
 
 use crate::cells::{array, assert_gives, families, numbers, on};
 use raddle::DType::*;
-use raddle::*;
+use raddle::{
+    Array, ScanOptions, Slice, arange, cond, einsum, fori_loop, grad, jit, ones, scan_with, select,
+    stack, vmap, while_loop,
+};
 
 #[test]
 fn a_comparison_of_wide_scalars_selects_between_narrow_vectors() {

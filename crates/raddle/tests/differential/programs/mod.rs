@@ -8,6 +8,7 @@
 //! does show, and the back ends and thread counts must agree among themselves.
 //!
 //! `RADDLE_SEEDS=1000..2000` runs other seeds, and prints each as it starts in case of a crash.
+//! Programs with loops and branches are in [`control`].
 
 mod control;
 mod generator;
@@ -51,7 +52,7 @@ fn check_seeds<C: Default + Debug>(
         Some(failure)
     };
     let seeds = chosen.clone().unwrap_or(seeds);
-    let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES * 3).collect();
+    let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES).collect();
     println!("{coverage:?}");
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!(chosen.is_some() || is_enough(&coverage), "too little was reached: {coverage:?}");

@@ -114,7 +114,9 @@ pub trait Machine {
 
     /// The value of `expression` in the shape of `variable`.
     fn value_for(&self, variable: usize, expression: &Expression, state: &State) -> Array {
-        self.value(expression, state).broadcast_to(state.variables[variable].shape())
+        let like = &state.variables[variable];
+        like.error()
+            .map_or_else(|| self.value(expression, state).broadcast_to(like.shape()), Array::failed)
     }
 
     fn update(&self, place: &Place, state: &mut State, update: impl FnOnce(raddle::At) -> Array) {

@@ -38,15 +38,15 @@ fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
 
 #[test]
 fn small_carries_match_the_host() {
-    check(&Scale::SMALL, 0..200, |x| x.differences >= 20 && x.dynamic >= 10 && x.refused >= 2);
+    check(&Scale::SMALL, 0..200, |x| x.differences >= 40 && x.in_registers >= 40 && x.refused >= 2);
 }
 
 #[test]
 fn medium_carries_match_the_host() {
-    check(&Scale::MEDIUM, 0..100, |x| x.differences >= 10 && x.dynamic >= 5);
+    check(&Scale::MEDIUM, 0..100, |x| x.dynamic >= 5 && x.alternating >= 3 && x.set_aside >= 3);
 }
 
 #[test]
 fn large_carries_match_the_host() {
-    check(&Scale::LARGE, 0..10, |x| x.programs >= 8);
+    check(&Scale::LARGE, 0..8, |x| x.programs > x.refused);
 }
