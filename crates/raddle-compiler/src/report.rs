@@ -1,6 +1,6 @@
 //! What a compiled function does on each call, for its user to read.
 
-use crate::nest::{Expression, Nest, Operator, Term, loaded_terms};
+use crate::nest::{Expression, Form, Nest, Operator, Term, loaded_terms};
 use crate::schedule::{Control, Purpose, Repeat, Schedule, Tiling, Work};
 use crate::script::Statement;
 use raddle_base::{ScalarOp, Source};
@@ -8,6 +8,8 @@ use raddle_kernel::Program;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
+
+const LONG_LOOP: i64 = 256;
 
 /// What was compiled, and what one call costs. Run-time sizes count at their greatest, and a
 /// loop whose trips have no bound counts once.
@@ -26,6 +28,8 @@ pub struct Report {
     pub scratch_bytes: usize,
     /// The bytes written by kernels that only copy.
     pub copied_bytes: u64,
+    /// Whether it has a loop that may go round so often that `flops` says little of its time.
+    pub has_long_loop: bool,
     /// How long each stage of compilation took.
     pub timings: Vec<(&'static str, Duration)>,
     /// What it prints after the totals, with each line's depth.
@@ -100,6 +104,7 @@ impl Report {
                     group.works[0].origins.first().map(|x| x.0.to_string()).unwrap_or_default();
                 let (depth, text) = match control {
                     Control::Repeat(Repeat { trips, goes_on, .. }) => {
+                        report.has_long_loop |= trips.greatest(arrays) > LONG_LOOP;
                         runs.push(often.saturating_mul(counted_trips(trips.greatest(arrays))));
                         let kind = if goes_on.is_some() {
                             "while loop".into()
@@ -128,6 +133,12 @@ impl Report {
             for Work { nest, origins, purpose, hindrance, .. } in &group.works {
                 let points = (arrays.capacity(&nest.extents) as u64).saturating_mul(often);
                 report.kernels += 1;
+                report.has_long_loop |= match nest.form {
+                    Form::Script(cycles) => {
+                        nest.has_checks() || cycles.saturating_mul(points) > 100 * LONG_LOOP as u64
+                    }
+                    _ => false,
+                };
                 report.flops =
                     report.flops.saturating_add(points.saturating_mul(flops_per_point(nest)));
                 let mut space = format!("{:?}", nest.extents);

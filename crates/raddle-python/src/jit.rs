@@ -299,7 +299,7 @@ impl Jit {
         flat.arrays.clear();
         let handles = flat.donated.iter().filter_map(|(_, leaf)| leaf.cast_exact::<Handle>().ok());
         handles.for_each(|handle| handle.get().donate());
-        match cells.saturating_add(code.report().flops) < BRIEF {
+        match cells.saturating_add(code.report().flops) < BRIEF && !code.report().has_long_loop {
             true => prepared.run().into_python(py),
             false => detached(py, || prepared.run()).into_python(py),
         }
