@@ -42,6 +42,13 @@ fn interleaves(nest: &Nest, arrays: &Arrays) -> bool {
     steps().any(|(_, step)| run.max(1) < step && step <= LONGEST_STRIDE)
 }
 
+/// Whether `access` loads its index along an axis of one cell. A placement has no such axis, and the index
+/// would take its check away with it.
+fn loads_only_index(access: &Access, arrays: &Arrays) -> bool {
+    let mut axes = access.index.chunks(1).zip(&arrays[access.array].shape);
+    axes.any(|(index, extent)| *extent == 1 && loaded_terms(index).next().is_some())
+}
+
 pub fn short_circuit(schedule: &mut Schedule) -> Result<()> {
     let is_candidate = |work: &Work| {
         work.nest.as_copy().is_some() || work.control.is_some() || !work.nest.script.is_empty()
@@ -258,7 +265,7 @@ impl<'a> Planner<'a> {
                     && !(is_write
                         && work.purpose == Some(Purpose::Moves)
                         && survey.around[position].last().is_some_and(|x| x.repeats));
-                unless(!is_whole && !fits_a_part, || {
+                unless(!is_whole && !fits_a_part || loads_only_index(access, arrays), || {
                     format!("{} needs its source in a buffer of its own", work.line())
                 })?;
                 unless(is_write && position > copy, || {

@@ -94,3 +94,13 @@ fn lanes_that_sit_a_branch_out_read_no_unwritten_stack() {
     };
     assert_gives(|x| vmap(lane)(&x[0]), &[arange(4)], &[0.0, 1.0, 14.0, 39.0]);
 }
+
+#[test]
+fn an_index_into_an_axis_of_one_cell_is_checked_wherever_the_array_is_built() {
+    let both = jit(|x: &Array, positions: &Array| {
+        let column = x.sqrt().materialize();
+        (column.min(1), column.take_along_axis(positions, 1))
+    });
+    let (x, positions) = (array(F32, &[2, 1], [1.0, 4.0]), array(I32, &[2, 1], [0.0, 1.0]));
+    assert_eq!(both.call(&x, &positions).unwrap_err().kind(), raddle::ErrorKind::Index);
+}
