@@ -111,6 +111,44 @@ pub fn recover(array: &Array) -> Option<Size> {
     })
 }
 
+/// The least and the greatest that an integer scalar can be. Quotients, remainders, minima and maxima of
+/// sizes are no polynomials, but keep their bounds this way.
+fn reach(graph: &Graph, value: Value, depth: usize) -> (i128, i128) {
+    let node = &graph[value];
+    let whole = node.kind.dtype.integer_range();
+    let (least, greatest) = match &node.op {
+        _ if node.kind.dtype != DType::I64 || depth == 8 => whole,
+        Op::Fill { value, .. } => (value.to_integer(), value.to_integer()),
+        Op::Iota { value, .. } => {
+            (value.offset.least(graph).into(), value.offset.greatest(graph).into())
+        }
+        Op::Scalar(ScalarOp::Binary(op)) => {
+            let [first, second] = [0, 1].map(|at| reach(graph, node.operands[at], depth + 1));
+            let corners = |apply: fn(i128, i128) -> i128| {
+                let all = [first.0, first.1].map(|x| [apply(x, second.0), apply(x, second.1)]);
+                let widen = |ends: (i128, i128), &x| (ends.0.min(x), ends.1.max(x));
+                all.as_flattened().iter().fold((i128::MAX, i128::MIN), widen)
+            };
+            match op {
+                BinaryOp::Add => corners(|x, y| x + y),
+                BinaryOp::Subtract => corners(|x, y| x - y),
+                BinaryOp::Multiply => corners(|x, y| x * y),
+                BinaryOp::Minimum => corners(i128::min),
+                BinaryOp::Maximum => corners(i128::max),
+                BinaryOp::FloorDivide if second.0 > 0 => corners(i128::div_euclid),
+                BinaryOp::Remainder if second.0 > 0 => (0, second.1 - 1),
+                _ => whole,
+            }
+        }
+        _ => whole,
+    };
+    if whole.0 <= least && least <= greatest && greatest <= whole.1 {
+        (least, greatest)
+    } else {
+        whole
+    }
+}
+
 /// An integer scalar as a size. Values beyond ±2^48, which no array reaches, are clamped.
 pub fn from_array(value: &Array) -> Result<Size, Problem> {
     value.error().map_or(Ok(()), Err)?;
@@ -121,9 +159,16 @@ pub fn from_array(value: &Array) -> Result<Size, Problem> {
     if let Some(size) = recover(value) {
         return Ok(size);
     }
-    let (least, greatest) = value.dtype().integer_range();
-    let limit = i128::from(MAX_ELEMENTS);
-    let (least, greatest) = (least.max(-limit), greatest.min(limit));
+    let (least, greatest) = match value.0.state {
+        State::Traced(scope, traced) if trace::check_scope(scope).is_ok() => {
+            trace::with_active(|trace| {
+                trace.check_region(traced).map(|()| reach(&trace.graph, traced, 0))
+            })?
+        }
+        _ => value.dtype().integer_range(),
+    };
+    let [least, greatest] =
+        [least, greatest].map(|x| x.clamp((-MAX_ELEMENTS).into(), MAX_ELEMENTS.into()));
     let bound = |number| Array::scalar(Scalar::from_integer(value.dtype(), number));
     let clamped = binary(
         BinaryOp::Minimum,
