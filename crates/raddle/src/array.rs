@@ -263,7 +263,7 @@ impl Array {
     pub(crate) fn check_readable(&self, source: Source) -> Result<()> {
         match &self.0.state {
             State::Failed(error) => Err(error.clone()),
-            &State::Traced(scope, _) => Err(trace::unreadable(scope).at(source)),
+            &State::Traced(scope, _) => Err(trace::unreadable(scope, &self.0.kind).at(source)),
             State::Literal(_) | State::Stored(_) | State::Pending(_) => Ok(()),
         }
     }

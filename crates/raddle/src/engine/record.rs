@@ -98,7 +98,7 @@ pub fn try_build<'a, R>(
     for operand in operands {
         operand.error().map_or(Ok(()), Err)?;
         if let State::Traced(scope, _) = operand.0.state {
-            trace::check_scope(scope).map_err(|problem| problem.error(site))?;
+            trace::check_scope(scope).map_err(|_| trace::escaped(&operand.0.kind).error(site))?;
         }
     }
     at_site(Some(site), body).map_err(|problem| problem.error(site))

@@ -98,7 +98,7 @@ impl Trace {
             State::Traced(scope, value) if scope == self.graph.scope() => {
                 self.check_region(value).map(|()| value)
             }
-            State::Traced(..) => Err(escaped()),
+            State::Traced(..) => Err(escaped(&array.0.kind)),
             State::Literal(value)
                 if self.literals == Literals::Constants || (self.constants)(value.dtype()) =>
             {
@@ -167,21 +167,25 @@ pub fn transform<R>(body: impl FnOnce(&mut Graph) -> R) -> R {
     result
 }
 
-fn escaped() -> Problem {
-    let message = "a traced value was used outside the function or the thread that traced it; \
-                   return it from that function instead";
-    Problem::Fresh(ErrorKind::Trace, message.into())
+/// The problem with using a value of this type once its trace has ended.
+#[cold]
+pub fn escaped(kind: &Type) -> Problem {
+    let message = format!(
+        "a traced {kind:?} was used outside the function or the thread that traced it; \
+         return it from that function instead"
+    );
+    Problem::Fresh(ErrorKind::Trace, message)
 }
 
-/// Fails unless `scope` is the active trace's.
+/// Fails unless `scope` is the active trace's. The problem is that of a size.
 pub fn check_scope(scope: u64) -> Result<(), Problem> {
     let active = TRACES.with_borrow(|traces| traces.last().map(|trace| trace.graph.scope()));
-    if active == Some(scope) { Ok(()) } else { Err(escaped()) }
+    if active == Some(scope) { Ok(()) } else { Err(escaped(&Type::new(DType::I64, &[]))) }
 }
 
 /// The error for reading a value of the trace with this scope.
-pub fn unreadable(scope: u64) -> Error {
-    let message = match check_scope(scope) {
+pub fn unreadable(scope: u64, kind: &Type) -> Error {
+    let message = match check_scope(scope).map_err(|_| escaped(kind)) {
         Err(Problem::Fresh(_, message)) => message,
         _ => "an array has no elements while `jit` or a derivative traces it; choose with \
               `select` or `cond`, repeat with `while_loop`, or return the array and read it outside"
