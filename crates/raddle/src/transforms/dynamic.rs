@@ -7,14 +7,16 @@ use crate::engine::{complex, sizes};
 use crate::tree::Record;
 use raddle_base::{DType, MAX_ELEMENTS, Size};
 use raddle_graph::{Op, Type};
+use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 /// An extent that may change from call to call without a new compilation; see
 /// [`Jit::dynamic`](crate::Jit::dynamic). Axes with equal dimensions have one extent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dimension {
-    name: String,
+    name: Arc<str>,
     range: RangeInclusive<usize>,
 }
 
@@ -30,9 +32,9 @@ impl Dimension {
 #[derive(Default)]
 pub(super) struct DynamicAxes {
     /// Each dimension, with its extent in this call.
-    pub extents: Vec<(Dimension, i64)>,
+    pub extents: SmallVec<[(Dimension, i64); 2]>,
     /// The position of an array, one of its axes, and the position of that one's dimension.
-    axes: Vec<[usize; 3]>,
+    axes: SmallVec<[[usize; 3]; 4]>,
     pub problem: Option<String>,
 }
 
@@ -44,7 +46,7 @@ impl DynamicAxes {
         declared: &[(isize, Dimension)],
         key: &mut Record,
     ) {
-        let mut shape: Vec<_> =
+        let mut shape: SmallVec<[_; 4]> =
             array.shape().iter().map(|extent| extent.known().unwrap_or(-1)).collect();
         for (axis, dimension) in declared {
             let Dimension { name, range } = dimension;
