@@ -22,13 +22,18 @@ def _leaves(expected: Structure, given: Any, problem: str) -> list[Any]:
 
 
 def fori_loop(
-    lower: int | Array, upper: int | Array, body_fun: Callable[[Any, Any], Any], init_val: Any
+    lower: int | Array,
+    upper: int | Array,
+    body_fun: Callable[[Any, Any], Any],
+    init_val: Any,
+    *,
+    unroll: int | bool | None = None,
 ) -> Any:
     """Takes `init_val` through `body_fun(i, carry)` for each `i` in `range(lower, upper)`.
 
     The body is traced once, and the ends may be traced values. It must give a carry of the
     structure, shapes and types that it takes, and may assign to it. Slices may start and stop at
-    `i`, as in `x[i + 1 :]`.
+    `i`, as in `x[i + 1 :]`. JAX's `unroll` is accepted and ignored.
     """
     structure = tree.structure(init_val)
 
@@ -64,11 +69,12 @@ def scan(
     xs: Any = None,
     length: int | Array | None = None,
     reverse: bool = False,
+    unroll: int | bool = 1,
 ) -> tuple[Any, Any]:
     """Takes `init` through `f(carry, x) -> (carry, y)` with each row `x` of the arrays of `xs`.
 
     Gives the last carry, and the `y`s stacked in the order of the rows, also with `reverse`.
-    Without `xs`, `length` is the number of steps.
+    Without `xs`, `length` is the number of steps. JAX's `unroll` is accepted and ignored.
     """
     carried, scanned, stacked = tree.structure(init), tree.structure(xs), []
 

@@ -22,6 +22,7 @@ class Array:
 
     __hash__: ClassVar[None]  # type: ignore[assignment]
     _is_traced: bool
+    _is_being_traced: bool
     _is_scalar: bool
     @property
     def dtype(self) -> DType: ...
@@ -215,7 +216,9 @@ class Compiled(Generic[_P, _R]):
 class Jit(Generic[_P, _R]):
     """A function under `jit`."""
 
-    def __new__(cls, function: Callable[_P, _R], fixed: Any, donated: Any) -> Self: ...
+    def __new__(
+        cls, function: Callable[_P, _R], fixed: Any, donated: Any, dynamic: Any
+    ) -> Self: ...
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
     def __get__(self, instance: Any, owner: Any = None, /) -> Callable[..., _R]: ...
     def compile(self, *args: _P.args, **kwargs: _P.kwargs) -> Compiled[_P, _R]: ...
@@ -475,6 +478,7 @@ subtract: _Operation
 sum: _Operation
 svdvals: _Operation
 swapaxes: _Operation
+strided: _Operation
 take: _Operation
 take_along_axis: _Operation
 tan: _Operation
@@ -495,4 +499,5 @@ vector_norm: _Operation
 view: _Operation
 warmup_rate: _Operation
 where: _Operation
+with_strided: _Operation
 zeros: _Operation

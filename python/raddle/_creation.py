@@ -165,6 +165,20 @@ def empty_like(
     return zeros_like(x, dtype, device=device)
 
 
+def _is_traced(x: object) -> bool:
+    return isinstance(x, Array) and x._is_traced
+
+
+def _traced_range(start: Any, stop: Any, step: Any) -> Any:
+    if not isinstance(step, int | np.integer) or result_type(start, stop).kind not in "iu":
+        raise TypeError("arange: only integer ends can be traced, and not the step; try `linspace`")
+    if step == 0:
+        raise ValueError("arange: the step is 0")
+    start, stop = (_core.astype(end, int64) for end in (start, stop))
+    span, stride = stop - start if step > 0 else start - stop, abs(int(step))
+    return start + int(step) * _core.iota(_core.maximum((span + (stride - 1)) // stride, 0))
+
+
 def arange(
     start: ArrayLike,
     /,
@@ -176,13 +190,15 @@ def arange(
 ) -> Array:
     """The numbers `start`, `start + step` and so on, short of `stop`; or from 0 up to `start`.
 
-    Only the second form takes a traced number, which must be an extent of some array.
+    The ends may be traced integers, and then `step` must be a Python integer.
     """
     check_device(device)
     if stop is None:
-        if isinstance(start, Array) and start._is_traced and step == 1:
+        if _is_traced(start) and step == 1:
             return _core.astype(_core.iota(start), int64 if dtype is None else dtype)
         start, stop = 0, start
+    if any(map(_is_traced, (start, stop, step))):
+        return _core.astype(_traced_range(start, stop, step), int64 if dtype is None else dtype)
     dtype = result_type(int64, start, stop, step) if dtype is None else dtype
     return _core.arange(start, stop, step, dtype)
 

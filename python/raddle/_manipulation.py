@@ -1,7 +1,6 @@
 """Rearranging, joining and splitting. What is a view in NumPy is one here."""
 
 import itertools
-import operator
 from collections.abc import Sequence
 from typing import Literal
 
@@ -18,8 +17,8 @@ __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "concat", "concatenate", "diag",
     "diagonal", "expand_dims", "flip", "hstack", "matrix_transpose", "moveaxis", "ndim", "pad",
     "permute_dims", "ravel", "repeat", "reshape", "roll", "shape", "size", "sliding_window_view",
-    "split", "squeeze", "stack", "swapaxes", "take", "take_along_axis", "tile", "transpose",
-    "unstack", "vstack",
+    "split", "squeeze", "stack", "strided", "swapaxes", "take", "take_along_axis", "tile",
+    "transpose", "unstack", "vstack", "with_strided",
 ]  # fmt: skip
 
 
@@ -134,6 +133,25 @@ def sliding_window_view(x: ArrayLike, window_shape: Extent, axis: int = -1) -> A
     return _core.sliding_window_view(x, axis, window_shape)
 
 
+def strided(x: ArrayLike, /, offset: Extent, shape: Shape, strides: int | Sequence[int]) -> Array:
+    """The array of `shape` whose element `i` is `x.ravel()[offset + dot(i, strides)]`.
+
+    Strides count elements, not bytes. Positions may repeat, and all must exist. The offset and the
+    shape may be traced. Assignment to the result does not change `x`; `with_strided` does that.
+    """
+    return _core.strided(x, offset, shape, strides)
+
+
+def with_strided(
+    x: ArrayLike, /, offset: Extent, strides: int | Sequence[int], values: ArrayLike
+) -> Array:
+    """`x` with `values` in the elements that `strided` would pick for their shape.
+
+    Each stride must step past all that the shorter ones reach, so that no position repeats.
+    """
+    return _core.with_strided(x, offset, strides, values)
+
+
 def concat(arrays: Sequence[ArrayLike] | Array, /, axis: int | None = 0) -> Array:
     """The arrays one after another along `axis`; with None, their flattened elements."""
     if axis is None:
@@ -180,7 +198,9 @@ def split(x: ArrayLike, indices_or_sections: int | Sequence[int], axis: int = 0)
     x = _as_array(x)
     if isinstance(indices_or_sections, int | np.integer):
         count, length = indices_or_sections, x.shape[normalize_axis_index(axis, x.ndim)]
-        if count <= 0 or length % count:
+        if count > 0 and isinstance(length, Array):
+            _core.check(length % count == 0, f"the elements do not make {count} equal parts")
+        elif count <= 0 or length % count:
             raise ValueError(f"split: {length} elements do not make {count} equal parts")
         indices_or_sections = [part * length // count for part in range(1, count)]
     bounds = itertools.pairwise([None, *indices_or_sections, None])
@@ -214,10 +234,11 @@ def repeat(
 ) -> Array:
     """Each element repeated along `axis`, as often as one count or its own says.
 
-    Traced counts need their sum, as `total_repeat_length`.
+    An array of traced counts needs their sum, as `total_repeat_length`.
     """
-    if isinstance(repeats, int | np.integer) and total_repeat_length is None:
-        return _core.repeat(*along(x, axis), operator.index(repeats))
+    is_traced_count = isinstance(repeats, Array) and repeats._is_traced and repeats.ndim == 0
+    if (is_traced_count or isinstance(repeats, int | np.integer)) and total_repeat_length is None:
+        return _core.repeat(*along(x, axis), repeats)
     return _core.repeat_each(*along(x, axis), repeats, total_repeat_length)
 
 

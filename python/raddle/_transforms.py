@@ -1,38 +1,20 @@
 """Compilation and derivatives, with JAX's signatures."""
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeAlias, TypeVar, overload
+from typing import Any, ParamSpec, TypeVar, overload
 
 from . import _core, tree
 from ._core import Array, Jit, Structure
+from ._parameters import Dimension, DynamicAxes, Names, Positions, roles
 
 __all__ = [
-    "block_until_ready", "grad", "hessian", "jacfwd", "jacrev", "jit", "jvp", "stop_gradient",
-    "value_and_grad", "vjp",
+    "Dimension", "block_until_ready", "grad", "hessian", "jacfwd", "jacrev", "jit", "jvp",
+    "stop_gradient", "value_and_grad", "vjp",
 ]  # fmt: skip
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-Positions: TypeAlias = int | Sequence[int]
-Names: TypeAlias = str | Sequence[str]
-
-
-def _chosen(fun: Callable[..., Any], positions: Positions, names: Names) -> tuple[Any, Any]:
-    """Parameters by position and by name, so that they count however they are passed."""
-    positions = [positions] if isinstance(positions, int) else list(positions)
-    names = [names] if isinstance(names, str) else list(names)
-    try:
-        parameters = list(inspect.signature(fun).parameters.values()) if positions or names else []
-    except ValueError:
-        return positions, names
-    for position, parameter in enumerate(parameters):
-        is_chosen = position in positions or parameter.name in names
-        if is_chosen and parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
-            positions.append(position)
-            names.append(parameter.name)
-    return positions, names
 
 
 @overload
@@ -44,6 +26,7 @@ def jit(
     static_argnames: Names = (),
     donate_argnums: Positions = (),
     donate_argnames: Names = (),
+    dynamic_axes: DynamicAxes | None = None,
 ) -> Jit[Parameters, Result]: ...
 
 
@@ -54,6 +37,7 @@ def jit(
     static_argnames: Names = (),
     donate_argnums: Positions = (),
     donate_argnames: Names = (),
+    dynamic_axes: DynamicAxes | None = None,
 ) -> Callable[[Callable[Parameters, Result]], Jit[Parameters, Result]]: ...
 
 
@@ -65,20 +49,24 @@ def jit(
     static_argnames: Names = (),
     donate_argnums: Positions = (),
     donate_argnames: Names = (),
+    dynamic_axes: DynamicAxes | None = None,
 ) -> Any:
     """Compiles `fun` the first time that it is called with each structure, shapes and types.
 
     Arrays and Python numbers among the arguments are traced. A static argument is passed as it is,
     and compiles for each of its values. A donated one gives its memory to the results, and cannot
     be used again. Without `fun`, this gives a decorator.
+
+    `dynamic_axes` maps an argument's position or name to `{axis: Dimension}`. That axis of each of
+    its arrays may then have any extent of the dimension, and one compilation serves them all.
     """
 
     def decorate(fun: Callable[..., Any]) -> Any:
         if not callable(fun):
             raise TypeError(f"jit: {fun!r} is not a function")
-        static = _chosen(fun, static_argnums, static_argnames)
-        donated = _chosen(fun, donate_argnums, donate_argnames)
-        return functools.update_wrapper(Jit(fun, static, donated), fun, updated=())
+        static, donated = (static_argnums, static_argnames), (donate_argnums, donate_argnames)
+        jitted = Jit(fun, *roles(fun, static, donated, dynamic_axes or {}))
+        return functools.update_wrapper(jitted, fun, updated=())
 
     return decorate if fun is None else decorate(fun)
 

@@ -51,11 +51,12 @@ impl Handle {
     /// The computed value, which Python wants for `purpose`.
     fn concrete(&self, py: Python<'_>, purpose: &str) -> PyResult<Array> {
         let value = self.value();
-        if value.is_traced() && raddle::binding::is_tracing() {
+        if self._is_being_traced() {
             return Err(PyTypeError::new_err(format!(
                 "a traced array has no value yet, so it cannot be used {purpose}. Choose with \
-                 `raddle.where(condition, x, y)`, list the argument that it comes from in \
-                 `static_argnums`, or return it and read it outside"
+                 `raddle.where(condition, x, y)` or `cond`, repeat with `fori_loop` or `while_loop`, \
+                 list the argument that it comes from in `static_argnums`, or return it and read \
+                 it outside"
             )));
         }
         compute(py, &value).map(|()| value)
@@ -182,6 +183,12 @@ methods! {
         #[getter]
         fn _is_traced(&self) -> bool {
             self.value().is_traced()
+        }
+
+        /// Whether a transform is tracing it now, so that it has no elements yet.
+        #[getter]
+        fn _is_being_traced(&self) -> bool {
+            self.value().is_traced() && raddle::binding::is_tracing()
         }
 
         #[getter]

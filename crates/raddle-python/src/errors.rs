@@ -25,14 +25,21 @@ pub fn raise_deferred() -> PyResult<()> {
     DEFERRED.take().map_or(Ok(()), Err)
 }
 
+/// Advice that names Rust's functions, and what it is in Python.
+const ADVICE: [(&str, &str); 4] = [
+    ("`select`", "`where`"),
+    ("`to_size_in`", "`within`"),
+    ("to `bincount_to`", "as `length=`"),
+    ("to `repeat_each_to`", "as `total_repeat_length=`"),
+];
+
 /// The exception that NumPy would raise.
 #[cold]
 pub fn raise(error: Error) -> PyErr {
     if let Some(exception) = DEFERRED.take() {
         return exception;
     }
-    // Advice that names Rust's functions.
-    let mut text = error.to_string().replace("`select`", "`where`");
+    let mut text = ADVICE.iter().fold(error.to_string(), |text, pair| text.replace(pair.0, pair.1));
     // The traceback has the line of an error that is raised at once.
     if !is_python(error.line()) {
         text.truncate(text.rfind(" (at ").unwrap_or(text.len()));

@@ -1,5 +1,6 @@
 //! `jit`. A call that needs no compiling runs no Python code, unless its trees have custom nodes.
 
+use crate::control::LOOPS_TRACED;
 use crate::convert::{FromPython, IntoPython, Object, plain_array};
 use crate::errors::{Raised, checked, raise};
 use crate::handle::{Edition, Handle, capturing, in_new_scope};
@@ -13,7 +14,7 @@ use pyo3::types::{PyDict, PyFloat, PyInt, PyString, PyTuple};
 use pyo3::{PyTraverseError, PyVisit, intern};
 use raddle::binding::{is_computed, is_tracing};
 use raddle::flat::{Call, Specialisation, Specialisations};
-use raddle::{Array, Tree, Visitor};
+use raddle::{Array, Dimension, Tree, Visitor};
 use smallvec::SmallVec;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -28,8 +29,9 @@ const MOST_NUMBERED: usize = 4096;
 struct Returned {
     arrays: SmallVec<[Array; 2]>,
     nodes: Arc<Nodes>,
-    /// About how many elements it has.
-    elements: u64,
+    /// About how many elements it has, and at least [`BRIEF`] if a loop made it: the operations of a
+    /// report leave out integers, and trips that are known only at run time.
+    work: u64,
 }
 
 impl Tree for Returned {
@@ -41,7 +43,7 @@ impl Tree for Returned {
     fn rebuild(&self, replace: &mut impl FnMut(&Array) -> Array) -> Returned {
         let mut arrays = SmallVec::new();
         self.arrays.iter().for_each(|array| arrays.push(replace(array)));
-        Returned { arrays, nodes: self.nodes.clone(), elements: self.elements }
+        Returned { arrays, nodes: self.nodes.clone(), work: self.work }
     }
 }
 
@@ -84,17 +86,41 @@ struct Arguments<'py> {
     arrays: SmallVec<[Array; 8]>,
     /// The positions of the donated arrays, in order, and the objects that held them.
     donated: Vec<(usize, Object<'py>)>,
+    /// The positions of the arrays that have dynamic axes, in order, and of their [`Declaration`]s.
+    dynamic: SmallVec<[(usize, usize); 4]>,
 }
 
 /// Some of a function's parameters, by position and by name.
 #[derive(FromPyObject)]
 struct Parameters(Vec<isize>, Vec<String>);
 
+/// How an argument was passed.
+#[derive(Clone, Copy)]
+enum Passed<'a, 'py> {
+    At { position: isize, count: isize },
+    As(&'a Bound<'py, PyString>),
+}
+
 impl Parameters {
     #[inline]
-    fn has(&self, position: usize, count: usize) -> bool {
-        self.0.iter().any(|&x| x == position as isize || x == position as isize - count as isize)
+    fn has(&self, passed: Passed) -> bool {
+        match passed {
+            Passed::At { position, count } => {
+                self.0.iter().any(|&x| x == position || x == position - count)
+            }
+            Passed::As(name) => self.1.iter().any(|x| *name == x.as_str()),
+        }
     }
+}
+
+/// The dynamic axes of every array of one parameter.
+#[derive(FromPyObject)]
+struct Declaration(Parameters, #[pyo3(from_py_with = dynamic_axes)] Vec<(isize, Dimension)>);
+
+/// From a list of an axis with its dimension's name, least extent and greatest extent.
+fn dynamic_axes(list: &Object<'_>) -> PyResult<Vec<(isize, Dimension)>> {
+    let axes = list.extract::<Vec<(isize, String, usize, usize)>>()?.into_iter();
+    Ok(axes.map(|(axis, name, least, most)| (axis, Dimension::new(&name, least..=most))).collect())
 }
 
 /// Refuses a leaf that was not declared static, and could change without its hash changing.
@@ -112,6 +138,7 @@ pub struct Jit {
     function: Py<PyAny>,
     fixed: Parameters,
     donated: Parameters,
+    dynamic: Vec<Declaration>,
     cache: Specialisations<Returned>,
     edition: Arc<Edition>,
     /// A number for each fixed object, by its type and value, to stand for it in the cache's keys.
@@ -126,16 +153,21 @@ impl Jit {
         positional: &Bound<'py, PyTuple>,
         named: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<()> {
-        let Arguments { nodes, arrays, donated, keywords, .. } = flat;
-        let mut add = |argument: &Object<'py>, is_fixed: bool, is_donated: bool| {
-            if is_fixed {
+        let Arguments { nodes, arrays, donated, dynamic, keywords, .. } = flat;
+        let mut add = |argument: &Object<'py>, passed: Passed| {
+            if self.fixed.has(passed) {
                 nodes.push(Node::Fixed(argument.clone().unbind()));
                 return Ok(());
             }
+            let is_donated = self.donated.has(passed);
+            let declaration = self.dynamic.iter().position(|x| x.0.has(passed));
             let leaf = &mut |leaf: &Object<'py>| {
                 let Some(array) = as_array(leaf)? else { return Ok(false) };
                 if is_donated {
                     donated.push((arrays.len(), leaf.clone()));
+                }
+                if let Some(declaration) = declaration {
+                    dynamic.push((arrays.len(), declaration));
                 }
                 arrays.push(array);
                 Ok(true)
@@ -149,12 +181,11 @@ impl Jit {
         };
         let count = positional.len();
         for (position, argument) in positional.iter_borrowed().enumerate() {
-            add(&argument, self.fixed.has(position, count), self.donated.has(position, count))?;
+            add(&argument, Passed::At { position: position as isize, count: count as isize })?;
         }
         for (name, argument) in named.into_iter().flatten() {
             let name = name.cast_into::<PyString>()?;
-            let is_in = |parameters: &Parameters| parameters.1.iter().any(|x| name == x.as_str());
-            add(&argument, is_in(&self.fixed), is_in(&self.donated))?;
+            add(&argument, Passed::As(&name))?;
             keywords.push(name);
         }
         flat.positional = count;
@@ -204,7 +235,7 @@ impl Jit {
 
     #[inline]
     fn describe<'a>(
-        &self,
+        &'a self,
         py: Python<'_>,
         call: &mut Call<'a>,
         flat: &'a Arguments,
@@ -213,11 +244,14 @@ impl Jit {
         flat.keywords.iter().try_for_each(|name| self.add_fixed(call, name))?;
         let (mut arrays, mut donated) =
             (flat.arrays.iter().enumerate(), flat.donated.iter().peekable());
+        let mut dynamic = flat.dynamic.iter().peekable();
         for node in &flat.nodes {
             // An array starts with 0 or 1, for whether it is donated.
             let (tag, fixed): (usize, _) = match node {
                 Node::Leaf => {
                     let (position, array) = arrays.next().expect("one for each leaf");
+                    let declared = dynamic.next_if(|next| next.0 == position);
+                    call.declare(declared.map_or(&[], |x| &self.dynamic[x.1].1));
                     call.add(array, donated.next_if(|next| next.0 == position).is_some());
                     continue;
                 }
@@ -243,6 +277,7 @@ impl Jit {
         let positional = (0..flat.positional).map(|_| next()).collect::<PyResult<Vec<_>>>()?;
         let named = PyDict::new(py);
         flat.keywords.iter().try_for_each(|name| named.set_item(name, next()?))?;
+        let loops = LOOPS_TRACED.get();
         in_new_scope(|| {
             let result =
                 self.function.bind(py).call(PyTuple::new(py, positional)?, Some(&named))?;
@@ -252,7 +287,8 @@ impl Jit {
                 Ok(array.map(|array| arrays.push(array)).is_some())
             };
             Flattener { nodes: &mut nodes, is_leaf: None, leaf }.add(&result, 0)?;
-            Ok(Returned { elements: elements(&arrays), arrays, nodes: Arc::new(nodes) })
+            let work = if LOOPS_TRACED.get() == loops { elements(&arrays) } else { BRIEF };
+            Ok(Returned { work, arrays, nodes: Arc::new(nodes) })
         })
     }
 
@@ -295,7 +331,7 @@ impl Jit {
             false => detached(py, || code.prepare(call)),
         };
         let prepared = prepared.map_err(raise)?;
-        let cells = elements(&flat.arrays).saturating_add(code.template().elements);
+        let cells = elements(&flat.arrays).saturating_add(code.template().work);
         flat.arrays.clear();
         let handles = flat.donated.iter().filter_map(|(_, leaf)| leaf.cast_exact::<Handle>().ok());
         handles.for_each(|handle| handle.get().donate());
@@ -309,12 +345,18 @@ impl Jit {
 #[pymethods]
 impl Jit {
     #[new]
-    fn new(function: Object<'_>, fixed: Parameters, donated: Parameters) -> Jit {
+    fn new(
+        function: Object<'_>,
+        fixed: Parameters,
+        donated: Parameters,
+        dynamic: Vec<Declaration>,
+    ) -> Jit {
         let numbers = PyDict::new(function.py()).unbind();
         Jit {
             function: function.unbind(),
             fixed,
             donated,
+            dynamic,
             cache: Specialisations::default(),
             edition: Arc::default(),
             numbers,

@@ -118,6 +118,10 @@ const INDEXING: &[Entry] = functions! { fails_late: true, |_|
         Some(length) => x.bincount_to(weights.as_ref(), length),
         None => x.bincount(weights.as_ref(), least),
     };
+    strided(x: Array, offset: Size, shape: Vec<Size>, strides: Vec<i64>) =>
+        x.strided(offset, shape, &strides);
+    with_strided(x: Array, offset: Size, strides: Vec<i64>, values: Array) =>
+        x.with_strided(offset, &strides, values);
     at_set(x: Array, key: Key, values: Array) => x.at(key.0).set(values);
     at_add(x: Array, key: Key, values: Array) => x.at(key.0).add(values);
     at_multiply(x: Array, key: Key, values: Array) => x.at(key.0).multiply(values);
