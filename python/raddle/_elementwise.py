@@ -1,5 +1,7 @@
 """Functions of each element. Operands are promoted to one type and broadcast to one shape."""
 
+from typing import overload
+
 from . import _core
 from ._core import Array
 from ._types import ArrayLike
@@ -450,8 +452,22 @@ def subtract(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _core.subtract(x1, x2)
 
 
-def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1` where `condition` is true, and `x2` elsewhere."""
+@overload
+def where(condition: ArrayLike, /) -> tuple[Array, ...]: ...
+
+
+@overload
+def where(condition: ArrayLike, x1: ArrayLike, x2: ArrayLike, /) -> Array: ...
+
+
+def where(
+    condition: ArrayLike, x1: ArrayLike | None = None, x2: ArrayLike | None = None, /
+) -> Array | tuple[Array, ...]:
+    """`x1` where `condition` is true, and `x2` elsewhere. Without those, `nonzero(condition)`."""
+    if x1 is None and x2 is None:
+        return _core.nonzero(condition)
+    if x1 is None or x2 is None:
+        raise ValueError("where: give both `x1` and `x2`, or neither")
     return _core.where(condition, x1, x2)
 
 

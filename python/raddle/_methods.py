@@ -95,6 +95,7 @@ def view(x: Array, dtype: DTypeLike, /) -> Array:
 @_method
 def tolist(x: Array, /) -> Any:
     """The elements as nested lists of Python numbers."""
+    _refuse_traced(x, "`tolist`")
     return __array__(x).tolist()
 
 
@@ -119,8 +120,19 @@ def __array_namespace__(x: Array, /, *, api_version: str | None = None) -> Modul
     return sys.modules["raddle"]
 
 
+def _refuse_traced(value: object, reader: str, name: str = "") -> None:
+    if isinstance(value, Array) and value._is_being_traced:
+        instead = (
+            f"`raddle.{name}`" if hasattr(sys.modules["raddle"], name) else "raddle's functions"
+        )
+        raise TypeError(
+            f"{reader} cannot read a traced array, which has no value yet; use {instead}"
+        )
+
+
 @_method
 def __array__(x: Array, /, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+    _refuse_traced(x, "NumPy")
     if x.dtype is bfloat16:
         if copy is False:
             raise ValueError("NumPy has no bfloat16, and converting to float32 needs a copy")
@@ -166,6 +178,8 @@ def __array_ufunc__(x: Array, /, ufunc: np.ufunc, method: str, *inputs: Any, **o
         raise TypeError(f"NumPy's {ufunc.__name__} cannot write to a raddle array")
 
     def plain(value: Any) -> Any:
+        name = ufunc.__name__
+        _refuse_traced(value, f"NumPy's {name}", name if method == "__call__" else "")
         return np.asarray(value) if isinstance(value, Array) else value
 
     named = {name: plain(value) for name, value in options.items()}

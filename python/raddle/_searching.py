@@ -1,6 +1,7 @@
 """Sorting, searching and sets. Under `jit`, a size that depends on data is a run-time size."""
 
-from typing import Literal, NamedTuple
+import itertools
+from typing import Any, Literal, NamedTuple
 
 from . import _core
 from ._core import Array
@@ -123,4 +124,15 @@ def unique_values(x: ArrayLike, /) -> Array:
     return _core.unique_values(x)
 
 
-unique = unique_values
+def unique(
+    x: ArrayLike,
+    /,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+) -> Any:
+    """`unique_values`, or a tuple of that and the parts of `unique_all` that are asked for."""
+    wanted = [True, return_index, return_inverse, return_counts]
+    if not any(wanted[1:]):
+        return unique_values(x)
+    return tuple(itertools.compress(unique_all(x), wanted))

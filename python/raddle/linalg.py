@@ -1,6 +1,6 @@
 """Linear algebra on the last two axes. The axes before them are a batch."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, overload
 
 from . import _core
 from ._core import Array
@@ -149,8 +149,23 @@ def solve_triangular(x1: ArrayLike, x2: ArrayLike, /, *, lower: bool = False) ->
     return _core.solve_triangular(x1, x2, not lower)
 
 
-def svd(x: ArrayLike, /, full_matrices: bool = True) -> SVDResult:
-    """The singular value decomposition. With `full_matrices`, `U` and `Vh` are square."""
+@overload
+def svd(
+    x: ArrayLike, /, full_matrices: bool = True, compute_uv: Literal[True] = True
+) -> SVDResult: ...
+
+
+@overload
+def svd(x: ArrayLike, /, full_matrices: bool = True, *, compute_uv: Literal[False]) -> Array: ...
+
+
+def svd(x: ArrayLike, /, full_matrices: bool = True, compute_uv: bool = True) -> SVDResult | Array:
+    """The singular value decomposition, or without `compute_uv` just `svdvals`.
+
+    With `full_matrices`, `U` and `Vh` are square.
+    """
+    if not compute_uv:
+        return svdvals(x)
     return SVDResult(*_core.svd(x, "complete" if full_matrices else "reduced"))
 
 

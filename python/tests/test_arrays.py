@@ -76,7 +76,7 @@ def test_assignment_is_numpys(text: str, jitted: bool) -> None:
         ("rd.asarray(np.ones(2), copy=False)", ValueError, "copied"),
         ("rd.ones(2, device='gpu')", ValueError, "device"),
         ("rd.jit(lambda y: y if y[0, 0] else -y)(x)", TypeError, "raddle.where"),
-        ("rd.jit(lambda y: np.asarray(y))(x)", TypeError, "no elements"),
+        ("rd.jit(lambda y: np.asarray(y))(x)", TypeError, "no value yet"),
         ("hash(x)", TypeError, "unhashable"),
     ],
 )
@@ -180,3 +180,21 @@ def test_padding_takes_a_value_for_each_end() -> None:
         wanted = np.pad(np.zeros((2, 2)), ((1, 1), (2, 0)), constant_values=values)
         padded = rd.pad(rd.zeros((2, 2)), ((1, 1), (2, 0)), constant_values=values)
         assert padded.tolist() == wanted.tolist()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "[xp.unique(x)]",
+        "xp.unique(x, return_counts=True)",
+        "xp.unique(x, return_index=True, return_inverse=True)",
+        "xp.unique(x, True, True, True)",
+        "xp.where(x > 1)",
+        "[xp.linalg.svd(x, compute_uv=False)]",
+    ],
+)
+def test_numpys_options_choose_what_is_returned(source: str) -> None:
+    x = np.array([[3.0, 1.0, 3.0], [0.0, 1.0, 3.0]])
+    found, expected = (eval(source, {"xp": xp, "x": xp.asarray(x)}) for xp in (rd, np))
+    for own, numpys in zip(found, expected, strict=True):
+        np.testing.assert_allclose(np.asarray(own), numpys, strict=True)
