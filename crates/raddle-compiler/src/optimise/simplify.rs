@@ -8,13 +8,28 @@ use raddle_graph::{Graph, Node, Op, Rewriter, Value};
 use smallvec::SmallVec;
 
 pub fn simplify(graph: &Graph) -> Graph {
-    let uses = graph.use_counts();
+    let (uses, count) = (graph.use_counts(), |x: Value| graph[x].kind.count().greatest(graph));
+    // For each value, how many views and reshapes it has, and their cells.
+    let mut views = vec![(0, 0i64); uses.len()];
+    for (view, node) in (0..)
+        .map(Value)
+        .zip(graph.nodes())
+        .filter(|x| matches!(x.1.op, Op::View { .. } | Op::Reshape(_)))
+    {
+        let (number, cells) = &mut views[node.operands[0].index()];
+        (*number, *cells) = (*number + 1, cells.saturating_add(count(view)));
+    }
     Rewriter::run(graph, |rewriter, old, node| {
         let mut simplifier = Simplifier { graph: &mut rewriter.new, source: node.source };
         let is_only_user = graph[old].operands.first().is_some_and(|&operand| {
             uses[operand.index()] == 1 && matches!(graph[operand].op, Op::Contract(_))
         });
         let permuted = is_only_user.then(|| simplifier.permuted_contraction(&node)).flatten();
+        let is_only_viewed = graph[old].operands.first().is_some_and(|x| {
+            uses[x.index()] == views[x.index()].0 && views[x.index()].1 <= count(*x)
+        });
+        let permuted =
+            permuted.or_else(|| is_only_viewed.then(|| simplifier.view_of_parts(&node)).flatten());
         permuted.unwrap_or_else(|| simplifier.node(node))
     })
 }
@@ -62,6 +77,10 @@ impl Simplifier<'_> {
             // Narrow integers wrap the same in 32 bits, where they can be tiled.
             Op::Contract(_) if kind.dtype.bytes() < 4 => self.widened(op, &operands, DType::I32),
             Op::Contract(labels) => self.contraction(labels, &operands),
+            Op::Check(_) if self.graph.fill_value(operands[0]) == Some(true.into()) => operands[1],
+            Op::Scatter(Some(combiner)) => self
+                .scatter_in_parts(combiner, &operands)
+                .unwrap_or_else(|| self.add(op, &operands)),
             _ => self.add(op, &operands),
         }
     }
@@ -104,6 +123,7 @@ impl Simplifier<'_> {
             return self.add(Op::Fill { value: op.evaluate(&constants), shape }, &[]);
         }
         (self.identity(op, operands, &constants))
+            .or_else(|| self.settled_comparison(op, operands))
             .or_else(|| self.iota_arithmetic(op, operands))
             .or_else(|| self.before_broadcast(op, operands))
             .unwrap_or_else(|| self.add(Op::Scalar(op), operands))

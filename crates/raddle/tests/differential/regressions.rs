@@ -1,6 +1,6 @@
 //! Programs that raddle once got wrong, reduced.
 
-use crate::cells::{array, assert_gives};
+use crate::cells::{array, assert_gives, families, numbers, on};
 use raddle::DType::*;
 use raddle::*;
 
@@ -34,4 +34,60 @@ fn an_einsum_over_empty_axes_has_a_gradient() {
 fn a_loop_of_no_trips_may_have_shapes_that_follow_its_index() {
     let thin = |i: &Array, x: Array| x.at(..i).set(x.get(Slice::from(..i * 2).step(2)));
     assert_gives(|x| fori_loop(2, 2, thin, x[0].clone()), &[arange(3)], &[0.0, 1.0, 2.0]);
+}
+
+#[test]
+fn a_spare_buffer_lives_as_long_as_the_donated_carry_that_it_alternates_with() {
+    // The carry is no result, and a temporary comes and goes before its next value is built.
+    let function = jit(|x: Array| {
+        let step = |_: &Array, (x, total): (Array, Array)| {
+            let scale = (&total + arange(100)).materialize().cumsum(0).materialize().get(1);
+            let x = x.flip(0) * scale.minimum(1);
+            (x.clone(), x.get(0) + x.get(99))
+        };
+        fori_loop(0, 3, step, (x, Array::scalar(1i64))).1
+    });
+    for family in families() {
+        let total = on(family.fastest, 1, || function.call(array(I64, &[100], [2.0; 100])));
+        assert_eq!(numbers(&total.unwrap()).unwrap(), [4.0]);
+    }
+}
+
+#[test]
+fn a_value_that_is_still_read_is_not_built_between_unwritten_cells() {
+    let pairs = |x: &Vec<Array>| {
+        let first = (&x[0] + 1).materialize();
+        stack(&[&first, &(&first + first.sum(..))], 1).materialize()
+    };
+    let expected: Vec<_> = [1.0, 41.0].repeat(40);
+    assert_gives(pairs, &[array(F64, &[40], [0.0; 40])], &expected);
+}
+
+#[test]
+fn work_that_leaves_a_while_loop_in_the_last_rewrite_leaves_no_dead_results() {
+    let count = |x: &Vec<Array>| {
+        let check = |i: &Array, empty: Array| {
+            let length = (i % 1).to_size_in(0..=0).unwrap();
+            empty.at((.., ..0)).set(ones([0.into(), length], I64))
+        };
+        let step = |(trips, empty): (Array, Array)| (trips + 1, fori_loop(0, 1, check, empty) + 1);
+        while_loop(|(trips, _)| trips.less(3), step, (0.into(), x[0].clone())).1
+    };
+    assert_gives(count, &[array(I64, &[0, 3], [])], &[]);
+}
+
+#[test]
+fn lanes_that_sit_a_branch_out_read_no_unwritten_stack() {
+    let lane = |x: &Array| {
+        let powers = || {
+            scan_with(
+                |y: Array, ()| (&y * x, y),
+                x.clone(),
+                &(),
+                ScanOptions { length: Some(3.into()), reverse: false },
+            )
+        };
+        cond(&x.greater(1), || powers().1.sum(..), || x.clone())
+    };
+    assert_gives(|x| vmap(lane)(&x[0]), &[arange(4)], &[0.0, 1.0, 14.0, 39.0]);
 }
