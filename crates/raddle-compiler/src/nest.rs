@@ -229,6 +229,8 @@ pub struct Nest {
     /// Cells to fetch into the cache at each point, for a later band. They need not exist.
     pub hints: Vec<Access>,
     pub script: Vec<Statement>,
+    /// Whether it can run for so long that it asks whether to stop, in each band and in its loops.
+    pub polls: bool,
 }
 
 /// How [`Nest::append`] rewrites what it copies.
@@ -303,11 +305,7 @@ impl Nest {
 
     /// Whether it can fail.
     pub fn has_checks(&self) -> bool {
-        let mut polls = false;
-        script::walk(&self.script, &mut |x| {
-            polls |= matches!(x, Statement::Repeat(x) if x.period.is_some())
-        });
-        polls
+        self.polls
             || self
                 .body
                 .0
@@ -386,6 +384,7 @@ impl Nest {
             terms[position] = self.body.add(new, *dtype);
         }
         self.script.clone_from(&other.script);
+        self.polls |= other.polls;
         script::translate(&mut self.script, &mut |term, _| {
             Some(terms[term.0]).filter(|x| x.0 != usize::MAX)
         });

@@ -66,8 +66,14 @@ pub trait CustomRule: Send + Sync {
     fn is_reverse(&self) -> bool;
 
     /// Appends the rule at `inputs`. There is a seed for each input, or in reverse for each result,
-    /// and it gives a derivative of the same type for each on the other side.
-    fn apply(&self, graph: &mut Graph, inputs: &[Value], seeds: &[Value]) -> Result<Vec<Value>>;
+    /// and it gives a derivative for each on the other side, whose types are `wanted`.
+    fn apply(
+        &self,
+        graph: &mut Graph,
+        inputs: &[Value],
+        seeds: &[Value],
+        wanted: &[Type],
+    ) -> Result<Vec<Value>>;
 }
 
 /// A region that stays whole until the derivatives have been taken.

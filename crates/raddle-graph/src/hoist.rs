@@ -20,16 +20,18 @@ impl Graph {
                     node.op,
                     Op::Check(_) | Op::Require(_) | Op::Atom { .. } | Op::External(_)
                 )
-                && !matches!(&node.op, Op::Loop(repeat) if repeat.conditional)
+                && !matches!(node.op, Op::Loop(_))
         })
     }
 
-    /// Whether the bounds of the atoms prove that a view or an update stays inside its array.
-    fn stays_in_range(&self, value: Value) -> bool {
+    /// Whether `value` can do without the checks before it: it surely ends, and the bounds of the atoms
+    /// prove that it stays inside its array.
+    fn needs_no_check(&self, value: Value) -> bool {
         let node = &self[value];
         let (index, space) = match &node.op {
             Op::View { index, shape } => (index, shape),
             Op::Update { index, .. } => (index, &self[node.operands[1]].kind.shape),
+            Op::Loop(repeat) => return !repeat.conditional && repeat.trips.known().is_some(),
             _ => return true,
         };
         index.iter().zip(&self[node.operands[0]].kind.shape).all(|(expression, extent)| {
@@ -46,7 +48,7 @@ impl Graph {
         let mut is_checked = false;
         for &value in &body.nodes {
             // Simplifying can leave a view with no trace of the size whose check keeps it in range.
-            let mut stays = is_checked && !self.all_within(value, &mut |x| self.stays_in_range(x));
+            let mut stays = is_checked && !self.all_within(value, &mut |x| self.needs_no_check(x));
             self.for_each_input(value, |used| stays |= staying.contains(&used));
             if stays || !self.all_within(value, &mut |x| !self[x].op.prints()) || !may_move(value) {
                 staying.insert(value);
@@ -68,6 +70,43 @@ impl Graph {
 
     fn hoist(&mut self, body: &mut Region, moving: &FxHashSet<Value>) {
         body.nodes.extract_if(.., |value| moving.contains(value)).for_each(|x| self.put_back(x));
+    }
+
+    /// Moves those atoms in the shapes of the results of `region`, which has just ended, out of it that are
+    /// plain arithmetic on what it captures. Its results can then leave it.
+    pub fn lift_sizes(&mut self, region: &mut Region) {
+        let shapes = region.results.iter().flat_map(|&result| &self[result].kind.shape);
+        let mut wanted: FxHashSet<_> =
+            shapes.flat_map(Size::atoms).map(|atom| Value(atom.id)).collect();
+        if wanted.iter().all(|&atom| self.is_in_scope(atom)) {
+            return;
+        }
+        let (mut varying, mut staying) =
+            (FxHashSet::from_iter(region.parameters.iter().copied()), FxHashSet::default());
+        // The bounds of an atom may rest on any earlier check of what is invariant.
+        let mut is_checked = false;
+        for &value in &region.nodes {
+            let (node, mut varies, mut stays) = (&self[value], false, is_checked);
+            self.for_each_input(value, |x| {
+                (varies, stays) = (varies || varying.contains(&x), stays || staying.contains(&x))
+            });
+            let is_arithmetic = matches!(
+                node.op,
+                Op::Scalar(_) | Op::Iota { .. } | Op::Fill { .. } | Op::Atom { .. }
+            );
+            varying.extend(varies.then_some(value));
+            staying.extend(
+                (varies || stays || !is_arithmetic || node.kind.rank() > 0).then_some(value),
+            );
+            is_checked |= !varies && matches!(node.op, Op::Require(_));
+        }
+        wanted.retain(|atom| !staying.contains(atom));
+        for &value in region.nodes.iter().rev() {
+            if wanted.contains(&value) {
+                self.for_each_input(value, |input| _ = wanted.insert(input));
+            }
+        }
+        self.hoist(region, &wanted);
     }
 
     /// A bool scalar: whether the loop makes a trip.

@@ -78,12 +78,16 @@ pub enum Service {
     /// Takes the address of a slot's buffer and how many bytes it holds, and makes those the next
     /// [`Destination::Delivered`] result.
     Deliver = -3,
+    /// Takes the address of a slot's buffer, or 0, and frees that.
+    Release = -4,
 }
 
 impl Service {
     /// The service with this code.
     pub fn of(code: i64) -> Option<Service> {
-        [Service::Poll, Service::Reserve, Service::Deliver].into_iter().find(|&x| x as i64 == code)
+        [Service::Poll, Service::Reserve, Service::Deliver, Service::Release]
+            .into_iter()
+            .find(|&x| x as i64 == code)
     }
 }
 

@@ -50,18 +50,22 @@ impl<'a> Services<'a> {
         self.is_stopped.load(Relaxed)
     }
 
+    fn release(&self, address: i64) {
+        let [reserved, _] = &mut *self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
+        reserved.retain(|buffer| buffer.address() as i64 != address);
+    }
+
     /// Gives the bytes that could not be had, if any.
     fn reserve(&self, [address, held]: &mut [i64; 2], factors: &[i64]) -> Result<(), i64> {
         let bytes = factors.iter().fold(1i64, |product, &x| product.saturating_mul(x));
         if bytes > *held {
-            let [reserved, _] = &mut *self.buffers.lock().unwrap_or_else(PoisonError::into_inner);
-            reserved.retain(|buffer| buffer.address() as i64 != *address);
+            self.release(*address);
             // Doubling keeps a buffer that grows on every trip from being allocated on every trip.
             let roomy = bytes.max(held.saturating_mul(2));
             // SAFETY: only generated code and `deliver` read it, and only what has been written.
             let buffer = unsafe { Buffer::uninitialised(roomy as usize) }.map_err(|_| bytes)?;
             (*address, *held) = (buffer.address() as i64, roomy);
-            reserved.push(buffer);
+            self.buffers.lock().unwrap_or_else(PoisonError::into_inner)[0].push(buffer);
         }
         Ok(())
     }
@@ -101,6 +105,10 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
             Some(Service::Reserve) => {
                 let factors = std::slice::from_raw_parts(rest.add(2), *rest.add(1) as usize);
                 (context, code, services.reserve(&mut *(*rest as *mut [i64; 2]), factors))
+            }
+            Some(Service::Release) => {
+                services.release(*rest);
+                (context, code, Ok(()))
             }
             Some(Service::Deliver) => (context, code, services.deliver(*rest, *rest.add(1))),
             None => {

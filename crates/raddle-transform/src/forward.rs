@@ -2,7 +2,7 @@
 //! both in one run.
 
 use crate::builder::Builder;
-use crate::reverse::transposed_rule;
+use crate::reverse::{transposed_rule, written_rule};
 use crate::tangents::{Tangents, active, refuse_captures};
 use raddle_base::Result;
 use raddle_graph::{CustomRule, Graph, Op, Reach, Region, Value};
@@ -67,7 +67,7 @@ impl Forward<'_> {
         let seeds: Vec<_> = inputs.iter().map(|&x| self.tangents.real(self.graph, x)).collect();
         let found = match rule.is_reverse() {
             true => transposed_rule(self.graph, value, rule, &seeds)?,
-            false => rule.apply(self.graph, &inputs, &seeds)?,
+            false => written_rule(self.graph, value, rule, &seeds)?,
         };
         self.tangents.results.extend(found.into_iter().enumerate().map(|(at, x)| ((value, at), x)));
         Ok(())

@@ -250,6 +250,15 @@ impl Entry<'_> {
         self.is_in_task = true;
         self.repeat(&mut task, position, repeat, (Some(first), own));
         self.is_in_task = false;
+        for (&storage, _) in self
+            .plan
+            .slots
+            .iter()
+            .filter(|x| x.1.map == Some(position) && self.plan.homes[x.0.0] == Home::Reserved)
+        {
+            let address = self.address(&mut task, storage);
+            request(&mut task, Service::Release, address.as_slice());
+        }
         let (arguments, tasks) = (
             (0..=self.plan.arena_argument).map(|x| builder.argument(x)).collect(),
             builder.index(tasks),

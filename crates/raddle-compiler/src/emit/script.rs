@@ -2,11 +2,11 @@
 
 use super::evaluate::Evaluation;
 use super::kernel::{Kernel, Point};
-use super::trips::{conditional, counted};
+use super::trips::{conditional, counted, request};
 use crate::nest::{Term, loaded_terms};
 use crate::script::{Choice, Repetition, Statement, walk};
 use raddle_base::DType;
-use raddle_kernel::{Binary, Builder, Conversion, Lane, Value, Values};
+use raddle_kernel::{Binary, Builder, Conversion, Lane, Service, Value, Values};
 use std::cell::RefCell;
 
 pub fn emit(builder: &mut Builder, kernel: &Kernel) {
@@ -19,6 +19,9 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
         run(builder, &[kernel.origin()]);
         return;
     };
+    if kernel.nest.polls {
+        request(builder, Service::Poll, &[]);
+    }
     let mut carries = None;
     walk(&kernel.nest.script, &mut |statement| {
         if let Statement::Repeat(repetition) = statement {

@@ -9,7 +9,7 @@ use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
 use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Work, constructs};
 use raddle_base::{Affine, Atom, Error, ErrorKind, Result, Shape, Size};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// For each array that lies inside another: that one, and the index there of each cell.
 pub type Placements = FxHashMap<ArrayId, (ArrayId, Vec<Affine>)>;
@@ -40,7 +40,7 @@ trait State: Clone {
 }
 
 /// Follows `state` through the steps from `position` to the end of their block, and gives the position of
-/// that. Loops go round three times, and `step` meets a loop's head before each trip.
+/// that. Loops go round twice, and `step` meets a loop's head before each trip.
 fn follow<S: State>(
     steps: &[&Work],
     mut position: usize,
@@ -54,7 +54,7 @@ fn follow<S: State>(
         match work.control {
             Some(Control::Repeat(_)) => {
                 let head = position;
-                for _ in 0..3 {
+                for _ in 0..2 {
                     step(head, state)?;
                     position = follow(steps, head + 1, state, step)?;
                 }
@@ -281,13 +281,14 @@ struct Occupancy {
     occupants: BTreeMap<usize, (usize, StorageId)>,
     /// The buffers that have lost their contents.
     evicted: FxHashSet<StorageId>,
-    /// Each buffer that has been exchanged, with the one whose home it has.
-    lodgings: FxHashMap<StorageId, StorageId>,
+    /// The buffers that have handed their contents over in an exchange.
+    spent: FxHashSet<StorageId>,
 }
 
 impl State for Occupancy {
     fn join(&mut self, other: Occupancy) {
         self.evicted.extend(other.evicted);
+        self.spent.extend(other.spent);
         other
             .occupants
             .into_iter()
@@ -335,8 +336,17 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
         .iter()
         .filter(|group| !group.axes.is_empty())
         .try_for_each(|group| check_bands(group, plan, arrays))?;
-    let effects =
-        |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
+    // Buffers that are exchanged may be in any of each other's homes, so they count as one: the first of them.
+    let mut rings: FxHashMap<StorageId, Vec<StorageId>> = FxHashMap::default();
+    for pair in super::exchanges(schedule) {
+        let ring = |x| rings.get(&StorageId(x)).cloned().unwrap_or_else(|| vec![StorageId(x)]);
+        let joined: BTreeSet<_> = pair.into_iter().flat_map(ring).collect();
+        rings.extend(joined.iter().map(|&member| (member, joined.iter().copied().collect())));
+    }
+    let own = |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
+    let effects = |position| {
+        own(position).map(|(x, writes)| (rings.get(&x).map_or(x, |ring| ring[0]), writes))
+    };
     let (heads, mut lives): (Vec<_>, _) =
         (groups.iter().map(|group| &group.works[0]).collect(), FxHashMap::default());
     for position in 0..groups.len() {
@@ -346,51 +356,42 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
     let ends: FxHashMap<_, _> =
         constructs(heads.iter().copied()).into_iter().map(|x| (x.first, x.last)).collect();
     let step = |position: usize, arena: &mut Occupancy| {
-        let lodging =
-            |arena: &Occupancy, storage| arena.lodgings.get(&storage).copied().unwrap_or(storage);
-        match heads[position].control {
-            // A buffer that lives inside a loop starts afresh on each trip.
-            Some(Control::Repeat(_)) => {
-                let is_local = |storage: &StorageId| {
-                    lives[storage][0] >= position && lives[storage][1] < ends[&position]
-                };
-                let touched = (position..ends[&position]).flat_map(effects).map(|effect| effect.0);
-                touched.filter(is_local).for_each(|storage| _ = arena.evicted.remove(&storage));
-                arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
-            }
-            Some(Control::Swap(pair)) => {
-                let [source, target] = pair.map(|array| arrays.storage(array));
-                let homes = [lodging(arena, target), lodging(arena, source)];
-                arena.lodgings.extend([source, target].into_iter().zip(homes));
-                arena.occupants.retain(|_, occupant| occupant.1 != target);
-                arena.occupants.values_mut().filter(|x| x.1 == source).for_each(|x| x.1 = target);
-                arena.evicted.remove(&target);
-                return arena.evicted.insert(source).then_some(()).ok_or_else(|| {
-                    fault(heads[position], "hands over a buffer that has lost its contents")
-                });
-            }
-            _ => {}
-        }
-        for work in
-            groups[position].works.iter().filter(|work| work.purpose == Some(Purpose::Moves))
-        {
-            work.nest
-                .outputs()
-                .for_each(|output| _ = arena.evicted.remove(&arrays.storage(output.target.array)));
+        // A buffer that lives inside a loop starts afresh on each trip.
+        if let Some(Control::Repeat(_)) = heads[position].control {
+            let is_local = |storage: &StorageId| {
+                lives[storage][0] >= position && lives[storage][1] < ends[&position]
+            };
+            let touched = (position..ends[&position]).flat_map(effects).map(|effect| effect.0);
+            touched.filter(is_local).for_each(|storage| _ = arena.evicted.remove(&storage));
+            arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
         }
         for (storage, _) in effects(position).filter(|effect| effect.1) {
-            match (&plan.homes[lodging(arena, storage).0], arrays.storages[storage.0].bytes) {
-                (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
-                // As if a thread's own memory came after the arena.
-                (Home::Private(offset), bytes @ 1..) => {
-                    arena.write(storage, plan.arena_bytes.saturating_add(*offset), bytes)
+            for member in rings.get(&storage).map_or(std::slice::from_ref(&storage), Vec::as_slice)
+            {
+                match (&plan.homes[member.0], arrays.storages[member.0].bytes) {
+                    (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
+                    // As if a thread's own memory came after the arena.
+                    (Home::Private(offset), bytes @ 1..) => {
+                        arena.write(storage, plan.arena_bytes.saturating_add(*offset), bytes)
+                    }
+                    _ => {}
                 }
-                _ => {}
             }
         }
-        match effects(position).any(|effect| arena.evicted.contains(&effect.0)) {
-            true => Err(fault(heads[position], "uses a buffer that has lost its contents")),
-            false => Ok(()),
+        let mut is_lost = effects(position).any(|effect| arena.evicted.contains(&effect.0));
+        if let Some(Control::Swap([source, target])) = heads[position].control {
+            arena.spent.remove(&arrays.storage(target));
+            is_lost |= !arena.spent.insert(arrays.storage(source));
+        } else {
+            own(position)
+                .filter(|effect| effect.1)
+                .for_each(|effect| _ = arena.spent.remove(&effect.0));
+            is_lost |= own(position).any(|effect| arena.spent.contains(&effect.0));
+        }
+        if is_lost {
+            Err(fault(heads[position], "uses a buffer that has lost its contents"))
+        } else {
+            Ok(())
         }
     };
     follow(&heads, 0, &mut Occupancy::default(), &step).map(drop)

@@ -263,12 +263,15 @@ impl<'a> AddressSpace<'a> {
                 if bytes > MOST_RESERVED {
                     self.set_failure(Failure { check: service as i64, values: [bytes as i64, 0] });
                 } else if bytes > held {
-                    if let Ok((old, _)) = self.resolve(old, 0) {
-                        self.segments[old] = Segment::new(Role::Reserved, Bytes::Owned(Vec::new()));
-                    }
+                    self.serve(Service::Release, &[old])?;
                     let address = address_of(self.add(Role::Reserved, vec![0; bytes as usize]));
                     self.write(slot, 16, 8)?
                         .copy_from_slice([address, bytes].map(u64::to_le_bytes).as_flattened());
+                }
+            }
+            (Service::Release, &[address]) => {
+                if let Ok((old, _)) = self.resolve(address, 0) {
+                    self.segments[old] = Segment::new(Role::Reserved, Bytes::Owned(Vec::new()));
                 }
             }
             (Service::Deliver, [_, 0]) => self.delivered.push(Vec::new()),

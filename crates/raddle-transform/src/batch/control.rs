@@ -198,22 +198,33 @@ impl CustomRule for BatchedRule {
         self.rule.is_reverse()
     }
 
-    fn apply(&self, graph: &mut Graph, inputs: &[Value], seeds: &[Value]) -> Result<Vec<Value>> {
+    fn apply(
+        &self,
+        graph: &mut Graph,
+        inputs: &[Value],
+        seeds: &[Value],
+        wanted: &[Type],
+    ) -> Result<Vec<Value>> {
         let (source, mut sides) = (self.source, [&self.inputs, &self.results]);
         sides.rotate_left(usize::from(self.is_reverse()));
         let given: Vec<_> =
             inputs.iter().zip(&self.inputs).chain(seeds.iter().zip(sides[0])).collect();
-        let Some(batch) = given.iter().find(|x| *x.1) else {
-            return self.rule.apply(graph, inputs, seeds);
+        let mut kinds =
+            given.iter().map(|x| (&graph[*x.0].kind, x.1)).chain(wanted.iter().zip(sides[1]));
+        let Some(extent) = kinds.find(|x| *x.1).map(|x| x.0.shape[0].clone()) else {
+            return self.rule.apply(graph, inputs, seeds, wanted);
         };
-        let extent = graph[*batch.0].kind.shape[0].clone();
+        let each = |(kind, &is_batched): (&Type, &bool)| {
+            Type::new(kind.dtype, &kind.shape[is_batched.into()..])
+        };
+        let wanted: Vec<_> = wanted.iter().zip(sides[1]).map(each).collect();
         let body = graph.loop_body((&extent, &[]), source, |graph, index, _| {
             let mut builder = Builder { graph, source };
             let element = |&(&x, &is_batched): &(&Value, &bool)| {
                 if is_batched { builder.element(x, index.clone()) } else { x }
             };
             let elements: Vec<_> = given.iter().map(element).collect();
-            self.rule.apply(graph, &elements[..inputs.len()], &elements[inputs.len()..])
+            self.rule.apply(graph, &elements[..inputs.len()], &elements[inputs.len()..], &wanted)
         })?;
         let found = add_map(graph, body, &extent, source).into_iter().zip(sides[1]);
         let mut builder = Builder { graph, source };

@@ -1,7 +1,7 @@
 //! Each primitive with a leading axis for the batch.
 
 use super::Batcher;
-use raddle_base::{Affine, Combiner, DType, Shape, Size};
+use raddle_base::{Affine, BinaryOp, Combiner, DType, Shape, Size};
 use raddle_graph::{Axes, Contraction, Node, Op, Type, Value};
 
 impl Batcher<'_> {
@@ -131,7 +131,15 @@ impl Batcher<'_> {
                     .builder
                     .apply(Op::Contract(Contraction { left, right, result }), &sides.map(|x| x.0));
             }
-            Op::Atom { .. } => return self.whole(operands[0]),
+            Op::Atom { .. } if operands[0] == self.index => return self.whole(operands[0]),
+            // A gather trusts its indices wherever it is moved to, so they keep their bounds without the check.
+            Op::Atom { lower, upper } => {
+                let [lower, upper] = [lower, upper]
+                    .map(|x| self.positions(self.affine(&Affine::constant(x)), &shape));
+                let own = self.whole(operands[0]);
+                let lowered = self.builder.binary(BinaryOp::Minimum, own, upper);
+                return self.builder.binary(BinaryOp::Maximum, lowered, lower);
+            }
             Op::Require(message) => {
                 let operands: Vec<_> = operands.iter().map(|&x| self.whole(x)).collect();
                 let checked = self.builder.apply(Op::Check(message.clone()), &operands);

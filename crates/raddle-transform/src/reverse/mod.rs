@@ -7,7 +7,7 @@ mod recompute;
 mod residuals;
 mod transpose;
 
-pub(crate) use recompute::transposed_rule;
+pub(crate) use recompute::{transposed_rule, written_rule};
 
 use crate::builder::Builder;
 use crate::tangents::{Tangents, active};
@@ -35,6 +35,9 @@ struct Surroundings {
     is_in_checkpoint: bool,
     /// Whether a loop further out has been cut into chunks already.
     is_in_chunk: bool,
+    /// Whether a custom rule is being transposed. A function that it applies to its seeds is then linear,
+    /// and may be the very one whose rule it is.
+    is_in_rule: bool,
 }
 
 struct PulledBack {

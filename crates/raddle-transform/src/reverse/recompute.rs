@@ -1,21 +1,35 @@
 //! The transposes that write a computation out again and differentiate that: of while loops,
 //! checkpoints and custom rules.
 
-use super::{Surroundings, Transposer, pull_back, vjp};
+use super::{Surroundings, Transposer, pull_back};
 use crate::builder::Builder;
 use crate::tangents::refuse_captures;
 use raddle_base::{BinaryOp, DType, Result, Size, UnaryOp};
 use raddle_graph::{Axes, Call, Copier, CustomRule, Graph, Loop, Op, Value};
 use std::convert::Infallible;
 
-/// A checkpointed loop whose carries over all its trips take less than this is left whole.
+/// A checkpointed loop whose values over all its trips take less than this is left whole.
 const LEAST_CHUNKED_BYTES: i64 = 64 << 10;
 const LEAST_CHUNKED_TRIPS: i64 = 16;
+/// Each level of chunks costs another forward run, so within a chunk only a much longer loop is cut.
+const LEAST_RECHUNKED_TRIPS: i64 = 2048;
 
 type Seeds = Vec<(Value, Value)>;
 
 fn seeded(results: Vec<Value>, given: &[Option<Value>]) -> Seeds {
     results.into_iter().zip(given).filter_map(|(result, &seed)| Some((result, seed?))).collect()
+}
+
+/// Applies the custom rule of `call` the way round that it was written.
+pub fn written_rule(
+    graph: &mut Graph,
+    call: Value,
+    rule: &dyn CustomRule,
+    seeds: &[Value],
+) -> Result<Vec<Value>> {
+    let inputs = graph[call].operands.clone();
+    let wanted = if rule.is_reverse() { graph.kinds(&inputs) } else { graph.result_kinds(call) };
+    rule.apply(graph, &inputs, seeds, &wanted)
 }
 
 /// Applies the custom rule of `call` the other way round. A rule is linear in its seeds, so that is
@@ -34,9 +48,14 @@ pub fn transposed_rule(
         builder.apply(Op::Mark, &[zeros])
     };
     let marks: Vec<_> = like.iter().map(mark).collect();
-    let found = rule.apply(builder.graph, &inputs, &marks)?;
+    let found = written_rule(builder.graph, call, rule, &marks)?;
     let seeds: Vec<_> = found.into_iter().zip(seeds.iter().copied()).collect();
-    let found = vjp(builder.graph, &marks, &seeds)?;
+    let (nodes, inputs) = (
+        builder.graph.nodes_since(&marks).to_vec(),
+        marks.iter().map(|&x| (x, None)).collect::<Vec<_>>(),
+    );
+    let surroundings = &mut Surroundings { is_in_rule: true, ..Surroundings::default() };
+    let found = pull_back(builder.graph, &nodes, &inputs, &seeds, surroundings)?.cotangents;
     Ok(found.into_iter().zip(marks).map(|(found, mark)| builder.or_zeros(found, mark)).collect())
 }
 
@@ -75,10 +94,13 @@ impl Transposer<'_> {
     }
 
     pub fn call(&mut self, value: Value, call: &Call, given: &[Option<Value>]) -> Result<()> {
-        let Some(rule) = &call.rule else {
-            let surroundings = &mut Surroundings { is_in_checkpoint: true, ..self.afresh() };
-            return self.run_again(value, (true, surroundings), |builder, copier| {
-                seeded(copier.inline(builder.graph, &call.body, &[]), given)
+        let Some(rule) = call.rule.as_ref().filter(|_| !self.surroundings.is_in_rule) else {
+            let (is_checkpoint, operands) =
+                (call.rule.is_none(), self.builder.graph[value].operands.clone());
+            let surroundings =
+                &mut Surroundings { is_in_checkpoint: is_checkpoint, ..self.afresh() };
+            return self.run_again(value, (is_checkpoint, surroundings), |builder, copier| {
+                seeded(copier.inline(builder.graph, &call.body, &copier.values(&operands)), given)
             });
         };
         refuse_captures(self.builder.graph, value, &self.tangents)?;
@@ -87,7 +109,7 @@ impl Transposer<'_> {
         let seeds: Vec<_> =
             results.map(|(result, &seed)| self.builder.or_zeros(seed, result)).collect();
         let found = match rule.is_reverse() {
-            true => rule.apply(self.builder.graph, &inputs, &seeds)?,
+            true => written_rule(self.builder.graph, value, &**rule, &seeds)?,
             false => transposed_rule(self.builder.graph, value, &**rule, &seeds)?,
         };
         inputs.into_iter().zip(found).for_each(|(input, found)| self.give(input, Some(found)));
@@ -120,11 +142,16 @@ impl Transposer<'_> {
         let bytes =
             |&x: &Value| (graph[x].kind.count() * graph[x].kind.dtype.bytes()).greatest(graph);
         let trips = repeat.trips.greatest(graph);
-        let carried = repeat.body.parameters[1..].iter().map(bytes).fold(0, i64::saturating_add);
-        !self.surroundings.is_in_chunk
-            && (self.surroundings.is_in_checkpoint || repeat.body.nodes.iter().any(is_checkpoint))
-            && trips >= LEAST_CHUNKED_TRIPS
-            && carried.saturating_mul(trips) >= LEAST_CHUNKED_BYTES
+        let computed = repeat.body.nodes.iter().filter(|&&x| !graph[x].op.is_free());
+        let each =
+            repeat.body.parameters.iter().chain(computed).map(bytes).fold(0, i64::saturating_add);
+        let is_long = match self.surroundings.is_in_chunk {
+            true => repeat.trips.least(graph) >= LEAST_RECHUNKED_TRIPS,
+            false => trips >= LEAST_CHUNKED_TRIPS,
+        };
+        (self.surroundings.is_in_checkpoint || repeat.body.nodes.iter().any(is_checkpoint))
+            && is_long
+            && each.saturating_mul(trips) >= LEAST_CHUNKED_BYTES
     }
 
     /// Differentiates a loop of T trips as √T checkpoints of √T trips each.

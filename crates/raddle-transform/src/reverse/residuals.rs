@@ -5,7 +5,7 @@
 //! that was read rather than the carry that it came from.
 
 use crate::builder::Builder;
-use raddle_base::{Affine, BinaryOp, ScalarOp, Size, UnaryOp};
+use raddle_base::{Affine, BinaryOp, Bounds, ScalarOp, Size, UnaryOp};
 use raddle_graph::{Copier, Graph, Op, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -59,17 +59,36 @@ struct Forward<'a> {
 }
 
 impl Forward<'_> {
+    /// A size that is never negative, has none of the region's own atoms, and is at least `extent`.
+    fn bound(&self, extent: &Size) -> Size {
+        let (graph, mut bound) = (self.graph, extent.clone());
+        while let Some(atom) = bound.atoms().filter(|atom| self.own.contains(&Value(atom.id))).max()
+        {
+            let at = |end: &Size| {
+                bound.substitute(&mut |x| if x == atom { end.clone() } else { x.into() })
+            };
+            let (lower, upper) = graph.bounds(atom);
+            let ends = [at(&upper), at(&lower)].into_iter().find(|end| bound.at_most(end, graph));
+            bound = ends.unwrap_or_else(|| bound.greatest(graph).into());
+        }
+        match bound.least(graph) {
+            least @ -16.. if bound.known().is_none() => bound - least.min(0),
+            _ => extent.greatest(graph).max(0).into(),
+        }
+    }
+
     /// The type that `value` is stored as, unless it is too large to be.
     fn padded(&self, value: Value) -> Option<Type> {
-        let kind = &self.graph[value].kind;
-        let varies = |extent: &&Size| extent.atoms().any(|atom| self.own.contains(&Value(atom.id)));
-        let bound = |extent: &Size| {
-            if varies(&extent) { extent.greatest(self.graph).into() } else { extent.clone() }
-        };
-        let padding =
-            Size::product(&kind.shape.iter().filter(varies).map(bound).collect::<Vec<_>>());
-        (padding.greatest(self.graph) <= MOST_PADDED)
-            .then(|| Type { dtype: kind.dtype, shape: kind.shape.iter().map(bound).collect() })
+        let (mut kind, mut padding) = (self.graph[value].kind.clone(), 1i64);
+        for extent in kind
+            .shape
+            .iter_mut()
+            .filter(|x| x.atoms().any(|atom| self.own.contains(&Value(atom.id))))
+        {
+            *extent = self.bound(extent);
+            padding = padding.saturating_mul(extent.greatest(self.graph));
+        }
+        (padding <= MOST_PADDED).then_some(kind)
     }
 
     /// The price of keeping `value` for one trip, and whether it can be computed again instead.

@@ -122,7 +122,7 @@ impl Trace {
         let node = &self.graph[value];
         let message = format!(
             "the {:?} made at {} was used outside the loop, branch or transformed function that made it; \
-             return it from there instead",
+             return it from there instead or, for a derivative rule, pass it as an argument",
             node.kind, node.source
         );
         Err(Problem::Fresh(ErrorKind::Trace, message))
@@ -246,7 +246,8 @@ pub fn region<R>(
     let (results, rest) = body();
     let region = with_active(|trace| {
         let values: Result<Vec<_>, _> = results?.iter().map(|x| trace.value(x, source)).collect();
-        let region = trace.graph.close_region(values?);
+        let mut region = trace.graph.close_region(values?);
+        trace.graph.lift_sizes(&mut region);
         open.1 = false;
         Ok(region)
     });

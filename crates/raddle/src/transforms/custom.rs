@@ -1,13 +1,14 @@
 //! Functions that say how they are differentiated.
 
 use super::staging::{arrays_of, filled, fitted, name_of, own, require_alike, require_settled};
+use crate::engine::complex;
 use crate::engine::record::{Problem, Site, at_site, site};
 use crate::engine::trace::{self, Nesting};
 use crate::ops::Checked;
 use crate::tree::with_arrays;
 use crate::{Array, Tree};
 use raddle_base::Result;
-use raddle_graph::{Call, CustomRule, Graph, Op, Value};
+use raddle_graph::{Call, CustomRule, Graph, Op, Type, Value};
 use std::sync::Arc;
 
 /// Traces `function` on `input` as a call, whose rule `rule` makes from the result.
@@ -93,7 +94,13 @@ where
         self.is_reverse
     }
 
-    fn apply(&self, graph: &mut Graph, inputs: &[Value], seeds: &[Value]) -> Result<Vec<Value>> {
+    fn apply(
+        &self,
+        graph: &mut Graph,
+        inputs: &[Value],
+        seeds: &[Value],
+        kinds: &[Type],
+    ) -> Result<Vec<Value>> {
         fn tree<T: Tree>(template: &T, values: &[Value]) -> T {
             with_arrays(
                 template,
@@ -121,24 +128,21 @@ where
                 &found,
                 "the values and the derivatives that the rule gives for them",
             )?;
-            let shaped = if self.is_reverse { input.arrays() } else { wanted.arrays() };
-            let fit = |((found, (path, like)), shaped): ((Array, (String, &Array)), &Array)| {
+            let fit = |((found, (path, like)), kind): ((Array, (String, &Array)), &Type)| {
+                let kind = complex::kind_like(kind, like.dtype());
                 let misfit = || {
                     format!(
-                        "the rule gives {:?} as the derivative of {}, which is {:?}",
+                        "the rule gives {:?} as the derivative of {}, which is {kind:?}",
                         found.0.kind,
-                        name_of("its value", &path),
-                        like.0.kind
+                        name_of("its value", &path)
                     )
                 };
-                match like.dtype().is_inexact() {
-                    true => {
-                        fitted(&conjugate(&found), like.dtype(), shaped.shape(), misfit).map(Some)
-                    }
-                    false => shaped.zeros_like().checked().map(Some),
+                match kind.dtype.is_inexact() {
+                    true => fitted(&conjugate(&found), kind.dtype, &kind.shape, misfit).map(Some),
+                    false => crate::zeros(&kind.shape, kind.dtype).checked().map(Some),
                 }
             };
-            own(site, || arrays.into_iter().zip(wanted.named()).zip(shaped).map(fit).collect())
+            own(site, || arrays.into_iter().zip(wanted.named()).zip(kinds).map(fit).collect())
         };
         let found = trace::within(graph, traced, site.source)
             .map_err(|problem: Problem| problem.error(site))?;
@@ -151,8 +155,8 @@ fn copy<T: Tree>(tree: &T) -> T {
 }
 
 /// The same function, whose derivatives in both modes come from `rule`. That takes an input and its
-/// tangent and gives the result's tangent, and must be linear in the tangent. Whatever is differentiated
-/// must be passed in, not captured.
+/// tangent and gives the result's tangent, and must be linear in the tangent. Whatever is differentiated,
+/// and whatever traced value the rule uses, must be passed in rather than captured.
 ///
 /// ```
 /// use raddle::{Array, custom_jvp, grad};

@@ -7,10 +7,10 @@ use crate::engine::record::{Problem, Site, site, with_weakness};
 use crate::engine::sizes;
 use crate::engine::trace::{self, Nesting};
 use crate::ops::Checked;
-use crate::ops::promote::convert;
-use crate::ops::shapes::{agree, user_count, user_size, with_extents};
+use crate::ops::promote::{cast, convert};
+use crate::ops::shapes::{agree, greatest, user_count, with_extents};
 use crate::tree::{failed_like, with_arrays};
-use crate::{Array, Position, Tree};
+use crate::{Array, Position, Tree, select};
 use raddle_base::{DType, MAX_ELEMENTS, Size};
 use raddle_graph::{Loop, Region, Type};
 
@@ -111,10 +111,46 @@ impl Repetition {
     }
 }
 
-fn size_of(position: &Position) -> Checked<Size> {
-    match position {
-        Position::Size(size) => user_size(size),
-        Position::Array(array) => sizes::from_array(array),
+/// The indices of a [`fori_loop`].
+struct Indices {
+    trips: Size,
+    first: Array,
+    /// The ends as sizes, unless the lower one may be too large for that.
+    ends: Option<[Size; 2]>,
+}
+
+impl Indices {
+    fn new(ends: [Position; 2]) -> Checked<Indices> {
+        let [lower, upper] = ends.map(|end| match end {
+            Position::Size(size) => Array::from(size),
+            Position::Array(array) => array,
+        });
+        let (zero, most) = (Size::ZERO, Size::from(MAX_ELEMENTS));
+        // An upper end that had to be clamped is never reached.
+        let ends = [sizes::from_array(&lower)?, sizes::from_array(&upper)?];
+        if greatest(&ends[0]).max(greatest(&-&ends[0])) <= MAX_ELEMENTS / 2 {
+            let trips = sizes::clamp(&(&ends[1] - &ends[0]), &zero, &most)?;
+            return Ok(Indices { trips, first: sizes::to_array(&ends[0]), ends: Some(ends) });
+        }
+        let (first, end) =
+            (with_weakness(cast(&lower, DType::I64)?, true), cast(&upper, DType::I64)?);
+        let span = select(end.greater(&first), cast(&(&end - &first), DType::U64)?, 0);
+        Ok(Indices { trips: sizes::from_array(&span)?, first, ends: None })
+    }
+
+    /// The index of the trip after `count` others.
+    fn after(&self, count: Size) -> Checked {
+        match &self.ends {
+            None => (&self.first + count).checked(),
+            Some([lower, upper]) if upper - lower == self.trips => {
+                Ok(sizes::to_array(&(lower + count)))
+            }
+            // Where the trips had to be clamped, the count's bound says nothing of the ends.
+            Some([lower, upper]) => {
+                sizes::atom(&sizes::to_array(&(lower + count)), lower.clone(), upper - 1)
+                    .map(|x| sizes::to_array(&x))
+            }
+        }
     }
 }
 
@@ -141,29 +177,15 @@ pub fn fori_loop<C: Tree>(
 ) -> C {
     let (site, ends) = (site("fori_loop"), [lower.into(), upper.into()]);
     staged(site, || {
-        let range = own(site, || {
-            arrays_of(&carry)?;
-            let (lower, upper) = (size_of(&ends[0])?, size_of(&ends[1])?);
-            let span = &upper - &lower;
-            let trips = sizes::clamp(&span, &Size::ZERO, &MAX_ELEMENTS.into())?;
-            Ok::<_, Problem>((lower, upper, trips == span, trips))
-        });
-        let (lower, upper, is_exact, trips) = match range {
-            Ok(range) => range,
+        let indices = match own(site, || arrays_of(&carry).and_then(|_| Indices::new(ends))) {
+            Ok(indices) => indices,
             Err(problem) => return failed_like(&carry, &problem.error(site)),
         };
         let trip = |count: Size, carry| {
-            let index = own(site, || {
-                let index = sizes::to_array(&(&lower + count));
-                // Where the count had to be clamped, its bound says nothing of the ends.
-                if is_exact {
-                    Ok(index)
-                } else {
-                    sizes::atom(&index, lower.clone(), &upper - 1).map(|x| sizes::to_array(&x))
-                }
-            });
+            let index = own(site, || indices.after(count));
             (body(&index.unwrap_or_else(|problem| Array::failed(problem.error(site))), carry), ())
         };
+        let trips = indices.trips.clone();
         Repetition { trips, reverse: false, conditional: false, site }.run(carry, trip).0
     })
 }

@@ -56,6 +56,7 @@ impl Scripter<'_, '_> {
         self.depth -= 1;
         let (most, [whole, unpolled]) = (bound.greatest(self.lowering.graph), self.cycles);
         let period = polling_period(unpolled, most);
+        self.nest.polls |= period.is_some();
         let usual =
             if bound.known().is_some() && trips.is_some() { most } else { most.min(USUAL_TRIPS) };
         self.cycles = [

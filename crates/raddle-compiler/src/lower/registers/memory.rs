@@ -34,10 +34,15 @@ impl Scripter<'_, '_> {
 
     /// Lanes that sit out may hold any index, so theirs become 0.
     fn access(&mut self, array: ArrayId, mut index: Vec<Affine>) -> Access {
-        for index in &mut index {
+        for (axis, index) in index.iter_mut().enumerate() {
+            let arrays = &self.lowering.arrays;
+            let has_every_lane =
+                self.lanes.is_some_and(|map| map.trips.at_most(&arrays[array].shape[axis], arrays));
             let varies = index.uses(0)
                 || loaded_terms(std::slice::from_ref(index)).any(|x| self.varies[x.0]);
-            if let Some(mask) = self.mask.filter(|_| varies && index.as_variable() != Some(0)) {
+            if let Some(mask) =
+                self.mask.filter(|_| varies && !(has_every_lane && index.as_variable() == Some(0)))
+            {
                 let operands = [mask, self.number(index.clone()), self.constant(0i64)];
                 *index = Affine::variable(self.apply(ScalarOp::Select, &operands).variable());
             }

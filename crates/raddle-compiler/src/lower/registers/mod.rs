@@ -11,7 +11,7 @@ mod memory;
 use super::Lowering;
 use crate::nest::{ArrayId, Expression, Form, Nest, Term};
 use crate::schedule::Work;
-use crate::script::Statement;
+use crate::script::{Statement, polling_period};
 use raddle_base::{Affine, DType, Scalar, ScalarOp, Size};
 use raddle_graph::{Loop, MOST_CELLS, Op, Region, Type, Value};
 use rustc_hash::FxHashMap;
@@ -140,6 +140,8 @@ pub fn lower<'g>(
     let Scripter { lowering, mut nest, prologue, block, cycles, .. } = this;
     (nest.script, nest.form) =
         ([prologue, block].concat(), Form::Script(cycles[0].min(1e15) as u64 + 1));
+    nest.polls |=
+        polling_period(cycles[0] / 16.0, lowering.arrays.capacity(&nest.extents) as i64).is_some();
     let nest = nest.pruned();
     let guards = lowering.arrays.guards(lowering.arrays.atoms_of(&nest));
     lowering.push(Work { nest, guards, origins, ..Work::default() });
