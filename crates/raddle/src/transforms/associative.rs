@@ -111,7 +111,7 @@ fn along<T: Tree>(tree: &T, axis: isize) -> Checked<(Size, T)> {
 /// use raddle::{Array, DType, eye, reduce};
 ///
 /// let steps = Array::from_slice(&[1, 1, 1, 0], [2, 2]).broadcast_to([10, 2, 2]);
-/// let power = reduce(|a: &Array, b: &Array| a.matmul(b), &eye(2, 2, DType::I32), &steps, 0);
+/// let power = reduce(|a: &Array, b: &Array| a.matmul(b), &eye(2, DType::I32), &steps, 0);
 /// assert_eq!(power.get((0, 1)).item::<i32>()?, 55);
 /// # Ok::<(), raddle::Error>(())
 /// ```
@@ -148,7 +148,7 @@ pub fn reduce<T: Tree>(operator: impl Fn(&T, &T) -> T, start: &T, tree: &T, axis
 ///
 /// // Composes the maps x -> a x + b, which solves a linear recurrence.
 /// let compose = |f: &(Array, Array), g: &(Array, Array)| (&f.0 * &g.0, &f.1 * &g.0 + &g.1);
-/// let maps = (raddle::full([4], 2), raddle::full([4], 1));
+/// let maps = (Array::from([2i64; 4]), Array::from([1i64; 4]));
 /// assert_eq!(associative_scan(compose, &maps, 0, false).1.to_vec::<i64>()?, [1, 3, 7, 15]);
 /// # Ok::<(), raddle::Error>(())
 /// ```
