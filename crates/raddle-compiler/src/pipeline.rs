@@ -15,13 +15,34 @@ use std::time::{Duration, Instant};
 
 /// Compiles `graph`. `donated` says which of its first parameters the program may overwrite.
 pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Program, Report)> {
-    let Driver { target, threads, plans, .. } = *driver;
+    let target = driver.target;
     driver.finish("trace", graph)?;
     let graph = driver.run("simplify", || optimise::simplify(graph))?;
     // Before anything is inlined twice, so that a product rounds the same way everywhere.
     let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
     let graph = driver.run("order", || optimise::order(graph))?;
-    let mut schedule = driver.run("lower", || lower(&graph, donated, plans))?;
+    let (schedule, plan) = match schedule_and_plan(&graph, donated, driver) {
+        // A plan that the checker cannot confirm is not used. The tests want to hear of it.
+        Err(error)
+            if error.kind() == ErrorKind::Internal && driver.plans && !cfg!(debug_assertions) =>
+        {
+            driver.plans = false;
+            schedule_and_plan(&graph, donated, driver)?
+        }
+        outcome => outcome?,
+    };
+    let program = driver.run("emit", || emit(&schedule, &plan, &target))?;
+    let report = Report::new(&schedule, &program);
+    Ok((program, report))
+}
+
+fn schedule_and_plan(
+    graph: &Graph,
+    donated: &[bool],
+    driver: &mut Driver,
+) -> Result<(Schedule, Plan)> {
+    let Driver { target, threads, plans, .. } = *driver;
+    let mut schedule = driver.run("lower", || lower(graph, donated, plans))?;
     driver.time("check-lowering", || check_lowering(&mut schedule))?;
     // Before merging, while each copy is a nest of its own, and after it, when a merged nest may read
     // a cell just before it overwrites it.
@@ -38,9 +59,7 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     driver.plan("reuse-buffers", &mut schedule, reuse_buffers)?;
     let plan = driver.run("plan", || plan(&schedule))?;
     driver.time("check-plan", || check_plan(&schedule, &plan))?;
-    let program = driver.run("emit", || emit(&schedule, &plan, &target))?;
-    let report = Report::new(&schedule, &program);
-    Ok((program, report))
+    Ok((schedule, plan))
 }
 
 fn infallible(pass: fn(&mut Schedule)) -> impl FnOnce(&mut Schedule) -> Result<()> {

@@ -76,11 +76,19 @@ fn follow<S: State>(
     Ok(position)
 }
 
+/// Two footprints that both cover some cells: that of their access, and that of its whole array, which is
+/// the tighter one where the access has run-time positions.
+type Cells = [(Access, Shape); 2];
+
+fn are_apart(first: &Cells, second: &Cells, arrays: &Arrays) -> bool {
+    first.iter().any(|x| second.iter().any(|y| are_disjoint((&x.0, &x.1), (&y.0, &y.1), arrays)))
+}
+
 /// Cells that were written for another value.
 #[derive(Clone, PartialEq)]
 struct Damage {
     writer: usize,
-    cells: (Access, Shape),
+    cells: Cells,
     /// The loop over all of whose earlier trips the cells have been taken.
     head: Option<usize>,
 }
@@ -146,9 +154,17 @@ pub fn check_sharing(
     for (position, work) in steps.iter().enumerate() {
         arrays.effects(work).for_each(|(storage, _)| _ = made.entry(storage).or_insert(position));
     }
-    let read = |tenants: &mut Tenants, array: ArrayId, cells: (&Access, &[Size])| {
-        let damage = tenants.damage(arrays.storage(array), values[array.0]);
-        damage.iter().all(|damage| are_disjoint(cells, (&damage.cells.0, &damage.cells.1), arrays))
+    let cells = |access: &Access, extents: &[Size]| -> Cells {
+        let shape = &arrays[access.array].shape;
+        let whole = Access { array: access.array, index: Affine::identity(shape.len()) };
+        [
+            (resolve(access.clone(), placements), extents.into()),
+            (resolve(whole, placements), shape.clone()),
+        ]
+    };
+    let read = |tenants: &mut Tenants, access: &Access, extents: &[Size]| {
+        let damage = tenants.damage(arrays.storage(access.array), values[access.array.0]);
+        damage.iter().all(|damage| are_apart(&cells(access, extents), &damage.cells, arrays))
     };
     let step = |position: usize, tenants: &mut Tenants| {
         let work @ Work { nest, .. } = steps[position];
@@ -166,21 +182,20 @@ pub fn check_sharing(
                 for Damage { cells, head, .. } in
                     tenants.iter_mut().flat_map(|tenant| &mut tenant.1)
                 {
-                    let changes = cells
-                        .0
-                        .index
-                        .iter()
-                        .flat_map(Affine::sizes)
-                        .chain(&cells.1)
-                        .flat_map(Size::atoms)
-                        .any(is_inner);
-                    if changes && head.replace(position) != Some(position) {
-                        *cells = on_earlier_trips(
-                            (&cells.0, &cells.1),
-                            (repeat.atom, &repeat.trips, repeat.reverse),
-                            is_inner,
-                            arrays,
-                        );
+                    let changes = |(access, extents): &(Access, Shape)| {
+                        access
+                            .index
+                            .iter()
+                            .flat_map(Affine::sizes)
+                            .chain(extents)
+                            .flat_map(Size::atoms)
+                            .any(is_inner)
+                    };
+                    if cells.iter().any(changes) && head.replace(position) != Some(position) {
+                        let trip = (repeat.atom, &repeat.trips, repeat.reverse);
+                        cells.iter_mut().filter(|x| changes(x)).for_each(|x| {
+                            *x = on_earlier_trips((&x.0, &x.1), trip, is_inner, arrays)
+                        });
                     }
                 }
             }
@@ -189,17 +204,26 @@ pub fn check_sharing(
         let resolved = |access: &Access| resolve(access.clone(), placements);
         let targets = || nest.outputs().map(|output| &output.target).filter(is_shared);
         for load in nest.loads().filter(is_shared) {
-            if !read(tenants, load.array, (&resolved(load), &nest.extents)) {
+            if !read(tenants, load, &nest.extents) {
                 return Err(fault(work, "reads cells that were overwritten for another value"));
             }
             for target in targets().filter(|x| {
                 arrays.storage(x.array) == arrays.storage(load.array)
                     && values[x.array.0] != values[load.array.0]
             }) {
-                let (load, target) = (resolved(load), resolved(target));
+                let [read, written] = [load, target].map(|access| cells(access, &nest.extents));
+                let (load, target) = (&read[0].0, &written[0].0);
                 let is_safe = match work.purpose {
-                    Some(Purpose::Elided) => arrays.address(&load) == arrays.address(&target),
-                    _ => may_share(&nest.with_accesses(|x| resolved(&x)), &load, &target, arrays),
+                    Some(Purpose::Elided) => arrays.address(load) == arrays.address(target),
+                    _ => {
+                        are_apart(&read, &written, arrays)
+                            || may_share(
+                                &nest.with_accesses(|x| resolved(&x)),
+                                load,
+                                target,
+                                arrays,
+                            )
+                    }
                 };
                 is_safe
                     .then_some(())
@@ -229,11 +253,8 @@ pub fn check_sharing(
                     })
                 }
                 _ => {
-                    let damage = Damage {
-                        writer: value,
-                        cells: (resolved(target), nest.extents.clone()),
-                        head: None,
-                    };
+                    let damage =
+                        Damage { writer: value, cells: cells(target, &nest.extents), head: None };
                     others
                         .iter_mut()
                         .filter(|x| x.0 != value && !x.1.contains(&damage))
@@ -248,11 +269,8 @@ pub fn check_sharing(
     inputs.for_each(|input| _ = tenants.damage(StorageId(input), values[input]));
     follow(steps, 0, &mut tenants, &step)?;
     for &array in arrays.results.iter().filter(|&&array| shared.contains(&arrays.storage(array))) {
-        let whole = resolve(
-            Access { array, index: Affine::identity(arrays[array].shape.len()) },
-            placements,
-        );
-        if !read(&mut tenants, array, (&whole, &arrays[array].shape)) {
+        let whole = Access { array, index: Affine::identity(arrays[array].shape.len()) };
+        if !read(&mut tenants, &whole, &arrays[array].shape) {
             return Err(fault(steps[steps.len() - 1], "ends with a result overwritten"));
         }
     }
