@@ -51,7 +51,7 @@ fn carries_swap_and_transpose_for_any_number_of_trips() {
     let traced = jit(|end: &Array, start: &State| fori_loop(2, end, body, start.clone()));
     for end in [0, 2, 3, 4, 9] {
         let expected = (2..end).fold(state(), |carry, i| body(&i.into(), carry));
-        for found in [fori_loop(2, end, body, state()), traced.call(end, &state()).unwrap()] {
+        for found in [fori_loop(2, end, body, state()), traced.call(end, state()).unwrap()] {
             found.arrays().iter().zip(expected.arrays()).for_each(|(x, y)| assert_close(x, y));
         }
     }
