@@ -104,7 +104,8 @@ impl Report {
                     group.works[0].origins.first().map(|x| x.0.to_string()).unwrap_or_default();
                 let (depth, text) = match control {
                     Control::Repeat(Repeat { trips, goes_on, .. }) => {
-                        report.has_long_loop |= trips.greatest(arrays) > LONG_LOOP;
+                        report.has_long_loop |=
+                            trips.greatest(arrays) as f64 * often as f64 > LONG_LOOP as f64;
                         runs.push(often.saturating_mul(counted_trips(trips.greatest(arrays))));
                         let kind = if goes_on.is_some() {
                             "while loop".into()

@@ -8,19 +8,7 @@ use crate::site::located;
 use crate::threads::detached;
 use pyo3::prelude::*;
 use raddle::{Array, MappedAxes, Position, ScanOptions, Settings, Size, Tree, Visitor};
-use std::cell::Cell;
 use std::rc::Rc;
-
-thread_local! {
-    /// How many loops this thread has traced.
-    pub static LOOPS_TRACED: Cell<u64> = const { Cell::new(0) };
-}
-
-/// As [`transformed`], for a loop.
-fn looped<R>(py: Python<'_>, name: &'static str, transform: impl FnOnce() -> R) -> PyResult<R> {
-    LOOPS_TRACED.set(LOOPS_TRACED.get() + 1);
-    transformed(py, name, transform)
-}
 
 /// The leaves of a tree, with their paths for messages.
 #[derive(Clone)]
@@ -67,7 +55,7 @@ fn fori_loop<'py>(
     let trip = |index: &Array, carry: Leaves| {
         carry.with(call(body, [(&vec![index.clone()], Role::Carry), (&carry.arrays, Role::Carry)]))
     };
-    looped(body.py(), "fori_loop", || raddle::fori_loop(lower, upper, trip, carry))?
+    transformed(body.py(), "fori_loop", || raddle::fori_loop(lower, upper, trip, carry))?
         .arrays
         .into_python(body.py())
 }
@@ -81,7 +69,7 @@ fn while_loop<'py>(
     let (py, carry) = (body.py(), Leaves::new(carry)?);
     let holds = |carry: &Leaves| call(condition, [(&carry.arrays, Role::Argument)]).remove(0);
     let trip = |carry: Leaves| carry.with(call(body, [(&carry.arrays, Role::Carry)]));
-    looped(py, "while_loop", || raddle::while_loop(holds, trip, carry))?.arrays.into_python(py)
+    transformed(py, "while_loop", || raddle::while_loop(holds, trip, carry))?.arrays.into_python(py)
 }
 
 /// `step` gives the next carry and then the outputs, in one list.
@@ -101,7 +89,7 @@ fn scan<'py>(
         (carry.with(next), outputs)
     };
     let (carry, outputs) =
-        looped(step.py(), "scan", || raddle::scan_with(trip, carry, &rows, options))?;
+        transformed(step.py(), "scan", || raddle::scan_with(trip, carry, &rows, options))?;
     (carry.arrays, outputs).into_python(step.py())
 }
 

@@ -1,6 +1,5 @@
 //! `jit`. A call that needs no compiling runs no Python code, unless its trees have custom nodes.
 
-use crate::control::LOOPS_TRACED;
 use crate::convert::{FromPython, IntoPython, Object, plain_array};
 use crate::errors::{Raised, checked, raise};
 use crate::handle::{Edition, Handle, capturing, in_new_scope};
@@ -29,9 +28,8 @@ const MOST_NUMBERED: usize = 4096;
 struct Returned {
     arrays: SmallVec<[Array; 2]>,
     nodes: Arc<Nodes>,
-    /// About how many elements it has, and at least [`BRIEF`] if a loop made it: the operations of a
-    /// report leave out integers, and trips that are known only at run time.
-    work: u64,
+    /// About how many elements it has.
+    elements: u64,
 }
 
 impl Tree for Returned {
@@ -43,7 +41,7 @@ impl Tree for Returned {
     fn rebuild(&self, replace: &mut impl FnMut(&Array) -> Array) -> Returned {
         let mut arrays = SmallVec::new();
         self.arrays.iter().for_each(|array| arrays.push(replace(array)));
-        Returned { arrays, nodes: self.nodes.clone(), work: self.work }
+        Returned { arrays, nodes: self.nodes.clone(), elements: self.elements }
     }
 }
 
@@ -277,7 +275,6 @@ impl Jit {
         let positional = (0..flat.positional).map(|_| next()).collect::<PyResult<Vec<_>>>()?;
         let named = PyDict::new(py);
         flat.keywords.iter().try_for_each(|name| named.set_item(name, next()?))?;
-        let loops = LOOPS_TRACED.get();
         in_new_scope(|| {
             let result =
                 self.function.bind(py).call(PyTuple::new(py, positional)?, Some(&named))?;
@@ -287,8 +284,7 @@ impl Jit {
                 Ok(array.map(|array| arrays.push(array)).is_some())
             };
             Flattener { nodes: &mut nodes, is_leaf: None, leaf }.add(&result, 0)?;
-            let work = if LOOPS_TRACED.get() == loops { elements(&arrays) } else { BRIEF };
-            Ok(Returned { work, arrays, nodes: Arc::new(nodes) })
+            Ok(Returned { elements: elements(&arrays), arrays, nodes: Arc::new(nodes) })
         })
     }
 
@@ -331,7 +327,7 @@ impl Jit {
             false => detached(py, || code.prepare(call)),
         };
         let prepared = prepared.map_err(raise)?;
-        let cells = elements(&flat.arrays).saturating_add(code.template().work);
+        let cells = elements(&flat.arrays).saturating_add(code.template().elements);
         flat.arrays.clear();
         let handles = flat.donated.iter().filter_map(|(_, leaf)| leaf.cast_exact::<Handle>().ok());
         handles.for_each(|handle| handle.get().donate());

@@ -251,9 +251,8 @@ unsafe extern "C" fn parallel(
     while job.unfinished.0.load(Acquire) != 0 {
         // Only this thread can learn that the workers' loops are to stop.
         // SAFETY: a context's services are null or those of the running call.
-        if let (false, Some(services)) =
-            (wait(&mut spins, &mut since), unsafe { job.services.cast::<Services>().as_ref() })
-        {
+        let services = unsafe { job.services.cast::<Services>().as_ref() };
+        if let (false, Some(services)) = (wait(&mut spins, &mut since), services) {
             services.poll();
         }
     }

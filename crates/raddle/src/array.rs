@@ -32,8 +32,8 @@ pub(crate) enum State {
     Literal(Scalar),
     Stored(Arc<Buffer>),
     Pending(Pending),
-    /// A value in the graph of the trace with this scope.
-    Traced(u64, Value),
+    /// A value in the graph of the trace with this scope, and the line that made it.
+    Traced(u64, Value, Source),
     Failed(Error),
 }
 
@@ -263,7 +263,9 @@ impl Array {
     pub(crate) fn check_readable(&self, source: Source) -> Result<()> {
         match &self.0.state {
             State::Failed(error) => Err(error.clone()),
-            &State::Traced(scope, _) => Err(trace::unreadable(scope, &self.0.kind).at(source)),
+            &State::Traced(scope, _, made) => {
+                Err(trace::unreadable(scope, &self.0.kind, made).at(source))
+            }
             State::Literal(_) | State::Stored(_) | State::Pending(_) => Ok(()),
         }
     }

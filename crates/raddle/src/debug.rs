@@ -120,11 +120,13 @@ fn padded(array: &Array) -> Checked {
     apply(Op::Update { index, add: false }, &[&zeros(bounds, array.dtype()), array])
 }
 
+type Printer = dyn Fn(&[Array]) -> bool + Send + Sync;
+
 /// Its operands are the padded arrays, and then their extents.
 struct Printing {
     name: String,
     kinds: Vec<Type>,
-    printer: Box<dyn Fn(&[Array]) -> bool + Send + Sync>,
+    printer: Box<Printer>,
 }
 
 impl std::fmt::Debug for Printing {

@@ -48,10 +48,13 @@ pub fn counted(
     })
 }
 
-/// Runs `body` while `holds` gives true for the counter and the carried values.
+/// Whether a loop goes on, from its counter and its carried values.
+pub type Condition<'a> = &'a dyn Fn(&mut Builder, Value, &[Value]) -> Value;
+
+/// Runs `body` while `holds` gives true.
 pub fn conditional(
     builder: &mut Builder,
-    (holds, period): (&dyn Fn(&mut Builder, Value, &[Value]) -> Value, Option<i64>),
+    (holds, period): (Condition, Option<i64>),
     initial: &[Value],
     body: impl FnOnce(&mut Builder, Value, &[Value]) -> Values,
 ) -> Values {

@@ -53,6 +53,14 @@ fn effects(group: &Group, arrays: &Arrays) -> Vec<(StorageId, bool)> {
     effects
 }
 
+/// The groups that touch one buffer: its latest writer, the readers since, and all.
+#[derive(Default)]
+struct History {
+    writer: Option<usize>,
+    readers: Vec<usize>,
+    all: Vec<usize>,
+}
+
 struct State<'a> {
     arrays: &'a Arrays,
     /// For each buffer, how many groups have yet to touch it, and whether one has.
@@ -72,13 +80,11 @@ impl State<'_> {
     /// The order for some groups, given the effects of each.
     fn order(&mut self, groups: &[Vec<(StorageId, bool)>]) -> Vec<usize> {
         let (mut waiting, mut followers) = (vec![0; groups.len()], vec![Vec::new(); groups.len()]);
-        // For each buffer: its latest writer and the readers since, and all that touch it.
-        let mut histories: FxHashMap<StorageId, (Option<usize>, Vec<usize>, Vec<usize>)> =
-            FxHashMap::default();
+        let mut histories: FxHashMap<StorageId, History> = FxHashMap::default();
         for (position, &(storage, writes)) in
             groups.iter().enumerate().flat_map(|(at, all)| all.iter().map(move |x| (at, x)))
         {
-            let (writer, readers, all) = histories.entry(storage).or_default();
+            let History { writer, readers, all } = histories.entry(storage).or_default();
             for earlier in writer.iter().copied().chain(if writes {
                 std::mem::take(readers)
             } else {
@@ -107,7 +113,7 @@ impl State<'_> {
                 (self.is_filled[storage.0], self.users[storage.0]) =
                     (true, self.users[storage.0] - 1);
                 changed.extend(if self.users[storage.0] == 1 {
-                    &histories[&storage].2[..]
+                    &histories[&storage].all[..]
                 } else {
                     &[]
                 });

@@ -95,7 +95,7 @@ pub fn split(z: &Array) -> Checked<[Array; 2]> {
 /// The parts that a traced array was joined from. The compiler would find them too, but only after
 /// reverse mode had turned each view of the pairs into an update, which does not fuse.
 fn joined(z: &Array) -> Option<[Array; 2]> {
-    let State::Traced(scope, value) = z.0.state else { return None };
+    let State::Traced(scope, value, _) = z.0.state else { return None };
     trace::check_scope(scope).ok()?;
     trace::with_active(|trace| {
         let node = &trace.graph[value];

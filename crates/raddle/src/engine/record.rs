@@ -97,8 +97,9 @@ pub fn try_build<'a, R>(
     let site = site(name);
     for operand in operands {
         operand.error().map_or(Ok(()), Err)?;
-        if let State::Traced(scope, _) = operand.0.state {
-            trace::check_scope(scope).map_err(|_| trace::escaped(&operand.0.kind).error(site))?;
+        if let State::Traced(scope, _, made) = operand.0.state {
+            trace::check_scope(scope)
+                .map_err(|_| trace::escaped(&operand.0.kind, Some(made)).error(site))?;
         }
     }
     at_site(Some(site), body).map_err(|problem| problem.error(site))
@@ -155,7 +156,7 @@ pub fn reinterpret(array: Array, kind: Type, weak: bool) -> Array {
         State::Failed(_) => return array,
         State::Literal(value) => State::Literal(*value),
         State::Stored(buffer) => State::Stored(buffer.clone()),
-        &State::Traced(scope, value) => State::Traced(scope, value),
+        &State::Traced(scope, value, made) => State::Traced(scope, value, made),
         State::Pending(_) => {
             let (same, source) = (Recipe::Primitive(Op::Mark), site("weaken").source);
             return pending::defer(same, &[&array], kind, weak, source);

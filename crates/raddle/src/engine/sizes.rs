@@ -104,7 +104,7 @@ pub fn recover(array: &Array) -> Option<Size> {
         };
         (-MAX_ELEMENTS <= size.least(graph) && size.greatest(graph) <= MAX_ELEMENTS).then_some(size)
     }
-    let State::Traced(scope, value) = array.0.state else { return None };
+    let State::Traced(scope, value, _) = array.0.state else { return None };
     trace::check_scope(scope).ok()?;
     trace::with_active(|trace| {
         trace.check_region(value).ok().and_then(|()| polynomial(&trace.graph, value, 0))
@@ -160,7 +160,7 @@ pub fn from_array(value: &Array) -> Result<Size, Problem> {
         return Ok(size);
     }
     let (least, greatest) = match value.0.state {
-        State::Traced(scope, traced) if trace::check_scope(scope).is_ok() => {
+        State::Traced(scope, traced, _) if trace::check_scope(scope).is_ok() => {
             trace::with_active(|trace| {
                 trace.check_region(traced).map(|()| reach(&trace.graph, traced, 0))
             })?

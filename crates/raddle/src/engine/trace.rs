@@ -82,23 +82,27 @@ impl Trace {
 
     /// The array that stands for `value`.
     pub fn array(&self, value: Value, weak: bool) -> Array {
-        Array::new(self.graph[value].kind.clone(), weak, State::Traced(self.graph.scope(), value))
+        Array::new(
+            self.graph[value].kind.clone(),
+            weak,
+            State::Traced(self.graph.scope(), value, self.graph[value].source),
+        )
     }
 
     /// Declares the next parameter.
     pub fn parameter(&mut self, kind: Type, weak: bool, source: Source) -> Array {
         let value = self.graph.parameter(complex::stored_kind(&kind), source);
-        Array::new(kind, weak, State::Traced(self.graph.scope(), value))
+        Array::new(kind, weak, State::Traced(self.graph.scope(), value, self.graph[value].source))
     }
 
     /// The value that stands for `array`, which is captured if it comes from outside.
     pub fn value(&mut self, array: &Array, source: Source) -> Result<Value, Problem> {
         match array.0.state {
             State::Failed(ref error) => Err(error.clone().into()),
-            State::Traced(scope, value) if scope == self.graph.scope() => {
+            State::Traced(scope, value, _) if scope == self.graph.scope() => {
                 self.check_region(value).map(|()| value)
             }
-            State::Traced(..) => Err(escaped(&array.0.kind)),
+            State::Traced(.., made) => Err(escaped(&array.0.kind, Some(made))),
             State::Literal(value)
                 if self.literals == Literals::Constants || (self.constants)(value.dtype()) =>
             {
@@ -169,9 +173,10 @@ pub fn transform<R>(body: impl FnOnce(&mut Graph) -> R) -> R {
 
 /// The problem with using a value of this type once its trace has ended.
 #[cold]
-pub fn escaped(kind: &Type) -> Problem {
+pub fn escaped(kind: &Type, made: Option<Source>) -> Problem {
+    let made = made.map(|line| format!(" made at {line}")).unwrap_or_default();
     let message = format!(
-        "a traced {kind:?} was used outside the function or the thread that traced it; \
+        "a traced {kind:?}{made} was used outside the function or the thread that traced it; \
          return it from that function instead"
     );
     Problem::Fresh(ErrorKind::Trace, message)
@@ -180,12 +185,12 @@ pub fn escaped(kind: &Type) -> Problem {
 /// Fails unless `scope` is the active trace's. The problem is that of a size.
 pub fn check_scope(scope: u64) -> Result<(), Problem> {
     let active = TRACES.with_borrow(|traces| traces.last().map(|trace| trace.graph.scope()));
-    if active == Some(scope) { Ok(()) } else { Err(escaped(&Type::new(DType::I64, &[]))) }
+    if active == Some(scope) { Ok(()) } else { Err(escaped(&Type::new(DType::I64, &[]), None)) }
 }
 
 /// The error for reading a value of the trace with this scope.
-pub fn unreadable(scope: u64, kind: &Type) -> Error {
-    let message = match check_scope(scope).map_err(|_| escaped(kind)) {
+pub fn unreadable(scope: u64, kind: &Type, made: Source) -> Error {
+    let message = match check_scope(scope).map_err(|_| escaped(kind, Some(made))) {
         Err(Problem::Fresh(_, message)) => message,
         _ => "an array has no elements while `jit` or a derivative traces it; choose with \
               `select` or `cond`, repeat with `while_loop`, or return the array and read it outside"

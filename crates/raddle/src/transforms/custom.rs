@@ -11,12 +11,15 @@ use raddle_base::Result;
 use raddle_graph::{Call, CustomRule, Graph, Op, Type, Value};
 use std::sync::Arc;
 
-/// Traces `function` on `input` as a call, whose rule `rule` makes from the result.
+/// Makes a call's rule, given its result.
+type RuleFor<'a, R> = &'a dyn Fn(&R) -> Arc<dyn CustomRule>;
+
+/// Traces `function` on `input` as a call, which without a rule is a checkpoint.
 fn call<T: Tree, R: Tree>(
     site: Site,
     function: impl FnOnce(&T) -> R,
     input: &T,
-    rule: Option<&dyn Fn(&R) -> Arc<dyn CustomRule>>,
+    rule: Option<RuleFor<R>>,
 ) -> R {
     if !trace::is_active() || arrays_of(input).is_err() {
         return at_site(None, || function(input));

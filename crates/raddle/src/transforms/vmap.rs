@@ -117,15 +117,14 @@ pub fn vmap_axes<T: Tree, R: Tree>(
                 let found = trace::with_active(|trace| {
                     raddle_transform::add_map(&mut trace.graph, body, &extent, site.source)
                 });
-                let stack = |(((value, varies), (path, like)), axis): (
-                    ((_, bool), (String, &Array)),
-                    Option<isize>,
-                )| {
+                let stack = |(position, (value, varies)): (usize, (_, bool))| {
+                    let ((path, like), axis): (&(String, &Array), Option<isize>) =
+                        (&named[position], out_axes[position]);
                     let array = trace::array_like(value, like);
                     match axis {
                         None if varies => Err(Problem::value(format!(
                             "{} differs between elements, so it needs an axis",
-                            name_of("the result", &path)
+                            name_of("the result", path)
                         ))),
                         None => Ok(array),
                         Some(axis) => {
@@ -139,7 +138,7 @@ pub fn vmap_axes<T: Tree, R: Tree>(
                         }
                     }
                 };
-                found.into_iter().zip(named).zip(out_axes).map(stack).collect()
+                found.into_iter().enumerate().map(stack).collect()
             });
             filled(&result, stacks, site)
         })

@@ -70,7 +70,7 @@ fn a_value_that_is_still_read_is_not_built_between_unwritten_cells() {
 fn work_that_leaves_a_while_loop_in_the_last_rewrite_leaves_no_dead_results() {
     let count = |x: &Vec<Array>| {
         let check = |i: &Array, empty: Array| {
-            let length = (i % 1).to_size_in(0..=0).unwrap();
+            let length = (i % Array::from(1)).to_size_in(0..=0).unwrap();
             empty.at((.., ..0)).set(ones([0.into(), length], I64))
         };
         let step = |(trips, empty): (Array, Array)| (trips + 1, fori_loop(0, 1, check, empty) + 1);

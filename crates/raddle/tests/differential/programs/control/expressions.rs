@@ -227,7 +227,8 @@ impl Generator {
         let operand = |this: &mut Self| this.expression(shape, favourite, depth);
         match self.rng.u8(..20) {
             0..=6 => {
-                let methods: [Named<fn(&Array, &Array) -> Array>; 5] = [
+                type Method = fn(&Array, &Array) -> Array;
+                let methods: [Named<Method>; 5] = [
                     Named("add", |x, y| x + y),
                     Named("add", |x, y| x + y),
                     Named("subtract", |x, y| x - y),

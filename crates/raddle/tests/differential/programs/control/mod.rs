@@ -26,7 +26,7 @@ use std::ops::Range;
 fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
     let check = |seed, coverage: &mut Coverage| {
         let (program, plan) = (generate(scale, seed), scale.plan(seed));
-        let (program, failure) = run::check(&program, plan, coverage).err()?;
+        let (program, failure) = *run::check(&program, plan, coverage).err()?;
         let first = failure.to_string();
         let (program, failure) = shrink::shrink(program, plan, failure);
         // With `RADDLE_DUMP`, the last folder is then that of the failure.

@@ -179,8 +179,9 @@ pub fn check(
     program: &Program,
     plan: Plan,
     coverage: &mut Coverage,
-) -> Result<(), (Program, Failure)> {
-    let values = |program: &Program| check_values(program, plan).map_err(|x| (program.clone(), x));
+) -> Result<(), Box<(Program, Failure)>> {
+    let values =
+        |program: &Program| check_values(program, plan).map_err(|x| Box::new((program.clone(), x)));
     let is_refused = values(program)?.is_err();
     coverage.programs += 1;
     coverage.refused += usize::from(is_refused);
@@ -212,5 +213,5 @@ pub fn check(
         let detail = format!("forward gives {forward}, reverse {reverse} and differences {slope}");
         is_right.then_some(()).ok_or(detail)
     };
-    attempt(REFERENCE, "directional derivative", agree).map_err(|x| (program.clone(), x))
+    attempt(REFERENCE, "directional derivative", agree).map_err(|x| Box::new((program.clone(), x)))
 }
