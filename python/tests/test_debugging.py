@@ -112,7 +112,7 @@ def test_a_value_that_escapes_its_loop_is_named() -> None:
 
     with raises_at("return leaked[0] + 1", TypeError, r"f64\[5\] made at .*test_debugging\.py:"):
         rd.jit(leak)(rd.ones(5))
-    with pytest.raises(TypeError, match=r"traced f64\[5\] was used outside"):
+    with pytest.raises(TypeError, match=r"traced f64\[5\] made at .*py:\d+ was used outside"):
         leak(rd.ones(5))
 
 
