@@ -12,7 +12,7 @@ use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
 use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Work, constructs};
 use raddle_base::{Affine, Atom, Error, ErrorKind, Result, Shape, Size};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// For each array that lies inside another: that one, and the index there of each cell.
 pub type Placements = FxHashMap<ArrayId, (ArrayId, Vec<Affine>)>;
@@ -43,7 +43,7 @@ trait State: Clone {
 }
 
 /// Follows `state` through the steps from `position` to the end of their block, and gives the position of
-/// that. Loops go round three times, and `step` meets a loop's head before each trip.
+/// that. Loops go round twice, and `step` meets a loop's head before each trip.
 fn follow<S: State>(
     steps: &[&Work],
     mut position: usize,
@@ -57,7 +57,7 @@ fn follow<S: State>(
         match work.control {
             Some(Control::Repeat(_)) => {
                 let head = position;
-                for _ in 0..3 {
+                for _ in 0..2 {
                     step(head, state)?;
                     position = follow(steps, head + 1, state, step)?;
                 }
@@ -79,11 +79,19 @@ fn follow<S: State>(
     Ok(position)
 }
 
+/// Two footprints that both cover some cells: that of their access, and that of its whole array, which is
+/// the tighter one where the access has run-time positions.
+type Cells = [(Access, Shape); 2];
+
+fn are_apart(first: &Cells, second: &Cells, arrays: &Arrays) -> bool {
+    first.iter().any(|x| second.iter().any(|y| are_disjoint((&x.0, &x.1), (&y.0, &y.1), arrays)))
+}
+
 /// Cells that were written for another value.
 #[derive(Clone, PartialEq)]
 struct Damage {
     writer: usize,
-    cells: (Access, Shape),
+    cells: Cells,
     /// The loop over all of whose earlier trips the cells have been taken.
     head: Option<usize>,
 }
@@ -149,9 +157,17 @@ pub fn check_sharing(
     for (position, work) in steps.iter().enumerate() {
         arrays.effects(work).for_each(|(storage, _)| _ = made.entry(storage).or_insert(position));
     }
-    let read = |tenants: &mut Tenants, array: ArrayId, cells: (&Access, &[Size])| {
-        let damage = tenants.damage(arrays.storage(array), values[array.0]);
-        damage.iter().all(|damage| are_disjoint(cells, (&damage.cells.0, &damage.cells.1), arrays))
+    let cells = |access: &Access, extents: &[Size]| -> Cells {
+        let shape = &arrays[access.array].shape;
+        let whole = Access { array: access.array, index: Affine::identity(shape.len()) };
+        [
+            (resolve(access.clone(), placements), extents.into()),
+            (resolve(whole, placements), shape.clone()),
+        ]
+    };
+    let read = |tenants: &mut Tenants, access: &Access, extents: &[Size]| {
+        let damage = tenants.damage(arrays.storage(access.array), values[access.array.0]);
+        damage.iter().all(|damage| are_apart(&cells(access, extents), &damage.cells, arrays))
     };
     let step = |position: usize, tenants: &mut Tenants| {
         let work @ Work { nest, .. } = steps[position];
@@ -169,21 +185,20 @@ pub fn check_sharing(
                 for Damage { cells, head, .. } in
                     tenants.iter_mut().flat_map(|tenant| &mut tenant.1)
                 {
-                    let changes = cells
-                        .0
-                        .index
-                        .iter()
-                        .flat_map(Affine::sizes)
-                        .chain(&cells.1)
-                        .flat_map(Size::atoms)
-                        .any(is_inner);
-                    if changes && head.replace(position) != Some(position) {
-                        *cells = on_earlier_trips(
-                            (&cells.0, &cells.1),
-                            (repeat.atom, &repeat.trips, repeat.reverse),
-                            is_inner,
-                            arrays,
-                        );
+                    let changes = |(access, extents): &(Access, Shape)| {
+                        access
+                            .index
+                            .iter()
+                            .flat_map(Affine::sizes)
+                            .chain(extents)
+                            .flat_map(Size::atoms)
+                            .any(is_inner)
+                    };
+                    if cells.iter().any(changes) && head.replace(position) != Some(position) {
+                        let trip = (repeat.atom, &repeat.trips, repeat.reverse);
+                        cells.iter_mut().filter(|x| changes(x)).for_each(|x| {
+                            *x = on_earlier_trips((&x.0, &x.1), trip, is_inner, arrays)
+                        });
                     }
                 }
             }
@@ -192,17 +207,26 @@ pub fn check_sharing(
         let resolved = |access: &Access| resolve(access.clone(), placements);
         let targets = || nest.outputs().map(|output| &output.target).filter(is_shared);
         for load in nest.loads().filter(is_shared) {
-            if !read(tenants, load.array, (&resolved(load), &nest.extents)) {
+            if !read(tenants, load, &nest.extents) {
                 return Err(fault(work, "reads cells that were overwritten for another value"));
             }
             for target in targets().filter(|x| {
                 arrays.storage(x.array) == arrays.storage(load.array)
                     && values[x.array.0] != values[load.array.0]
             }) {
-                let (load, target) = (resolved(load), resolved(target));
+                let [read, written] = [load, target].map(|access| cells(access, &nest.extents));
+                let (load, target) = (&read[0].0, &written[0].0);
                 let is_safe = match work.purpose {
-                    Some(Purpose::Elided) => arrays.address(&load) == arrays.address(&target),
-                    _ => may_share(&nest.with_accesses(|x| resolved(&x)), &load, &target, arrays),
+                    Some(Purpose::Elided) => arrays.address(load) == arrays.address(target),
+                    _ => {
+                        are_apart(&read, &written, arrays)
+                            || may_share(
+                                &nest.with_accesses(|x| resolved(&x)),
+                                load,
+                                target,
+                                arrays,
+                            )
+                    }
                 };
                 is_safe
                     .then_some(())
@@ -232,11 +256,8 @@ pub fn check_sharing(
                     })
                 }
                 _ => {
-                    let damage = Damage {
-                        writer: value,
-                        cells: (resolved(target), nest.extents.clone()),
-                        head: None,
-                    };
+                    let damage =
+                        Damage { writer: value, cells: cells(target, &nest.extents), head: None };
                     others
                         .iter_mut()
                         .filter(|x| x.0 != value && !x.1.contains(&damage))
@@ -251,11 +272,8 @@ pub fn check_sharing(
     inputs.for_each(|input| _ = tenants.damage(StorageId(input), values[input]));
     follow(steps, 0, &mut tenants, &step)?;
     for &array in arrays.results.iter().filter(|&&array| shared.contains(&arrays.storage(array))) {
-        let whole = resolve(
-            Access { array, index: Affine::identity(arrays[array].shape.len()) },
-            placements,
-        );
-        if !read(&mut tenants, array, (&whole, &arrays[array].shape)) {
+        let whole = Access { array, index: Affine::identity(arrays[array].shape.len()) };
+        if !read(&mut tenants, &whole, &arrays[array].shape) {
             return Err(fault(steps[steps.len() - 1], "ends with a result overwritten"));
         }
     }
@@ -284,13 +302,14 @@ struct Occupancy {
     occupants: BTreeMap<usize, (usize, StorageId)>,
     /// The buffers that have lost their contents.
     evicted: FxHashSet<StorageId>,
-    /// Each buffer that has been exchanged, with the one whose home it has.
-    lodgings: FxHashMap<StorageId, StorageId>,
+    /// The buffers that have handed their contents over in an exchange.
+    spent: FxHashSet<StorageId>,
 }
 
 impl State for Occupancy {
     fn join(&mut self, other: Occupancy) {
         self.evicted.extend(other.evicted);
+        self.spent.extend(other.spent);
         other
             .occupants
             .into_iter()
@@ -341,8 +360,17 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
         .iter()
         .filter(|group| !group.axes.is_empty())
         .try_for_each(|group| check_bands(group, plan, arrays))?;
-    let effects =
-        |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
+    // Buffers that are exchanged may be in any of each other's homes, so they count as one: the first of them.
+    let mut rings: FxHashMap<StorageId, Vec<StorageId>> = FxHashMap::default();
+    for pair in super::exchanges(schedule) {
+        let ring = |x| rings.get(&StorageId(x)).cloned().unwrap_or_else(|| vec![StorageId(x)]);
+        let joined: BTreeSet<_> = pair.into_iter().flat_map(ring).collect();
+        rings.extend(joined.iter().map(|&member| (member, joined.iter().copied().collect())));
+    }
+    let own = |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
+    let effects = |position| {
+        own(position).map(|(x, writes)| (rings.get(&x).map_or(x, |ring| ring[0]), writes))
+    };
     let (heads, mut lives): (Vec<_>, _) =
         (groups.iter().map(|group| &group.works[0]).collect(), FxHashMap::default());
     for position in 0..groups.len() {
@@ -352,57 +380,53 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
     let ends: FxHashMap<_, _> =
         constructs(heads.iter().copied()).into_iter().map(|x| (x.first, x.last)).collect();
     let step = |position: usize, arena: &mut Occupancy| {
-        let lodging =
-            |arena: &Occupancy, storage| arena.lodgings.get(&storage).copied().unwrap_or(storage);
-        match heads[position].control {
-            // A buffer that lives inside a loop starts afresh on each trip.
-            Some(Control::Repeat(_)) => {
-                let is_local = |storage: &StorageId| {
-                    lives[storage][0] >= position && lives[storage][1] < ends[&position]
-                };
-                let touched = (position..ends[&position]).flat_map(effects).map(|effect| effect.0);
-                touched.filter(is_local).for_each(|storage| _ = arena.evicted.remove(&storage));
-                arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
-            }
-            Some(Control::Swap(pair)) => {
-                let [source, target] = pair.map(|array| arrays.storage(array));
-                let homes = [lodging(arena, target), lodging(arena, source)];
-                arena.lodgings.extend([source, target].into_iter().zip(homes));
-                arena.occupants.retain(|_, occupant| occupant.1 != target);
-                arena.occupants.values_mut().filter(|x| x.1 == source).for_each(|x| x.1 = target);
-                arena.evicted.remove(&target);
-                return arena.evicted.insert(source).then_some(()).ok_or_else(|| {
-                    fault(heads[position], "hands over a buffer that has lost its contents")
-                });
-            }
-            _ => {}
-        }
-        for work in
-            groups[position].works.iter().filter(|work| work.purpose == Some(Purpose::Moves))
-        {
-            work.nest
-                .outputs()
-                .for_each(|output| _ = arena.evicted.remove(&arrays.storage(output.target.array)));
+        // A buffer that lives inside a loop starts afresh on each trip.
+        if let Some(Control::Repeat(_)) = heads[position].control {
+            let is_local = |storage: &StorageId| {
+                lives[storage][0] >= position && lives[storage][1] < ends[&position]
+            };
+            let touched = (position..ends[&position]).flat_map(effects).map(|effect| effect.0);
+            touched.filter(is_local).for_each(|storage| _ = arena.evicted.remove(&storage));
+            arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
         }
         for (storage, _) in effects(position).filter(|effect| effect.1) {
-            match (&plan.homes[lodging(arena, storage).0], arrays.storages[storage.0].bytes) {
-                (Home::Scratch(_), _) if lives[&storage] != [position; 2] => {
-                    return Err(fault(heads[position], "leaves in scratch what another pass uses"));
+            for member in rings.get(&storage).map_or(std::slice::from_ref(&storage), Vec::as_slice)
+            {
+                match (&plan.homes[member.0], arrays.storages[member.0].bytes) {
+                    (Home::Scratch(_), _) if lives[&storage] != [position; 2] => {
+                        return Err(fault(
+                            heads[position],
+                            "leaves in scratch what another pass uses",
+                        ));
+                    }
+                    (Home::Arena(offset), bytes)
+                        if offset.saturating_add(bytes) > plan.arena_bytes =>
+                    {
+                        return Err(fault(heads[position], "writes beyond the arena"));
+                    }
+                    (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
+                    // As if a thread's own memory came after the arena.
+                    (Home::Private(offset), bytes @ 1..) => {
+                        arena.write(storage, plan.arena_bytes.saturating_add(*offset), bytes)
+                    }
+                    _ => {}
                 }
-                (Home::Arena(offset), bytes) if offset.saturating_add(bytes) > plan.arena_bytes => {
-                    return Err(fault(heads[position], "writes beyond the arena"));
-                }
-                (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
-                // As if a thread's own memory came after the arena.
-                (Home::Private(offset), bytes @ 1..) => {
-                    arena.write(storage, plan.arena_bytes.saturating_add(*offset), bytes)
-                }
-                _ => {}
             }
         }
-        match effects(position).any(|effect| arena.evicted.contains(&effect.0)) {
-            true => Err(fault(heads[position], "uses a buffer that has lost its contents")),
-            false => Ok(()),
+        let mut is_lost = effects(position).any(|effect| arena.evicted.contains(&effect.0));
+        if let Some(Control::Swap([source, target])) = heads[position].control {
+            arena.spent.remove(&arrays.storage(target));
+            is_lost |= !arena.spent.insert(arrays.storage(source));
+        } else {
+            own(position)
+                .filter(|effect| effect.1)
+                .for_each(|effect| _ = arena.spent.remove(&effect.0));
+            is_lost |= own(position).any(|effect| arena.spent.contains(&effect.0));
+        }
+        if is_lost {
+            Err(fault(heads[position], "uses a buffer that has lost its contents"))
+        } else {
+            Ok(())
         }
     };
     follow(&heads, 0, &mut Occupancy::default(), &step).map(drop)

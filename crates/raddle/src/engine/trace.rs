@@ -82,23 +82,27 @@ impl Trace {
 
     /// The array that stands for `value`.
     pub fn array(&self, value: Value, weak: bool) -> Array {
-        Array::new(self.graph[value].kind.clone(), weak, State::Traced(self.graph.scope(), value))
+        Array::new(
+            self.graph[value].kind.clone(),
+            weak,
+            State::Traced(self.graph.scope(), value, self.graph[value].source),
+        )
     }
 
     /// Declares the next parameter.
     pub fn parameter(&mut self, kind: Type, weak: bool, source: Source) -> Array {
         let value = self.graph.parameter(complex::stored_kind(&kind), source);
-        Array::new(kind, weak, State::Traced(self.graph.scope(), value))
+        Array::new(kind, weak, State::Traced(self.graph.scope(), value, self.graph[value].source))
     }
 
     /// The value that stands for `array`, which is captured if it comes from outside.
     pub fn value(&mut self, array: &Array, source: Source) -> Result<Value, Problem> {
         match array.0.state {
             State::Failed(ref error) => Err(error.clone().into()),
-            State::Traced(scope, value) if scope == self.graph.scope() => {
+            State::Traced(scope, value, _) if scope == self.graph.scope() => {
                 self.check_region(value).map(|()| value)
             }
-            State::Traced(..) => Err(escaped()),
+            State::Traced(.., made) => Err(escaped(&array.0.kind, Some(made))),
             State::Literal(value)
                 if self.literals == Literals::Constants || (self.constants)(value.dtype()) =>
             {
@@ -122,7 +126,7 @@ impl Trace {
         let node = &self.graph[value];
         let message = format!(
             "the {:?} made at {} was used outside the loop, branch or transformed function that made it; \
-             return it from there instead",
+             return it from there instead or, for a derivative rule, pass it as an argument",
             node.kind, node.source
         );
         Err(Problem::Fresh(ErrorKind::Trace, message))
@@ -167,21 +171,26 @@ pub fn transform<R>(body: impl FnOnce(&mut Graph) -> R) -> R {
     result
 }
 
-fn escaped() -> Problem {
-    let message = "a traced value was used outside the function or the thread that traced it; \
-                   return it from that function instead";
-    Problem::Fresh(ErrorKind::Trace, message.into())
+/// The problem with using a value of this type once its trace has ended.
+#[cold]
+pub fn escaped(kind: &Type, made: Option<Source>) -> Problem {
+    let made = made.map(|line| format!(" made at {line}")).unwrap_or_default();
+    let message = format!(
+        "a traced {kind:?}{made} was used outside the function or the thread that traced it; \
+         return it from that function instead"
+    );
+    Problem::Fresh(ErrorKind::Trace, message)
 }
 
-/// Fails unless `scope` is the active trace's.
+/// Fails unless `scope` is the active trace's. The problem is that of a size.
 pub fn check_scope(scope: u64) -> Result<(), Problem> {
     let active = TRACES.with_borrow(|traces| traces.last().map(|trace| trace.graph.scope()));
-    if active == Some(scope) { Ok(()) } else { Err(escaped()) }
+    if active == Some(scope) { Ok(()) } else { Err(escaped(&Type::new(DType::I64, &[]), None)) }
 }
 
 /// The error for reading a value of the trace with this scope.
-pub fn unreadable(scope: u64) -> Error {
-    let message = match check_scope(scope) {
+pub fn unreadable(scope: u64, kind: &Type, made: Source) -> Error {
+    let message = match check_scope(scope).map_err(|_| escaped(kind, Some(made))) {
         Err(Problem::Fresh(_, message)) => message,
         _ => "an array has no elements while `jit` or a derivative traces it; choose with \
               `select` or `cond`, repeat with `while_loop`, or return the array and read it outside"
@@ -242,7 +251,8 @@ pub fn region<R>(
     let (results, rest) = body();
     let region = with_active(|trace| {
         let values: Result<Vec<_>, _> = results?.iter().map(|x| trace.value(x, source)).collect();
-        let region = trace.graph.close_region(values?);
+        let mut region = trace.graph.close_region(values?);
+        trace.graph.lift_sizes(&mut region);
         open.1 = false;
         Ok(region)
     });

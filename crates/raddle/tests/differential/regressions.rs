@@ -2,7 +2,10 @@
 
 use crate::cells::{array, assert_gives, families, numbers, on};
 use raddle::DType::*;
-use raddle::*;
+use raddle::{
+    Array, ScanOptions, Slice, arange, cond, einsum, fori_loop, grad, jit, ones, scan_with, select,
+    stack, vmap, while_loop,
+};
 
 #[test]
 fn a_comparison_of_wide_scalars_selects_between_narrow_vectors() {
@@ -67,7 +70,7 @@ fn a_value_that_is_still_read_is_not_built_between_unwritten_cells() {
 fn work_that_leaves_a_while_loop_in_the_last_rewrite_leaves_no_dead_results() {
     let count = |x: &Vec<Array>| {
         let check = |i: &Array, empty: Array| {
-            let length = (i % 1).to_size_in(0..=0).unwrap();
+            let length = (i % Array::from(1)).to_size_in(0..=0).unwrap();
             empty.at((.., ..0)).set(ones([0.into(), length], I64))
         };
         let step = |(trips, empty): (Array, Array)| (trips + 1, fori_loop(0, 1, check, empty) + 1);
@@ -90,4 +93,14 @@ fn lanes_that_sit_a_branch_out_read_no_unwritten_stack() {
         cond(&x.greater(1), || powers().1.sum(..), || x.clone())
     };
     assert_gives(|x| vmap(lane)(&x[0]), &[arange(4)], &[0.0, 1.0, 14.0, 39.0]);
+}
+
+#[test]
+fn an_index_into_an_axis_of_one_cell_is_checked_wherever_the_array_is_built() {
+    let both = jit(|x: &Array, positions: &Array| {
+        let column = x.sqrt().materialize();
+        (column.min(1), column.take_along_axis(positions, 1))
+    });
+    let (x, positions) = (array(F32, &[2, 1], [1.0, 4.0]), array(I32, &[2, 1], [0.0, 1.0]));
+    assert_eq!(both.call(&x, &positions).unwrap_err().kind(), raddle::ErrorKind::Index);
 }

@@ -6,7 +6,7 @@ use super::language::{
     Block, COUNTERS, Control, Expression, MOST_DEPTH, Place, Program, Statement, TABLE, wave,
 };
 use super::staged::Staged;
-use crate::cells::{Cells, families};
+use crate::cells::{Cells, families, on};
 use crate::programs::input::Data;
 use crate::programs::program::{Named, Op};
 use crate::programs::run::{Arguments, Failure, Outcome, Plan, attempt, compare, is_donated};
@@ -24,6 +24,9 @@ pub struct Coverage {
     pub dynamic: usize,
     pub refused: usize,
     pub differences: usize,
+    pub in_registers: usize,
+    pub alternating: usize,
+    pub set_aside: usize,
 }
 
 type List = Vec<Array>;
@@ -176,12 +179,18 @@ pub fn check(
     program: &Program,
     plan: Plan,
     coverage: &mut Coverage,
-) -> Result<(), (Program, Failure)> {
-    let values = |program: &Program| check_values(program, plan).map_err(|x| (program.clone(), x));
+) -> Result<(), Box<(Program, Failure)>> {
+    let values =
+        |program: &Program| check_values(program, plan).map_err(|x| Box::new((program.clone(), x)));
     let is_refused = values(program)?.is_err();
     coverage.programs += 1;
     coverage.refused += usize::from(is_refused);
     coverage.dynamic += usize::from(program.parameters.iter().any(|x| program.is_dynamic(x)));
+    let compile = |[a, b, c, d]: [List; 4]| function(program).compile(&a, b, &c, d).unwrap();
+    let report = on(Backend::best(), 1, || pass(program, compile)).report().to_string();
+    coverage.in_registers += usize::from(report.contains("in registers"));
+    coverage.alternating += usize::from(report.contains("alternates"));
+    coverage.set_aside += usize::from(report.contains("read while their array is overwritten"));
     if is_refused || !program.dtype.is_float() {
         return Ok(());
     }
@@ -204,5 +213,5 @@ pub fn check(
         let detail = format!("forward gives {forward}, reverse {reverse} and differences {slope}");
         is_right.then_some(()).ok_or(detail)
     };
-    attempt(REFERENCE, "directional derivative", agree).map_err(|x| (program.clone(), x))
+    attempt(REFERENCE, "directional derivative", agree).map_err(|x| Box::new((program.clone(), x)))
 }
