@@ -20,6 +20,8 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     let graph = driver.run("simplify", || optimise::simplify(graph))?;
     // Before anything is inlined twice, so that a product rounds the same way everywhere.
     let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
+    let graph =
+        if driver.plans { driver.run("recompute", || optimise::recompute(graph))? } else { graph };
     let graph = driver.run("order", || optimise::order(graph))?;
     let (schedule, plan) = match schedule_and_plan(&graph, donated, driver) {
         // A plan that the checker cannot confirm is not used. The tests want to hear of it.

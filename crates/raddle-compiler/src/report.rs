@@ -24,7 +24,7 @@ pub struct Report {
     pub passes: usize,
     /// Floating-point operations. An elementary function counts as one, a multiply-add as two.
     pub flops: u64,
-    /// Temporary memory: the arena, and one thread's scratch.
+    /// Temporary memory: the arena, and one thread's scratch. Large buffers of run-time size come on top.
     pub scratch_bytes: usize,
     /// The bytes written by kernels that only copy.
     pub copied_bytes: u64,
@@ -118,6 +118,10 @@ impl Report {
                         runs.push(often);
                         (depth, format!("branch at {source}"))
                     }
+                    Control::Fence => (
+                        depth,
+                        "from here on, cheap values are computed again to save memory".into(),
+                    ),
                     Control::Otherwise => (depth - 1, "otherwise".into()),
                     Control::Swap(_) => (depth, "a carry alternates between two buffers".into()),
                     Control::End => {
@@ -158,7 +162,7 @@ impl Report {
                             "these cells are read while their array is overwritten"
                         }
                         _ => hindrance.as_deref().unwrap_or(
-                            "it takes a part of a stored array, or the same cells twice",
+                            "its source is an argument, or has other cells or other readers",
                         ),
                     };
                     space += &format!(", copies {bytes} bytes because {reason}");

@@ -4,6 +4,7 @@
 mod build;
 mod control;
 mod copy;
+mod cut;
 mod external;
 mod flow;
 mod graph;
@@ -17,6 +18,7 @@ mod verify;
 
 pub use control::{Call, CustomRule, Loop, MOST_CELLS};
 pub use copy::Copier;
+pub use cut::ENDLESS;
 pub use external::{External, Rules};
 pub use flow::Reach;
 pub use graph::{Graph, Node, Operands, Region, Type, Value};

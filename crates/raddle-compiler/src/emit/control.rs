@@ -177,6 +177,7 @@ impl Entry<'_> {
                     self.scratch_bytes =
                         self.scratch_bytes.max(group::emit(builder, self, position))
                 }
+                Some(Control::Fence) => {}
                 Some(Control::Otherwise | Control::End) => break,
                 Some(Control::Swap(pair)) => {
                     let [first, second] =

@@ -110,7 +110,9 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                     continue;
                 }
                 Op::Scalar(_) if node.operands[..position].contains(&operand) => continue,
-                Op::Reshape(_) | Op::External(_) | Op::Branch(_) => demand.in_memory = true,
+                Op::Reshape(_) | Op::Mark | Op::External(_) | Op::Branch(_) => {
+                    demand.in_memory = true
+                }
                 Op::Update { .. } | Op::Scatter(_) if position == 0 => demand.is_taken_over = true,
                 Op::Loop(_) => demand.is_taken_over = true,
                 Op::Gather => demand.repeated |= position == 0 || grows,

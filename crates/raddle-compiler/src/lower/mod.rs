@@ -9,7 +9,7 @@ mod updates;
 
 use crate::nest::{Access, ArrayId, Expression, Form, Operator, Reduction, Store, Term};
 use crate::optimise::is_reshaping_view;
-use crate::schedule::{Arrays, Group, Schedule, Work};
+use crate::schedule::{Arrays, Control, Group, Schedule, Work};
 use body::NestWriter;
 use ownership::Frame;
 use raddle_base::{
@@ -31,6 +31,7 @@ pub fn lower(graph: &Graph, donated: &[bool], plans: bool) -> Schedule {
         homes: vec![None; live.len()],
         live,
         plans,
+        is_fenced: false,
         results: FxHashMap::default(),
         frame: Frame::default(),
         groups: Vec::new(),
@@ -64,6 +65,8 @@ struct Lowering<'g> {
     uses: Vec<u32>,
     live: Vec<bool>,
     plans: bool,
+    /// Whether the work that is done again has begun. It must not be merged with its first doing.
+    is_fenced: bool,
     stored: Vec<bool>,
     arrays: Arrays,
     /// The array of each stored value that has been lowered.
@@ -159,6 +162,12 @@ impl Lowering<'_> {
                 let storage = &mut self.arrays.storages[storage.0];
                 (storage.owner, storage.bytes) = (owner, bytes);
                 return owner;
+            }
+            (Op::Mark, Some(given)) => {
+                if !std::mem::replace(&mut self.is_fenced, true) {
+                    self.push(Work { control: Some(Control::Fence), ..Work::default() });
+                }
+                return given;
             }
             (Op::Materialize, Some(given)) => {
                 let storage = self.arrays.storage(given);

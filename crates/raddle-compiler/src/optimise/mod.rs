@@ -6,12 +6,14 @@ mod fuse_products;
 mod nan_checks;
 mod order;
 mod ranges;
-mod scatters;
+mod recompute;
 mod simplify;
+mod updates;
 mod views;
 
 pub use fuse_products::fuse_products;
 pub use nan_checks::check_for_nans;
 pub use order::{order, overwritten};
+pub use recompute::recompute;
 pub use simplify::simplify;
 pub use views::is_reshaping_view;

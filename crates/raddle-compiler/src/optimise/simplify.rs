@@ -123,6 +123,7 @@ impl Simplifier<'_> {
             return self.add(Op::Fill { value: op.evaluate(&constants), shape }, &[]);
         }
         (self.identity(op, operands, &constants))
+            .or_else(|| self.chosen_update(op, operands))
             .or_else(|| self.settled_comparison(op, operands))
             .or_else(|| self.iota_arithmetic(op, operands))
             .or_else(|| self.before_broadcast(op, operands))

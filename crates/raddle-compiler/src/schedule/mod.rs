@@ -64,6 +64,8 @@ pub enum Control {
     /// Runs the arm that this scalar picks. Each arm but the last ends with `Otherwise`.
     Choose(ArrayId),
     Otherwise,
+    /// Does nothing else.
+    Fence,
     End,
     /// Exchanges the memory of two buffers.
     Swap([ArrayId; 2]),

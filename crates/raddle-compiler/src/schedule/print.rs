@@ -105,6 +105,7 @@ impl Display for Work {
             }
             Some(Control::Choose(selector)) => writeln!(formatter, "  choose by a{}", selector.0),
             Some(Control::Otherwise) => writeln!(formatter, "  otherwise"),
+            Some(Control::Fence) => writeln!(formatter, "  fence"),
             Some(Control::End) => writeln!(formatter, "  end"),
             Some(Control::Swap([first, second])) => {
                 writeln!(formatter, "  swap a{} a{}", first.0, second.0)

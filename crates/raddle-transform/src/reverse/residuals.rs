@@ -6,12 +6,11 @@
 
 use crate::builder::Builder;
 use raddle_base::{Affine, BinaryOp, Bounds, ScalarOp, Size, UnaryOp};
-use raddle_graph::{Copier, Graph, Op, Type, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use raddle_graph::{Copier, ENDLESS, Graph, Op, Type, Value};
+use rustc_hash::FxHashSet;
 
 /// A value whose extents vary from trip to trip is stored at their bounds, unless those come to more cells.
 const MOST_PADDED: i64 = 1 << 24;
-const ENDLESS: u64 = u64::MAX / 2;
 
 /// A backward pass that has been taken out of its region.
 pub struct Backward {
@@ -117,35 +116,6 @@ impl Forward<'_> {
             _ => (ENDLESS, true),
         }
     }
-
-    /// The cheapest values from which `wanted` can be had.
-    fn cut(&self, wanted: &[Value]) -> FxHashSet<Value> {
-        let (mut network, mut entries) =
-            (Network(vec![Vec::new(); 2], Vec::new()), FxHashMap::default());
-        // Each value is an edge, from its entry to the next vertex.
-        let mut demands: Vec<_> = wanted.iter().map(|&value| (value, SINK)).collect();
-        while let Some((value, user)) = demands.pop() {
-            let entry = *entries.entry(value).or_insert_with(|| {
-                let (entry, (price, is_repeatable)) = (network.0.len(), self.price(value));
-                network.0.resize(entry + 2, Vec::new());
-                network.connect(entry, entry + 1, price);
-                match is_repeatable {
-                    true => self.graph.for_each_input(value, |input| demands.push((input, entry))),
-                    false => network.connect(SOURCE, entry, ENDLESS),
-                }
-                let atoms = self.graph[value].kind.shape.iter().flat_map(Size::atoms);
-                demands.extend(atoms.map(|atom| (Value(atom.id), SINK)));
-                entry
-            });
-            network.connect(entry + 1, user, ENDLESS);
-        }
-        let drains = network.saturate();
-        entries
-            .into_iter()
-            .filter(|&(_, entry)| !drains[entry] && drains[entry + 1])
-            .map(|x| x.0)
-            .collect()
-    }
 }
 
 impl Backward {
@@ -181,7 +151,10 @@ impl Backward {
 
         let forward = Forward { graph, own, trips, transient };
         let order = || graph.body.parameters.iter().chain(&graph.body.nodes).copied();
-        let cut = forward.cut(&order().filter(|value| needed.contains(value)).collect::<Vec<_>>());
+        let cut = graph.cheapest_cut(
+            &order().filter(|value| needed.contains(value)).collect::<Vec<_>>(),
+            |value| forward.price(value),
+        );
         for value in order().rev() {
             match cut.contains(&value) {
                 _ if !needed.contains(&value) => {}
@@ -238,50 +211,5 @@ impl Backward {
         }
         copier.is_quiet = false;
         self.nodes.iter().for_each(|&node| copier.node(graph, node));
-    }
-}
-
-const SOURCE: usize = 0;
-const SINK: usize = 1;
-
-/// The edges at each vertex, and each edge's end and spare capacity. Edges `2k` and `2k + 1` are opposites.
-struct Network(Vec<Vec<usize>>, Vec<(usize, u64)>);
-
-impl Network {
-    fn connect(&mut self, from: usize, to: usize, capacity: u64) {
-        for (from, to, capacity) in [(from, to, capacity), (to, from, 0)] {
-            self.0[from].push(self.1.len());
-            self.1.push((to, capacity));
-        }
-    }
-
-    /// Sends all the flow that fits, and gives for each vertex whether it can still reach the sink.
-    fn saturate(&mut self) -> Vec<bool> {
-        loop {
-            let mut onward = vec![None; self.0.len()];
-            let mut queue = std::collections::VecDeque::from([SINK]);
-            while let Some(vertex) = queue.pop_front().filter(|_| onward[SOURCE].is_none()) {
-                for &edge in &self.0[vertex] {
-                    let before = self.1[edge].0;
-                    if self.1[edge ^ 1].1 > 0 && before != SINK && onward[before].is_none() {
-                        onward[before] = Some(edge ^ 1);
-                        queue.push_back(before);
-                    }
-                }
-            }
-            let path: Vec<_> =
-                std::iter::successors(onward[SOURCE], |&edge| onward[self.1[edge].0]).collect();
-            let Some(flow) = path.iter().map(|&edge| self.1[edge].1).min() else {
-                return onward
-                    .iter()
-                    .enumerate()
-                    .map(|(vertex, x)| vertex == SINK || x.is_some())
-                    .collect();
-            };
-            for edge in path {
-                self.1[edge].1 -= flow;
-                self.1[edge ^ 1].1 += flow;
-            }
-        }
     }
 }

@@ -2,8 +2,12 @@
 
 use super::Transposer;
 use crate::builder::{Builder, offset_index};
-use raddle_base::{Affine, BinaryOp, Combiner, DType, Lmad, Result, ScalarOp, Size, UnaryOp};
+use raddle_base::{
+    Affine, BinaryOp, Combiner, Comparison, DType, Lmad, Result, ScalarOp, Size, UnaryOp,
+};
 use raddle_graph::{Axes, Contraction, External, Node, Op, Type, Value, is_one_to_one};
+
+const MOST_PAIRED: i64 = 64;
 
 impl Transposer<'_> {
     /// A routine takes the cotangents of all its results at once.
@@ -210,6 +214,28 @@ impl Builder<'_> {
     fn is_last_write(&mut self, base: Value, values: Value, indices: &[Value]) -> Value {
         let batch = self.kind(indices[0]).shape;
         let rank = batch.len();
+        // A few writes are compared in pairs, so that the time does not follow the size of `base`.
+        if let Some(count @ ..=MOST_PAIRED) = Size::product(&batch).known() {
+            let (line, pairs) = ([Size::from(count)], [count.into(), count.into()]);
+            let [own, other] = [0, 1].map(|axis| {
+                self.apply(Op::Iota { value: Affine::variable(axis), shape: pairs[..].into() }, &[])
+            });
+            let mut follows = self.compare(Comparison::Less, own, other);
+            for &index in indices {
+                let index = self.apply(Op::Reshape(line[..].into()), &[index]);
+                let [own, other] =
+                    [0, 1].map(|axis| self.view(index, vec![Affine::variable(axis)], &pairs));
+                let same = self.equal(own, other);
+                follows = self.binary(BinaryOp::And, follows, same);
+            }
+            let is_followed = self.apply(
+                Op::Reduce { axes: Axes::single(1), combiner: Combiner::Maximum },
+                &[follows],
+            );
+            let lands = self.unary(UnaryOp::Not, is_followed);
+            let lands = self.apply(Op::Reshape(batch), &[lands]);
+            return self.view(lands, Affine::identity(rank), &self.kind(values).shape);
+        }
         let position = Lmad::dense(&batch).address(&Affine::identity(rank));
         let own = self.apply(Op::Iota { value: position, shape: batch }, &[]);
         let table = Type::new(DType::I64, &self.kind(base).shape[..indices.len()]);

@@ -41,7 +41,9 @@ pub fn check_limits(shape: &[Size]) -> Result<(), Problem> {
     } else if extents().any(|extent| extent < 0) && !trace::is_void() {
         Err(Problem::shape(format!("the shape {shape:?} has a negative extent")))
     } else if extents().fold(1i64, |count, x| count.saturating_mul(x.max(1))) > MAX_ELEMENTS {
-        beyond(format!("the shape {shape:?} may have over 2^48 elements"))
+        beyond(format!(
+            "the shape {shape:?} may have over 2^48 elements; declare the ranges of its run-time extents"
+        ))
     } else {
         Ok(())
     }
@@ -108,6 +110,40 @@ pub fn recover(array: &Array) -> Option<Size> {
     trace::check_scope(scope).ok()?;
     trace::with_active(|trace| {
         trace.check_region(value).ok().and_then(|()| polynomial(&trace.graph, value, 0))
+    })
+}
+
+/// The constant that was added to the traced scalar `first` to give `second`, if one was.
+pub fn step_between(first: &Array, second: &Array) -> Option<i64> {
+    let (State::Traced(scope, first, _), State::Traced(other, second, _)) =
+        (&first.0.state, &second.0.state)
+    else {
+        return None;
+    };
+    trace::check_scope(*scope).ok().filter(|()| scope == other)?;
+    trace::with_active(|trace| {
+        let parts = |value: Value| {
+            let node = &trace.graph[value];
+            let constant = node
+                .operands
+                .get(1)
+                .and_then(|&x| trace.graph.fill_value(x))
+                .map(Scalar::to_integer);
+            match (&node.op, constant) {
+                (Op::Scalar(ScalarOp::Binary(BinaryOp::Add)), Some(constant)) => {
+                    (node.operands[0], constant)
+                }
+                (Op::Scalar(ScalarOp::Binary(BinaryOp::Subtract)), Some(constant)) => {
+                    (node.operands[0], -constant)
+                }
+                _ => (value, 0),
+            }
+        };
+        let (end, starts) = (parts(*second), [(*first, 0), parts(*first)]);
+        starts
+            .into_iter()
+            .find(|start| start.0 == end.0)
+            .and_then(|start| i64::try_from(end.1 - start.1).ok())
     })
 }
 

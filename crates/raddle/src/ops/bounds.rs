@@ -182,14 +182,18 @@ pub fn checked_slice(slice: &Slice, extent: &Size) -> Checked<(Size, i64, Size)>
         None => &start - low,
     };
     // However it is clamped, a window is no longer than it was written, and needs no more room.
-    if let (Some(Position::Size(first)), Some(Position::Size(last))) =
-        (slice.start.as_ref().map(symbolic), slice.stop.as_ref().map(symbolic))
-        && let Some(written) = (last - first).known()
-        && direction > 0
-        && (0..greatest(&distance)).contains(&written)
-        && !slice.inclusive
+    let written = match [&slice.start, &slice.stop].map(|end| end.as_ref().map(symbolic)) {
+        [Some(Position::Size(first)), Some(Position::Size(last))] => (last - first).known(),
+        [Some(Position::Array(first)), Some(Position::Array(last))] => {
+            sizes::step_between(&first, &last)
+        }
+        _ => None,
+    };
+    if let Some(written) = written
+        .filter(|x| direction > 0 && !slice.inclusive && (0..greatest(&distance)).contains(x))
     {
-        distance = sizes::atom(&sizes::to_array(&distance), Size::ZERO, written.into())?;
+        distance =
+            sizes::atom(&sizes::to_array(&distance).minimum(written), Size::ZERO, written.into())?;
     }
     Ok((start, stride * direction, sizes::floor_divide(&(distance + (stride - 1)), stride)?))
 }

@@ -158,7 +158,7 @@ fn copy<T: Tree>(tree: &T) -> T {
 }
 
 /// The same function, whose derivatives in both modes come from `rule`. That takes an input and its
-/// tangent and gives the result's tangent, and must be linear in the tangent. Whatever is differentiated,
+/// tangent and gives the result's tangent, and must be plainly linear in the tangent for reverse mode. Whatever is differentiated,
 /// and whatever traced value the rule uses, must be passed in rather than captured.
 ///
 /// ```
@@ -191,8 +191,8 @@ where
     }
 }
 
-/// As [`custom_jvp`], where `rule` takes an input and the result's cotangent and gives the input's. It may
-/// compute again whatever it needs of the function: work that is the same is done once.
+/// As [`custom_jvp`], where `rule` takes an input and the result's cotangent and gives the input's. Forward
+/// mode is an error unless it is plainly linear in that. It may compute again whatever it needs of the function: work that is the same is done once.
 ///
 /// ```
 /// use raddle::{Array, custom_vjp, grad};

@@ -93,7 +93,7 @@ pub fn fitted(x: &Array, dtype: DType, shape: &[Size], misfit: impl Fn() -> Stri
 pub fn require_settled(array: &Array, name: impl Fn() -> String) -> Checked<()> {
     array.shape().iter().try_for_each(sizes::check).map_err(|_| {
         Problem::shape(format!(
-            "{} has a shape that differs from run to run, {:?}; pad it to one shape",
+            "{} has a shape that differs from run to run, {:?}; pad it, or if it is a window at a traced position, reshape it to its width",
             name(),
             array.0.kind
         ))

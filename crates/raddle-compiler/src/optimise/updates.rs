@@ -1,8 +1,8 @@
-//! Many values combined into a small table go through several tables, so that threads can share the work.
+//! The rewrites of updates and scatters.
 
 use super::simplify::Simplifier;
-use raddle_base::{Affine, Combiner, Shape, Size};
-use raddle_graph::{Axes, Op, Value};
+use raddle_base::{Affine, Combiner, ScalarOp, Shape, Size};
+use raddle_graph::{Axes, Op, Value, is_one_to_one};
 
 const MOST_TABLES: i64 = 32;
 /// The fewest values for each table, and for each of its cells.
@@ -10,7 +10,38 @@ const FEWEST_VALUES: i64 = 32 << 10;
 const VALUES_A_CELL: i64 = 16;
 
 impl Simplifier<'_> {
-    /// A scatter that combines, through partial tables, if it is worth them.
+    /// A choice, by one bool, between an array and a small update of it, as an update that may change nothing.
+    pub fn chosen_update(&mut self, op: ScalarOp, operands: &[Value]) -> Option<Value> {
+        (op == ScalarOp::Select).then_some(())?;
+        let is_update_of = |x: Value, base| {
+            matches!(self.graph[x].op, Op::Update { .. }) && self.graph[x].operands[0] == base
+        };
+        let side =
+            [1, 2].into_iter().find(|&side| is_update_of(operands[side], operands[3 - side]))?;
+        let (choice, update) =
+            (self.graph[operands[0]].clone(), self.graph[operands[side]].clone());
+        let (Op::View { index: position, .. }, Op::Update { index, add }) = (choice.op, update.op)
+        else {
+            return None;
+        };
+        let (base, shape) = (update.operands[0], self.graph[update.operands[1]].kind.shape.clone());
+        let is_small = Size::product(&shape).known()? <= update.kind.count().known()? / 4;
+        (is_small
+            && position.iter().all(|x| x.terms().is_empty())
+            && is_one_to_one(&index, &shape, self.graph))
+        .then_some(())?;
+        let old = self.view(base, index.clone(), &shape);
+        let mut sides = [self.view(choice.operands[0], position, &shape), old, old];
+        sides[side] = if add {
+            self.scalar(Combiner::Add.operation(), &[old, update.operands[1]])
+        } else {
+            update.operands[1]
+        };
+        let chosen = self.scalar(op, &sides);
+        Some(self.add(Op::Update { index, add: false }, &[base, chosen]))
+    }
+
+    /// A scatter that combines many values into a small table, through several tables that threads can share out.
     pub fn scatter_in_parts(&mut self, combiner: Combiner, operands: &[Value]) -> Option<Value> {
         let (table, values) = (self.graph[operands[0]].kind.clone(), &self.graph[operands[1]].kind);
         let (rows, count) =
