@@ -115,15 +115,12 @@ pub fn heat(plate: Array, steps: usize) -> Array {
     })
 }
 
-/// Streams and collides `[9, rows, columns]` populations on a torus.
+/// Collides and streams `[9, rows, columns]` populations on a torus.
 pub fn lattice_boltzmann(populations: Array, steps: usize) -> Array {
     repeat(steps, populations, |_, populations| {
-        let moved: [Array; 9] = std::array::from_fn(|at| {
-            let [down, across] = VELOCITIES[at].0;
-            populations.get(at).roll(down, 0).roll(across, 1)
-        });
+        let planes: [Array; 9] = std::array::from_fn(|at| populations.get(at));
         let moment = |factor: &dyn Fn([i64; 2]) -> i64| {
-            let terms = moved.iter().zip(VELOCITIES.map(|x| factor(x.0))).filter(|x| x.1 != 0);
+            let terms = planes.iter().zip(VELOCITIES.map(|x| factor(x.0))).filter(|x| x.1 != 0);
             terms.map(|(x, factor)| x * factor).reduce(|x, y| x + y).expect("some velocity counts")
         };
         let density = moment(&|_| 1);
@@ -132,9 +129,9 @@ pub fn lattice_boltzmann(populations: Array, steps: usize) -> Array {
         let collide = |(population, ([down, across], weight)): (&Array, ([i64; 2], f64))| {
             let along = &flow[0] * down + &flow[1] * across;
             let equilibrium = weight * &density * (&still + 3.0 * &along + 4.5 * along.square());
-            population + RELAXATION * (equilibrium - population)
+            (population + RELAXATION * (equilibrium - population)).roll(down, 0).roll(across, 1)
         };
-        stack(&moved.iter().zip(VELOCITIES).map(collide).collect::<Vec<_>>(), 0)
+        stack(&planes.iter().zip(VELOCITIES).map(collide).collect::<Vec<_>>(), 0)
     })
 }
 

@@ -81,28 +81,24 @@ fn heat_spreads_inside_fixed_edges() {
 }
 
 #[test]
-fn populations_stream_and_collide() {
+fn populations_collide_and_stream() {
     let (n, steps) = (21, 3);
     solve(Problem::lattice_boltzmann(n, steps), |arguments, populations| {
         let step = |old: Vec<f64>, _| {
             let mut new = old.clone();
             for site in 0..n * n {
-                let back =
-                    |position: usize, by: i64| (position as i64 - by).rem_euclid(n as i64) as usize;
-                let moved: [f64; 9] = std::array::from_fn(|at| {
-                    let [down, across] = VELOCITIES[at].0;
-                    old[(at * n + back(site / n, down)) * n + back(site % n, across)]
-                });
-                let density: f64 = moved.iter().sum();
+                let on =
+                    |position: usize, by: i64| (position as i64 + by).rem_euclid(n as i64) as usize;
+                let own: [f64; 9] = std::array::from_fn(|at| old[at * n * n + site]);
+                let density: f64 = own.iter().sum();
                 let [u, v] = [0, 1].map(|axis| {
-                    (0..9).map(|at| moved[at] * VELOCITIES[at].0[axis] as f64).sum::<f64>()
-                        / density
+                    (0..9).map(|at| own[at] * VELOCITIES[at].0[axis] as f64).sum::<f64>() / density
                 });
                 for (at, ([down, across], weight)) in VELOCITIES.into_iter().enumerate() {
                     let along = u * down as f64 + v * across as f64;
                     let shape = 1.0 + 3.0 * along + 4.5 * along * along - 1.5 * (u * u + v * v);
-                    new[at * n * n + site] =
-                        moved[at] + RELAXATION * (weight * density * shape - moved[at]);
+                    new[(at * n + on(site / n, down)) * n + on(site % n, across)] =
+                        own[at] + RELAXATION * (weight * density * shape - own[at]);
                 }
             }
             new
@@ -136,8 +132,7 @@ fn report(problem: &Problem) -> (raddle::Report, usize) {
 
 #[test]
 fn a_trip_copies_at_most_a_tenth_of_the_array() {
-    // The lattice's streaming is itself a copy, of the eight planes that move.
-    for problem in algorithms().iter().filter(|problem| !problem.name.starts_with("Lattice")) {
+    for problem in &algorithms() {
         let (report, bytes) = report(problem);
         assert!(
             report.copied_bytes as usize / problem.trips <= bytes / 10,

@@ -5,6 +5,7 @@
 #![cfg(feature = "ndarray")]
 
 mod harness;
+mod recomputing;
 mod reports;
 mod traps;
 mod vanishing;

@@ -1,0 +1,169 @@
+"""Programs with loops, branches and maps that raddle once got wrong, reduced."""
+
+import resource
+
+import numpy as np
+import pytest
+import raddle as rd
+from numpy.testing import assert_allclose, assert_array_equal
+
+CELLS = rd.asarray(np.arange(100.0))
+WILD = rd.asarray(np.array([0, 0, 0, 10**12] * 4))
+
+
+@pytest.mark.parametrize(
+    "access",
+    [
+        lambda x, v: x[rd.within(v, 0, 9)],
+        lambda x, v: x[v],
+        lambda x, v: x.reshape(10, 10)[v, 1:3],
+        lambda x, v: x.at[v].set(1.0),
+    ],
+)
+def test_an_invariant_access_stays_behind_its_check(access):
+    @rd.jit
+    def total(x, positions, trips):
+        def body(i, carry):
+            return carry + rd.vmap(lambda v: access(x, v))(positions).sum()
+
+        return rd.fori_loop(0, trips, body, 0.0)
+
+    assert total(CELLS, WILD, 0) == 0
+    with pytest.raises((IndexError, ValueError), match=str(10**12)):
+        total(CELLS, WILD, 3)
+
+
+def test_a_lane_that_is_off_touches_no_memory():
+    def pick(x):
+        read = rd.vmap(lambda i: rd.cond(i < 10, lambda: x[rd.within(i, 0, 9)], lambda: 0.0))
+        return read(rd.arange(64))
+
+    assert_array_equal(rd.jit(pick)(CELLS[:10]), np.pad(np.arange(10.0), (0, 54)))
+
+
+def test_a_loop_may_start_at_a_huge_index():
+    count = rd.jit(lambda start, stop: rd.fori_loop(start, stop, lambda i, n: n + 1, 0))
+    assert count(2**50, 2**50 + 3) == 3
+
+
+def test_endless_invariant_work_does_not_run_before_what_prevents_it():
+    def unreached(x, trips):
+        def endless(i, carry):
+            return carry + rd.fori_loop(0, 10**13, lambda j, y: rd.sin(y), x)
+
+        return rd.fori_loop(0, trips, endless, 0.0)
+
+    def guarded(x):
+        def body(i, carry):
+            rd.debug.check(x + carry > 0, "not positive")
+            return carry + rd.while_loop(lambda y: y < 10, lambda y: y * 2, x)
+
+        return rd.fori_loop(0, 3, body, 0.0)
+
+    assert rd.jit(unreached)(1.0, 0) == 0
+    with pytest.raises(Exception, match="not positive"):
+        rd.jit(guarded)(0.0)
+
+
+def test_a_map_in_a_loop_reuses_its_buffers():
+    @rd.jit
+    def repeat(lengths, trips):
+        def body(_, carry):
+            def element(length):
+                sums = rd.cumsum(rd.sin(rd.arange(length) + carry))
+                return sums.sum() + sums.max()
+
+            return rd.vmap(element)(lengths).sum() * 1e-9
+
+        return rd.fori_loop(0, trips, body, 0.0)
+
+    def faults(trips):
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        repeat(np.arange(16) + 20_000, trips)
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    faults(1)
+    assert faults(100) < 2000
+
+
+def test_a_rule_may_call_its_own_function():
+    @rd.custom_jvp
+    def double(x):
+        return 2 * x
+
+    double.defjvp(lambda primals, tangents: (double(primals[0]), double(tangents[0])))
+    assert rd.grad(double)(1.0) == 2
+
+
+def test_a_rule_that_ignores_the_mapped_value_still_has_its_axis():
+    def scale(factor, x):
+        function = rd.custom_jvp(lambda x: x * factor)
+        function.defjvp(lambda primals, tangents: (primals[0], 2 * tangents[0]))
+        return function(x)
+
+    assert rd.grad(lambda x: rd.vmap(lambda c: scale(c, x))(rd.arange(3.0)).sum())(1.0) == 6
+
+
+def test_a_rule_that_is_not_linear_is_not_transposed():
+    def solve(b):
+        return rd.while_loop(lambda x: abs(b - 0.5 * x) > 1e-12, lambda x: b + 0.5 * x, 0 * b)
+
+    function = rd.custom_jvp(solve)
+    function.defjvp(lambda primals, tangents: (function(primals[0]), solve(tangents[0])))
+    assert_allclose(rd.jvp(function, (1.0,), (1.0,))[1], 2)
+    with pytest.raises(Exception, match="linear"):
+        rd.grad(function)(1.0)
+
+
+def test_a_length_that_is_the_same_for_every_element_leaves_a_map():
+    rows = np.arange(12.0).reshape(3, 4)
+    assert_array_equal(rd.jit(lambda x, k: rd.vmap(lambda row: row[:k])(x))(rows, 2), rows[:, :2])
+
+
+@pytest.mark.parametrize("trips", [0, 2])
+def test_nested_loops_rebuild_their_carries_from_pieces(trips):
+    def run(xp, loop, a, b, trips):
+        def shift(i, a):
+            return xp.concatenate([a[i:] * 0.9, xp.sin(b[:i] + a[:i])])
+
+        return loop(0, 3, lambda _, a: loop(0, trips, shift, a), a)
+
+    def host(start, stop, body, carry):
+        for i in range(start, stop):
+            carry = body(i, carry)
+        return carry
+
+    a, b = np.linspace(0, 1, 70), np.linspace(2, 3, 70)
+    found = rd.jit(lambda *arguments: run(rd, rd.fori_loop, *arguments))(a, b, trips)
+    assert_allclose(found, run(np, host, a, b, trips))
+
+
+def test_the_gradient_of_a_carry_that_restarts_from_a_captured_array():
+    def function(a, b, trips):
+        def restart(i, _):
+            return rd.fori_loop(0, 2, lambda j, a: a.at[i : i + 2].set(b[1:3]), b)
+
+        return rd.fori_loop(0, trips, restart, a).sum()
+
+    by_a, by_b = rd.jit(rd.grad(function, argnums=(0, 1)))(np.ones(70), np.ones(70), 2)
+    assert_array_equal(by_a, np.zeros(70))
+    assert_array_equal(by_b, np.ones(70))
+
+
+def test_a_choice_between_an_array_and_its_update_is_made_in_place():
+    @rd.jit
+    def mark(x):
+        return rd.fori_loop(0, 1000, lambda i, x: rd.where(i % 3 == 0, x.at[i].set(-x[i]), x), x)
+
+    x = np.arange(1000.0)
+    assert_array_equal(mark(x), np.where(np.arange(1000) % 3 == 0, -x, x))
+    assert mark.compile(x).report.flops < 100 * len(x)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_a_long_scatter_into_a_small_table_counts_every_index(dtype):
+    values = np.random.default_rng(0).integers(0, 256, 1_000_003).astype(dtype)
+    count = rd.jit(lambda x: rd.zeros(256, dtype=rd.int32).at[x].add(1))
+    assert_array_equal(count(values), np.bincount(values))
+    with pytest.raises(IndexError, match="256"):
+        count(np.append(values, 256).astype(np.int32))
