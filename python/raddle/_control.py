@@ -4,9 +4,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from . import _core, tree
 from ._core import Array, Structure
 from ._manipulation import moveaxis, reshape
+from ._naming import argument_names, call_naming, leaf_names
 
 __all__ = [
     "associative_scan", "cond", "fori_loop", "reduce", "scan", "switch", "vmap", "while_loop",
@@ -14,10 +17,15 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _reminder(is_none: bool) -> str:
+    """The end of a message about a function's result."""
+    return "; it may have forgotten to return" if is_none else ""
+
+
 def _leaves(expected: Structure, given: Any, problem: str) -> list[Any]:
     leaves, structure = tree.flatten(given)
     if structure != expected:
-        raise TypeError(f"{problem} {expected}, but gives {structure}")
+        raise TypeError(f"{problem} {expected}, but gives {structure}{_reminder(given is None)}")
     return leaves
 
 
@@ -54,7 +62,10 @@ def while_loop(
     structure = tree.structure(init_val)
 
     def holds(carry: list[Array]) -> list[Any]:
-        return [cond_fun(structure.unflatten(carry))]
+        given = cond_fun(structure.unflatten(carry))
+        if given is None:
+            raise TypeError(f"while_loop: the condition gives None{_reminder(True)}")
+        return [given]
 
     def trip(carry: list[Array]) -> list[Any]:
         given = body_fun(structure.unflatten(carry))
@@ -81,12 +92,17 @@ def scan(
     def step(carry: list[Array], row: list[Array]) -> list[Any]:
         given = f(carried.unflatten(carry), scanned.unflatten(row))
         if not (isinstance(given, tuple | list) and len(given) == 2):
-            raise TypeError("scan: the function must give a pair: (carry, y)")
+            reminder = _reminder(given is None)
+            raise TypeError(f"scan: the function must give a pair: (carry, y){reminder}")
         outputs, structure = tree.flatten(given[1])
         stacked.append(structure)
         return _leaves(carried, given[0], "scan: the function takes the carry as") + outputs
 
-    last, stacks = _core.scan(step, tree.named_leaves(init), tree.named_leaves(xs), length, reverse)
+    def names() -> list[str]:
+        return leaf_names(stacked[-1], "the body's output")
+
+    start, rows = tree.named_leaves(init), tree.named_leaves(xs)
+    last, stacks = call_naming(names, _core.scan, step, start, rows, length, reverse)
     return carried.unflatten(last), stacked[-1].unflatten(stacks)
 
 
@@ -95,11 +111,17 @@ def _branch(selector: Any, arms: Sequence[Callable[..., Any]], operands: Any, na
 
     def flat(arm: Callable[..., Any], arrays: list[Array]) -> list[Any]:
         given = arm(*structure.unflatten(arrays))
-        results.append(tree.structure(given))
-        return _leaves(results[0], given, f"{name}: one branch gives")
+        outputs, own = tree.flatten(given)
+        results.append(own)
+        if own != results[0]:
+            reminder = _reminder(tree.structure(None) in results)
+            raise TypeError(f"{name}: one branch gives {results[0]}, and another {own}{reminder}")
+        return outputs
 
     flat_arms = [functools.partial(flat, arm) for arm in arms]
-    arrays = _core.branch(selector, flat_arms, leaves, name == "cond")
+    arrays = call_naming(
+        lambda: leaf_names(results[0]), _core.branch, selector, flat_arms, leaves, name == "cond"
+    )
     return results[0].unflatten(arrays)
 
 
@@ -137,6 +159,25 @@ def _spread(axes: Any, over: Any, name: str) -> list[int | None]:
     return [axis for entry, child in pairs for axis in _spread(entry, child, name)]
 
 
+def _input_axes(in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[int | None]:
+    """An axis for each leaf of the arguments, which the leaf is checked to have."""
+    if isinstance(in_axes, tuple | list) and len(in_axes) != len(args):
+        entries = "1 entry" if len(in_axes) == 1 else f"{len(in_axes)} entries"
+        arguments = "argument" if len(args) == 1 else "arguments"
+        raise ValueError(f"vmap: in_axes has {entries} for {len(args)} positional {arguments}")
+    positional = _spread(in_axes, args, "in_axes")
+    axes = positional + _spread(0, kwargs, "in_axes")
+    for position, (leaf, axis) in enumerate(zip(tree.leaves((args, kwargs)), axes, strict=True)):
+        if axis is not None and not -(rank := np.ndim(leaf)) <= axis < rank:
+            name = argument_names([*enumerate(args), *sorted(kwargs.items())])[position]
+            first = "" if position < len(positional) else "pass it by position and "
+            raise np.exceptions.AxisError(
+                f"vmap: {name} has rank {rank}, so no axis {axis}; "
+                f"if all elements share it, {first}give it `None` in `in_axes`"
+            )
+    return axes
+
+
 def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
     """Applies `fun` to each element along an axis of its arguments, and stacks the results.
 
@@ -148,7 +189,7 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
     @functools.wraps(fun, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = tree.flatten((args, kwargs))
-        axes = _spread(in_axes, args, "in_axes") + _spread(0, kwargs, "in_axes")
+        axes = _input_axes(in_axes, args, kwargs)
         named = tree.named_leaves(args) + tree.named_leaves(kwargs)
         chosen = [position for position, axis in enumerate(axes) if axis is not None]
         results, result_axes = [], []
@@ -163,8 +204,10 @@ def vmap(fun: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callab
 
         if not chosen:
             raise ValueError("vmap: no argument has an axis to map over")
-        inputs = [named[position] for position in chosen]
-        stacks = _core.vmap(element, inputs, [axes[x] for x in chosen], result_axes)
+        inputs, along = [named[x] for x in chosen], [axes[x] for x in chosen]
+        stacks = call_naming(
+            lambda: leaf_names(results[0]), _core.vmap, element, inputs, along, result_axes
+        )
         return results[0].unflatten(stacks)
 
     return mapped

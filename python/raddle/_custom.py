@@ -6,32 +6,42 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _core, tree
-from ._core import Array
+from ._core import Array, Structure
 from ._creation import zeros_like
+from ._naming import call_naming, leaf_names
+from ._parameters import Positions
 
 __all__ = ["checkpoint", "custom_jvp", "custom_vjp"]
 
 
-def checkpoint(fun: Callable[..., Any]) -> Callable[..., Any]:
+def checkpoint(fun: Callable[..., Any], *, static_argnums: Positions = ()) -> Callable[..., Any]:
     """The same function, of which reverse mode stores only the inputs and computes the rest again.
 
     A long loop inside it, or one whose body calls it, is differentiated in chunks, so T trips take
-    memory in proportion to the square root of T.
+    memory in proportion to the square root of T. Every argument is passed as it is, so JAX's
+    `static_argnums` is accepted and ignored.
     """
 
     @functools.wraps(fun, updated=())
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
-        structures = []
+        structures = list[Structure]()
 
         def flat(_: list[Array]) -> list[Any]:
             leaves, structure = tree.flatten(fun(*args, **kwargs))
             structures.append(structure)
             return leaves
 
-        results = _core.checkpoint(flat, [])
+        results = call_naming(lambda: leaf_names(structures[0]), _core.checkpoint, flat, [])
         return structures[0].unflatten(results)
 
     return checkpointed
+
+
+def _second(given: Any, rule: str, pair: str) -> Any:
+    """The second of what a rule gives. An array could be indexed too, but is no pair."""
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise TypeError(f"{rule} must give a pair: {pair}")
+    return given[1]
 
 
 class _Custom:
@@ -71,9 +81,9 @@ class _Custom:
                 raise TypeError(f"{self.fun.__name__} is differentiated, but has no rule yet")
             primals = inputs.unflatten(arrays)
             if not self._is_reverse:
-                return tree.leaves_like(
-                    outputs[0], self._rule(*fixed, primals, inputs.unflatten(seeds))[1]
-                )
+                given = self._rule(*fixed, primals, inputs.unflatten(seeds))
+                tangent = _second(given, "custom_jvp: the rule", "(result, tangent)")
+                return tree.leaves_like(outputs[0], tangent)
             found = self._rule(arguments(arrays), fixed, outputs[0].unflatten(seeds))
             if not isinstance(found, tuple | list) or len(found) != len(primals):
                 raise TypeError(
@@ -83,7 +93,9 @@ class _Custom:
             real = tuple(tree.map(zeros_like, primal) if x is None else x for x, primal in pairs)
             return tree.leaves_like(inputs, real)
 
-        results = _core.custom(flat, rule, leaves, self._is_reverse)
+        results = call_naming(
+            lambda: leaf_names(outputs[0]), _core.custom, flat, rule, leaves, self._is_reverse
+        )
         return outputs[0].unflatten(results)
 
 
@@ -114,4 +126,10 @@ class custom_vjp(_Custom):
 
         That gives a tuple with a cotangent, or `None`, for each argument.
         """
-        self._rule = lambda arguments, fixed, seeds: bwd(*fixed, fwd(*arguments)[1], seeds)
+
+        def rule(arguments: list[Any], fixed: list[Any], seeds: Any) -> Any:
+            given = fwd(*arguments)
+            residuals = _second(given, "custom_vjp: the forward rule", "(result, residuals)")
+            return bwd(*fixed, residuals, seeds)
+
+        self._rule = rule

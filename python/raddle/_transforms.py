@@ -6,6 +6,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from . import _core, tree
 from ._core import Array, Jit, Structure
+from ._naming import argument_names, call_naming
 from ._parameters import Dimension, DynamicAxes, Names, Positions, roles
 
 __all__ = [
@@ -74,8 +75,15 @@ def jit(
 class _Flat:
     """A function of trees as one from a list of arrays to another, which notes what it returned."""
 
-    def __init__(self, fun: Callable[..., Any], inputs: Sequence[Any], has_aux: bool) -> None:
+    def __init__(
+        self,
+        fun: Callable[..., Any],
+        inputs: Sequence[Any],
+        has_aux: bool,
+        positions: Sequence[int] = (),
+    ) -> None:
         self.fun, self.has_aux = fun, has_aux
+        self.positions = positions or range(len(inputs))
         self.leaves, self.inputs = tree.flatten(tuple(inputs))
 
     def __call__(self, leaves: list[Array]) -> list[Any]:
@@ -86,6 +94,9 @@ class _Flat:
         values, self.outputs = tree.flatten(value)
         self.aux_leaves, self.aux_structure = tree.flatten(aux)
         return values + [_core.stop_gradient(x) for x in self.aux_leaves if isinstance(x, Array)]
+
+    def input_names(self) -> list[str]:
+        return argument_names(zip(self.positions, self.inputs.unflatten(self.leaves), strict=True))
 
     def value(self, results: Sequence[Array]) -> Any:
         return self.outputs.unflatten(results[: self.outputs.num_leaves])
@@ -115,7 +126,7 @@ def _of_chosen(
             arguments[position] = argument
         return fun(*arguments, **kwargs)
 
-    return _Flat(of_chosen, [args[position] for position in positions], has_aux)
+    return _Flat(of_chosen, [args[position] for position in positions], has_aux, positions)
 
 
 def value_and_grad(
@@ -132,7 +143,7 @@ def value_and_grad(
             return results
 
         flat = _of_chosen(fun, argnums, has_aux, args, kwargs)
-        results, slopes = _core.value_and_grad(scalar, flat.leaves)
+        results, slopes = call_naming(flat.input_names, _core.value_and_grad, scalar, flat.leaves)
         gradients = flat.inputs.unflatten(slopes)
         value = (results[0], flat.aux(results)) if has_aux else results[0]
         return value, gradients[0] if isinstance(argnums, int) else gradients
@@ -165,7 +176,8 @@ def jvp(
     if not (isinstance(primals, tuple | list) and isinstance(tangents, tuple | list)):
         raise TypeError("jvp: the primals and the tangents are tuples, with an item an argument")
     flat = _Flat(fun, primals, has_aux)
-    results, slopes = _core.jvp(flat, flat.leaves, tree.leaves_like(flat.inputs, tuple(tangents)))
+    seeds = tree.leaves_like(flat.inputs, tuple(tangents))
+    results, slopes = call_naming(flat.input_names, _core.jvp, flat, flat.leaves, seeds)
     return flat.value(results), flat.value(slopes), *([flat.aux(results)] if has_aux else [])
 
 
@@ -175,7 +187,7 @@ def vjp(fun: Callable[..., Any], *primals: Any, has_aux: bool = False) -> tuple[
     The pullback takes a cotangent of the result to a tuple with one for each primal.
     """
     flat = _Flat(fun, primals, has_aux)
-    results, flat_pullback = _core.vjp(flat, flat.leaves)
+    results, flat_pullback = call_naming(flat.input_names, _core.vjp, flat, flat.leaves)
     unused = [_core.zeros(x.shape, x.dtype) for x in results[flat.outputs.num_leaves :]]
 
     def pullback(cotangent: Any) -> Any:
@@ -191,8 +203,13 @@ def _jacobian(
     @functools.wraps(fun, updated=())
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         flat = _of_chosen(fun, argnums, has_aux, args, kwargs)
-        results, blocks = _core.jacobian(
-            flat, flat.leaves, lambda: flat.outputs.num_leaves, reverse
+        results, blocks = call_naming(
+            flat.input_names,
+            _core.jacobian,
+            flat,
+            flat.leaves,
+            lambda: flat.outputs.num_leaves,
+            reverse,
         )
         trees = (flat.inputs.unflatten(block) for block in blocks)
         found = flat.outputs.unflatten(x[0] if isinstance(argnums, int) else x for x in trees)

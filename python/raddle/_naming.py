@@ -1,0 +1,40 @@
+"""How messages name the leaves of trees."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from . import tree
+from ._core import Structure
+
+_Result = TypeVar("_Result")
+_BY_POSITION = re.compile(
+    r"`(\d+)`(?: of the result| of the body's output|(?= is \w+, and only floats))"
+)
+
+
+def leaf_names(structure: Structure, whole: str = "the result") -> list[str]:
+    """A name for each leaf of a tree called `whole`."""
+    named = tree.named_leaves(structure.unflatten(range(structure.num_leaves)))
+    return [f"`{path}` of {whole}" if path else whole for path, _ in named]
+
+
+def argument_names(arguments: Iterable[tuple[int | str, Any]]) -> list[str]:
+    """A name for each leaf of the arguments, which come with their positions or keywords."""
+    return [
+        name for key, x in arguments for name in leaf_names(tree.structure(x), f"argument {key!r}")
+    ]
+
+
+def call_naming(
+    names: Callable[[], list[str]], transform: Callable[..., _Result], *args: Any
+) -> _Result:
+    """Calls a transform of flat lists, and puts a name where its error has a leaf's position."""
+    try:
+        return transform(*args)
+    except (TypeError, ValueError) as error:
+        # A longer traceback comes from the traced function, and is about other leaves.
+        is_own = error.__traceback__ and not error.__traceback__.tb_next
+        if is_own and (found := _BY_POSITION.search(str(error))):
+            error.args = (str(error).replace(found[0], names()[int(found[1])], 1),)
+        raise
