@@ -35,8 +35,12 @@ unsafe extern "C" fn in_order(
 fn compare(functions: Vec<Function>, target: Target, input: &[u8], result_bytes: usize) {
     let program = Program {
         functions,
-        inputs: vec![Input { bytes: input.len(), written: false }],
-        results: vec![Destination::Fresh(result_bytes)],
+        // An input, because the functions leave gaps in it.
+        inputs: vec![
+            Input { bytes: input.len(), written: false },
+            Input { bytes: result_bytes, written: true },
+        ],
+        results: vec![Destination::Input(1)],
         externals: Vec::new(),
         arena_bytes: 0,
         scratch_bytes: 0,
