@@ -1,0 +1,1 @@
+"""Compares raddle with JAX, PyTorch, Numba and NumPy. See `python -m benchmarks.compare --help`."""
