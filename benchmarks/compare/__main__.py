@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
         help="`programs` (the default) or `operations`, then parts of the names of the cases to run",
     )
     add("--size", choices=[*SIZES, "both"], help="default: both for programs, large for operations")
-    add("--seconds", type=float, help="how long to time each case; with 0 it is called once")
+    add("--seconds", type=float, help="how long to time each case; 0 times only a first call")
     add("--peer", action="append", choices=libraries.PEERS, help="run no other peer; may repeat")
     add("--json", type=Path, metavar="FILE", help="save the measurements")
     add("--markdown", action="store_true", help="print the tables as Markdown")
@@ -71,10 +71,13 @@ def main() -> int:
     if options.report:
         return _print_reports(cases)
 
+    for path in filter(None, (options.json, options.chart)):
+        if not path.parent.is_dir():
+            parser.error(f"cannot write {path}: there is no such folder")
     source = options.show or options.peers_from
     try:
         saved = {row.key: row for row in results.load(source)} if source else {}
-    except (OSError, ValueError) as error:
+    except (OSError, KeyError, TypeError, ValueError) as error:
         parser.error(f"cannot read {source}: {error}")
     if options.show:
         arriving = iter([saved[case.key] for case in cases if case.key in saved])

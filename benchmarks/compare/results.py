@@ -41,6 +41,6 @@ def save(rows: list[Row], path: Path) -> None:
 def load(path: Path) -> list[Row]:
     rows = []
     for fields in json.loads(path.read_text()):
-        saved = fields.pop("measurements")
-        rows.append(Row(**fields, measurements={x: Measurement(**saved[x]) for x in saved}))
+        measurements = {name: Measurement(**x) for name, x in fields["measurements"].items()}
+        rows.append(Row(fields["name"], fields["size"], fields["peers"], measurements))
     return rows

@@ -80,4 +80,7 @@ class Table:
         if pairs:
             mean = geometric_mean(jax.first_call / own.first_call for own, jax in pairs)
             caveat = "" if all(own.cold for own, _ in pairs) else " (raddle's process was warm)"
-            yield f"- First call, JAX's time over raddle's: geometric mean {mean:.1f}{caveat}"
+            yield (
+                f"- First call, JAX's time over raddle's, {len(pairs)} {size} cases: "
+                f"geometric mean {mean:.1f}{caveat}"
+            )

@@ -85,6 +85,8 @@ class Torch(EagerLibrary):
 
 class CompiledTorch(Torch):
     def function(self, case: Case) -> Function:
+        # Earlier cases would count towards the limit on recompiling, past which it runs eagerly.
+        torch.compiler.reset()
         compiled: Function = torch.compile(super().function(case), dynamic=False)
         return compiled
 

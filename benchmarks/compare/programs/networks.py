@@ -101,7 +101,7 @@ CASES = [
         peers=("torch",),
         torch=gru_torch,
     ),
-    # Rounding can switch a unit on or off, which moves the gradient by more than itself.
+    # Rounding can switch a unit on or off, and the gradient then jumps.
     *program(
         cnn_gradient, cnn_inputs, small=(2, 8, 4), large=(32, 32, 32), peers=TORCH, tolerance=2e-3
     ),

@@ -24,7 +24,9 @@ def program(
     JAX is always a peer, and so is Numba if `idioms` has loops for it. `peers` are the others that
     could win.
     """
-    peers = ("jax", *peers, *(NUMBA if "numba" in idioms else ()))
+    peers = ("jax", *peers)
+    if loops := idioms.get("numba"):
+        peers += NUMBA if "prange" in loops.__code__.co_names else ("numba",)
 
     def case(size: str, extents: tuple[int, ...]) -> Case:
         name = function.__name__
