@@ -17,8 +17,11 @@ from ._control import *
 from ._core import Array as Array
 from ._core import Compiled as Compiled
 from ._core import Jit as Jit
+from ._core import KernelProfile as KernelProfile
+from ._core import Profile as Profile
 from ._core import Report as Report
 from ._core import __version__ as __version__
+from ._core import block_until_ready as block_until_ready
 from ._creation import *
 from ._custom import *
 from ._dtypes import *
@@ -28,6 +31,7 @@ from ._info import API_VERSIONS as _API_VERSIONS
 from ._info import __array_namespace_info__ as __array_namespace_info__
 from ._manipulation import *
 from ._products import *
+from ._profile import profile as profile
 from ._reductions import *
 from ._searching import *
 from ._transforms import *

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, Self, TypeAlias, TypeVar, final
@@ -206,6 +207,32 @@ class Report:
     timings: list[tuple[str, float]]
 
 @final
+class KernelProfile:
+    """What one kernel did. Run-time sizes count at their greatest."""
+
+    lines: list[str]
+    runs: int
+    seconds: float
+    threads: int
+    flops: int
+    bytes: int
+
+@final
+class Profile:
+    """The time, bandwidth and arithmetic rate of each kernel. Printed, it is a table of them."""
+
+    @property
+    def kernels(self) -> list[KernelProfile]:
+        """The kernels that ran, slowest first."""
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a timeline of the threads, in the JSON trace format that Perfetto opens."""
+
+@final
+class Profiler:
+    def finish(self, profile: Profile) -> None: ...
+
+@final
 class Compiled(Generic[_P, _R]):
     """A function compiled for one kind of arguments."""
 
@@ -242,6 +269,9 @@ def jacobian(
 def scan(
     step: Callable[..., list[Any]], carry: Any, rows: Any, length: Any, reverse: bool
 ) -> tuple[_Arrays, _Arrays]: ...
+def block_until_ready(x: _R, /) -> _R:
+    """Computes every array in a tree, in one program, and returns the tree."""
+
 def check_nans(enabled: bool) -> bool: ...
 
 associative_scan: Callable[..., _Arrays]

@@ -10,7 +10,7 @@ from ._naming import argument_names, call_naming
 from ._parameters import Dimension, DynamicAxes, Names, Positions, roles
 
 __all__ = [
-    "Dimension", "block_until_ready", "grad", "hessian", "jacfwd", "jacrev", "jit", "jvp",
+    "Dimension", "grad", "hessian", "jacfwd", "jacrev", "jit", "jvp",
     "stop_gradient", "value_and_grad", "vjp",
 ]  # fmt: skip
 
@@ -246,9 +246,3 @@ def hessian(
 def stop_gradient(x: Any, /) -> Any:
     """The same tree, whose arrays derivatives treat as constants."""
     return tree.map(_core.stop_gradient, x)
-
-
-def block_until_ready(x: Result, /) -> Result:
-    """Computes every array in a tree, in one program, and returns the tree."""
-    _core.evaluate(x if type(x) is Array else [y for y in tree.leaves(x) if type(y) is Array])
-    return x

@@ -3,6 +3,7 @@
 
 mod emit;
 mod lower;
+mod machine;
 mod nest;
 mod optimise;
 mod pipeline;
@@ -11,6 +12,16 @@ mod report;
 mod schedule;
 mod script;
 
+pub use machine::Machine;
 pub use optimise::check_for_nans;
 pub use pipeline::{Driver, compile};
-pub use report::Report;
+pub use report::{KernelCost, Report};
+
+pub(crate) fn knob(name: &str, default: f64) -> f64 {
+    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
+        std::env::vars()
+            .filter_map(|x| Some((x.0.strip_prefix("K_")?.into(), x.1.parse().ok()?)))
+            .collect()
+    });
+    ALL.iter().find(|x| x.0 == name).map_or(default, |x| x.1)
+}

@@ -39,9 +39,9 @@ pub struct Access {
 }
 
 impl Access {
-    /// The first axis whose index is exactly `iterator`.
-    pub fn axis_of(&self, iterator: usize) -> Option<usize> {
-        self.index.iter().position(|index| index.as_variable() == Some(iterator))
+    /// The cell of each row that it touches, if that is always the same.
+    pub fn fixed_cell(&self) -> Option<i64> {
+        self.index.last().filter(|index| index.terms().is_empty())?.offset.known()
     }
 }
 
@@ -184,12 +184,26 @@ pub enum Operator {
     Builtin(Combiner),
     /// A sum of a term that is a product, which need not be rounded before it is added.
     SumOfProducts,
-    /// `body` takes the values so far and then the next ones.
+    /// `body` takes the values so far and then the next ones. The last results serve to take in a point, and the
+    /// first to combine two partial results. They are the same ones unless the points come in order.
     Custom {
         neutral: Vec<Scalar>,
         body: Body,
         results: Vec<Term>,
     },
+}
+
+impl Operator {
+    /// The operator that combines this one's partial results, in any order.
+    pub fn for_any_order(&self) -> Operator {
+        match self.clone() {
+            Operator::SumOfProducts => Operator::Builtin(Combiner::Add),
+            Operator::Custom { neutral, body, results } => {
+                Operator::Custom { results: results[..neutral.len()].into(), neutral, body }
+            }
+            builtin => builtin,
+        }
+    }
 }
 
 /// Writes that combine all points along the nest's reduced iterators.
@@ -205,14 +219,22 @@ pub enum Form {
     Plain,
     /// Its reduction writes the value so far at every point.
     Scan,
-    /// Its first store gets the positions that sort that store's `i64` term along the last iterator.
-    /// Its second store's target is room for four numbers a point.
-    Sort,
+    /// Its first store gets its term, an `i32` or an `i64`, sorted along the last iterator, or else the
+    /// positions that stably sort it. Its second store's target starts [room](Form::room_to_sort) for the keys,
+    /// and as much again for any positions.
+    Sort { positions: bool },
     /// Its iterators are a batch. Each store is of one [`Expression::External`], and to the first cell of
     /// an item that the routine fills. A call takes this many cycles.
     External(u64),
     /// Its script says when its loads and stores happen. A point takes about this many cycles.
     Script(u64),
+}
+
+impl Form {
+    /// The cells that sorting a line takes: whole blocks of up to 128, and a vector more.
+    pub fn room_to_sort(length: &Size) -> Size {
+        length.known().map_or_else(|| length + 127, |x| ((x + 127) / 128 * 128).into()) + 16
+    }
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]

@@ -3,8 +3,10 @@
 use crate::plan::{
     Plan, alternate, check_lowering, check_plan, plan, reuse_buffers, short_circuit,
 };
-use crate::schedule::{Schedule, band, coarsen, merge, prefetch, relayout, relieve_pressure};
-use crate::{Report, emit::emit, lower::lower, optimise};
+use crate::schedule::{
+    Schedule, band, coarsen, merge, prefetch, relayout, relieve_pressure, unroll,
+};
+use crate::{Machine, Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_graph::Graph;
 use raddle_kernel::{Program, Target};
@@ -15,9 +17,10 @@ use std::time::{Duration, Instant};
 
 /// Compiles `graph`. `donated` says which of its first parameters the program may overwrite.
 pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Program, Report)> {
-    let target = driver.target;
+    let Driver { target, machine, profiles, .. } = *driver;
     driver.finish("trace", graph)?;
     let graph = driver.run("simplify", || optimise::simplify(graph))?;
+    let graph = driver.run("batch-contractions", || optimise::batch_contractions(graph))?;
     // Before anything is inlined twice, so that a product rounds the same way everywhere.
     let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
     let graph =
@@ -33,8 +36,8 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
         }
         outcome => outcome?,
     };
-    let program = driver.run("emit", || emit(&schedule, &plan, &target))?;
-    let report = Report::new(&schedule, &program);
+    let program = driver.run("emit", || emit(&schedule, &plan, (target, machine), profiles))?;
+    let report = Report::new(&schedule, &program, profiles);
     Ok((program, report))
 }
 
@@ -43,18 +46,20 @@ fn schedule_and_plan(
     donated: &[bool],
     driver: &mut Driver,
 ) -> Result<(Schedule, Plan)> {
-    let Driver { target, threads, plans, .. } = *driver;
+    let Driver { target, machine, plans, .. } = *driver;
     let mut schedule = driver.run("lower", || lower(graph, donated, plans))?;
     driver.time("check-lowering", || check_lowering(&mut schedule))?;
     // Before merging, while each copy is a nest of its own, and after it, when a merged nest may read
     // a cell just before it overwrites it.
     driver.plan("short-circuit", &mut schedule, short_circuit)?;
+    driver.change("unroll", &mut schedule, unroll)?;
     driver.change("merge", &mut schedule, merge)?;
     driver.plan("short-circuit", &mut schedule, short_circuit)?;
     driver.plan("alternate", &mut schedule, infallible(alternate))?;
     driver.change("relayout", &mut schedule, relayout)?;
     driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
-    driver.change("coarsen", &mut schedule, |schedule| coarsen(schedule, &target, threads))?;
+    driver
+        .change("coarsen", &mut schedule, |schedule| coarsen(schedule, &target, machine.threads))?;
     driver.change("prefetch", &mut schedule, prefetch)?;
     driver.plan("relieve-pressure", &mut schedule, infallible(relieve_pressure))?;
     // After banding, because which cells are dead depends on which nests run together.
@@ -102,8 +107,9 @@ impl Stage for Program {
 /// Runs the passes of one compilation. Builds with debug assertions verify what each gives.
 pub struct Driver {
     target: Target,
-    /// How many threads the program is likely to run on. No result depends on it.
-    threads: usize,
+    machine: Machine,
+    /// Whether the program tells the runtime when each kernel ends.
+    pub profiles: bool,
     /// Whether arrays are built where they end up, rather than each in a buffer of its own.
     pub plans: bool,
     /// This compilation's folder under `RADDLE_DUMP`.
@@ -114,14 +120,15 @@ pub struct Driver {
 
 impl Driver {
     /// A driver that dumps to a new folder within `dump`, if that is given.
-    pub fn new(target: Target, threads: usize, dump: Option<PathBuf>) -> Driver {
+    pub fn new(target: Target, machine: Machine, dump: Option<PathBuf>) -> Driver {
         static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
         let name = || {
             format!("{}-{:03}", std::process::id(), COMPILATIONS.fetch_add(1, Ordering::Relaxed))
         };
         Driver {
             target,
-            threads,
+            machine,
+            profiles: false,
             plans: true,
             folder: dump.map(|dump| dump.join(name())),
             dumped: 0,

@@ -1,7 +1,7 @@
 //! What a compiled function does on each call, for its user to read.
 
-use crate::nest::{Expression, Form, Nest, Operator, Term, loaded_terms};
-use crate::schedule::{Control, Purpose, Repeat, Schedule, Tiling, Work};
+use crate::nest::{Expression, Form, Nest, Operator, Term, iterators_of, loaded_terms};
+use crate::schedule::{Arrays, Control, Purpose, Repeat, Schedule, Tiling, Work};
 use crate::script::Statement;
 use raddle_base::{ScalarOp, Source};
 use raddle_kernel::Program;
@@ -32,8 +32,44 @@ pub struct Report {
     pub has_long_loop: bool,
     /// How long each stage of compilation took.
     pub timings: Vec<(&'static str, Duration)>,
+    /// Each kernel in order, if it was compiled to be profiled.
+    #[doc(hidden)]
+    pub costs: Vec<KernelCost>,
     /// What it prints after the totals, with each line's depth.
     lines: Vec<(usize, String)>,
+}
+
+/// What one kernel does each time that its pass runs.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelCost {
+    /// Its source lines, each with the operations from there.
+    pub lines: Vec<String>,
+    /// See [`Report::flops`].
+    pub flops: u64,
+    /// The bytes of the cells that it reads, and of those that it writes, wherever they are cached.
+    pub bytes: u64,
+    /// The bands that it runs in.
+    pub bands: u64,
+}
+
+fn touched_bytes(nest: &Nest, arrays: &Arrays) -> u64 {
+    let (dependencies, mut cells) = (nest.body.dependencies(), BTreeMap::new());
+    for (access, writes) in nest.accesses() {
+        let extents: Vec<_> = iterators_of(&access.index, &dependencies)
+            .iter()
+            .map(|x| nest.extents[x].clone())
+            .collect();
+        let (array, sum) =
+            (&arrays[access.array], cells.entry((access.array.0, writes)).or_insert(0usize));
+        // What a script touches follows its own loops.
+        let own = if nest.script.is_empty() { arrays.capacity(&extents) } else { usize::MAX };
+        *sum = sum.saturating_add(own).min(arrays.capacity(&array.shape));
+    }
+    cells
+        .into_iter()
+        .map(|((array, _), cells)| cells.saturating_mul(arrays.arrays[array].dtype.bytes()) as u64)
+        .fold(0, u64::saturating_add)
 }
 
 fn is_copy(nest: &Nest) -> bool {
@@ -91,7 +127,7 @@ fn flops_per_point(nest: &Nest) -> u64 {
 }
 
 impl Report {
-    pub(crate) fn new(schedule: &Schedule, program: &Program) -> Report {
+    pub(crate) fn new(schedule: &Schedule, program: &Program, profiles: bool) -> Report {
         let arrays = &schedule.arrays;
         let scratch_bytes = program.arena_bytes.saturating_add(program.scratch_bytes);
         let mut report = Report { scratch_bytes, ..Report::default() };
@@ -173,10 +209,20 @@ impl Report {
                     let names = names.entry(*source).or_default();
                     names.extend((!names.contains(&&name[..])).then_some(&name[..]));
                 }
-                let line = |(source, names): (Source, Vec<&str>)| {
-                    (depth + 2, format!("{source}: {}", names.join(", ")))
-                };
-                report.lines.extend(names.into_iter().map(line));
+                let lines: Vec<_> = names
+                    .into_iter()
+                    .map(|(source, names)| format!("{source}: {}", names.join(", ")))
+                    .collect();
+                report.costs.extend(profiles.then(|| {
+                    KernelCost {
+                        lines: lines.clone(),
+                        flops: (arrays.capacity(&nest.extents) as u64)
+                            .saturating_mul(flops_per_point(nest)),
+                        bytes: touched_bytes(nest, arrays),
+                        bands: bands as u64,
+                    }
+                }));
+                report.lines.extend(lines.into_iter().map(|line| (depth + 2, line)));
             }
         }
         report

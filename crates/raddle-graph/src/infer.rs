@@ -61,7 +61,7 @@ fn rule(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Option<Type> {
             let valid = one_shape(operands)
                 && neutral.iter().map(|x| x.dtype()).eq(operands.iter().map(|x| x.dtype))
                 && operator.parameters.len() == 2 * operands.len()
-                && operator.results.len() == operands.len();
+                && operator.results.len() == 2 * operands.len();
             (valid, first.dtype, reduced(first, *axes)?)
         }
         (&Op::Scan { axis, combiner, .. }, [x]) => {
@@ -92,6 +92,7 @@ fn rule(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Option<Type> {
             DType::Bool,
             Shape::new(),
         ),
+        (Op::Sort, [x]) => (x.rank() > 0, x.dtype, x.shape.clone()),
         (Op::ArgSort, [x]) => (x.rank() > 0, DType::I64, x.shape.clone()),
         (Op::Atom { .. }, [x]) => (**x == Type::new(DType::I64, &[]), x.dtype, Shape::new()),
         (Op::Check(_) | Op::Require(_), [holds, first, second]) => {

@@ -241,6 +241,7 @@ impl Interpreter<'_> {
             }
             Op::Contract(labels) => contract(labels, operands[0], operands[1], &shape, dtype),
             Op::ArgSort => argsort(operands[0]),
+            Op::Sort => sort(operands[0]),
             Op::Atom { lower, upper } => {
                 let value = operands[0].cells[0].to_integer() as i64;
                 assert!(
@@ -346,6 +347,20 @@ fn contract(
     });
     let zeros = Tensor::from_fn(shape, |_| Combiner::Add.neutral(dtype));
     zeros.update(dtype, Some(Combiner::Add), products)
+}
+
+fn sort(x: &Tensor) -> Tensor {
+    let mut sorted = x.clone();
+    for cell in sorted.cells.iter_mut().filter(|cell| cell.to_float().is_nan()) {
+        *cell = raddle_base::ScalarOp::Unary(raddle_base::UnaryOp::Abs).evaluate(&[*cell]);
+    }
+    for row in sorted.cells.chunks_mut(x.shape[x.shape.len() - 1].max(1)) {
+        row.sort_by(|x, y| match x.dtype().is_float() {
+            true => x.to_float().total_cmp(&y.to_float()),
+            false => x.to_integer().cmp(&y.to_integer()),
+        });
+    }
+    sorted
 }
 
 fn argsort(x: &Tensor) -> Tensor {

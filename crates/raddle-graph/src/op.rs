@@ -118,8 +118,8 @@ pub enum Op {
         combiner: Combiner,
     },
     /// Reduces `n` arrays of one shape together. `operator` is associative and commutative; it takes
-    /// `n` scalars and `n` more and gives `n`, and `neutral` leaves any `n` unchanged. Only
-    /// `Result` may use this node.
+    /// `n` scalars and `n` more, and starts from `neutral`. It gives `n`, and then the same `n` by a
+    /// shorter way that holds if the second scalars come from later cells. Only `Result` may use this node.
     Fold {
         axes: Axes,
         neutral: Vec<Scalar>,
@@ -148,6 +148,8 @@ pub enum Op {
     Contract(Contraction),
     /// The `i64` positions that stably sort the last axis in ascending order, with NaN last.
     ArgSort,
+    /// The last axis in ascending order, with -0 before +0, and NaN last without its sign.
+    Sort,
     /// Makes an `i64` scalar, which must be within the bounds, usable in sizes: the atom's id is
     /// this node's.
     Atom {

@@ -3,7 +3,7 @@
 //! Calls are inlined, and loops and branches lose the results that nothing needs.
 
 use crate::{Graph, Loop, Node, Op, Operands, Reach, Region, Value};
-use raddle_base::Size;
+use raddle_base::{Size, Source};
 use rustc_hash::FxHashMap;
 
 /// The state of one rewrite.
@@ -16,7 +16,11 @@ pub struct Rewriter<'a> {
     /// What stands for the results of each loop, branch and call.
     results: FxHashMap<Value, Vec<Option<Value>>>,
     live: Reach,
+    add_loop: AddLoop,
 }
+
+/// Adds a loop whose body has just ended, as [`Graph::add_loop`] does.
+pub type AddLoop = fn(&mut Graph, Loop, &[Value], Source) -> Vec<Value>;
 
 /// Takes an old value and its node, translated to the new graph, and gives its replacement.
 type Rule<'r, 'a> = &'r mut dyn FnMut(&mut Rewriter<'a>, Value, Node) -> Value;
@@ -27,11 +31,21 @@ impl<'a> Rewriter<'a> {
     /// branches and calls do not meet the rule, but the nodes inside them do.
     pub fn run(
         graph: &'a Graph,
+        rule: impl FnMut(&mut Rewriter<'a>, Value, Node) -> Value,
+    ) -> Graph {
+        Rewriter::run_with_loops(graph, Graph::add_loop, rule)
+    }
+
+    /// As [`Rewriter::run`], where `add_loop` may rewrite each loop.
+    pub fn run_with_loops(
+        graph: &'a Graph,
+        add_loop: AddLoop,
         mut rule: impl FnMut(&mut Rewriter<'a>, Value, Node) -> Value,
     ) -> Graph {
         let replacements = vec![None; graph.nodes().len()];
         let (new, results) = (Graph::default(), FxHashMap::default());
-        let mut this = Rewriter { old: graph, new, replacements, results, live: graph.needed() };
+        let mut this =
+            Rewriter { old: graph, new, replacements, results, live: graph.needed(), add_loop };
         let Region { parameters, nodes, results } = &graph.body;
         this.new.body.results = this.region([parameters, nodes, results], &mut rule);
         this.new
@@ -52,7 +66,8 @@ impl<'a> Rewriter<'a> {
         self.replacements[old.index()].expect("a value is defined before its uses")
     }
 
-    fn size(&self, size: &Size) -> Size {
+    /// `size` in the atoms of the new graph.
+    pub fn size(&self, size: &Size) -> Size {
         size.substitute(&mut |atom| self.new.atom(self.replacement(Value(atom.id))))
     }
 
@@ -119,7 +134,7 @@ impl<'a> Rewriter<'a> {
                     self.nested([&parameters, &repeat.body.nodes, &wanted(&repeat.body)], rule);
                 let stacked = kept.iter().map(|&position| repeat.stacked[position]).collect();
                 let repeat = Loop { body, trips: self.size(&repeat.trips), stacked, ..**repeat };
-                self.new.add_loop(repeat, &initial, node.source)
+                (self.add_loop)(&mut self.new, repeat, &initial, node.source)
             }
             Op::Branch(arms) => {
                 let arms =

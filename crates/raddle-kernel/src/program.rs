@@ -80,12 +80,14 @@ pub enum Service {
     Deliver = -3,
     /// Takes the address of a slot's buffer, or 0, and frees that.
     Release = -4,
+    /// Takes -1 as a kernel starts on a band, and the kernel's number as it ends.
+    Time = -5,
 }
 
 impl Service {
     /// The service with this code.
     pub fn of(code: i64) -> Option<Service> {
-        [Service::Poll, Service::Reserve, Service::Deliver, Service::Release]
+        [Service::Poll, Service::Reserve, Service::Deliver, Service::Release, Service::Time]
             .into_iter()
             .find(|&x| x as i64 == code)
     }

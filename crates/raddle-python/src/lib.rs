@@ -14,6 +14,7 @@ mod jit;
 mod linear;
 mod networks;
 mod operations;
+mod profile;
 mod site;
 mod table;
 mod threads;
@@ -32,6 +33,9 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<jit::Jit>()?;
     module.add_class::<jit::Compiled>()?;
     module.add_class::<jit::Report>()?;
+    module.add_class::<profile::KernelProfile>()?;
+    module.add_class::<profile::Profile>()?;
+    module.add_class::<profile::Profiler>()?;
     module.add_class::<tree::Structure>()?;
     module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
     control::add_to(module)?;
@@ -41,6 +45,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(derivatives::jvp, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::value_and_grad, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::vjp, module)?)?;
+    module.add_function(wrap_pyfunction!(threads::block_until_ready, module)?)?;
     module.add_function(wrap_pyfunction!(tree::flatten, module)?)?;
     let tables = operations::TABLES.iter().chain(linear::TABLES).chain(networks::TABLES);
     tables.copied().flatten().try_for_each(|entry| entry.add_to(module))

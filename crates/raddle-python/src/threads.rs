@@ -1,6 +1,10 @@
 //! Work done without the interpreter's lock.
 
+use crate::convert::{Object, plain_array};
 use crate::errors::raise;
+use crate::handle::Handle;
+use crate::site::located;
+use crate::tree::{Flattener, Nodes};
 use pyo3::prelude::*;
 use raddle::Array;
 use std::sync::atomic::AtomicUsize;
@@ -45,4 +49,26 @@ pub fn watch_for_forks() {
         // SAFETY: the handler takes no lock, and an extension module is never unloaded.
         unsafe { libc::pthread_atfork(Some(wait), None, None) };
     }
+}
+
+/// Computes every array in a tree, in one program, and returns the tree.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+pub fn block_until_ready(x: Object<'_>) -> PyResult<Object<'_>> {
+    let mut pending = Vec::new();
+    let leaf = &mut |leaf: &Object<'_>| {
+        if leaf.is_exact_instance_of::<Handle>() {
+            pending.extend(plain_array(leaf).filter(|array| !raddle::binding::is_computed(array)));
+        }
+        Ok(true)
+    };
+    match x.is_exact_instance_of::<Handle>() {
+        true => _ = leaf(&x)?,
+        false => Flattener { nodes: &mut Nodes::new(), is_leaf: None, leaf }.add(&x, 0)?,
+    }
+    if !pending.is_empty() {
+        located(x.py(), "evaluate", false, || detached(x.py(), || raddle::evaluate(&pending)))
+            .map_err(raise)?;
+    }
+    Ok(x)
 }

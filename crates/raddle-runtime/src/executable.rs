@@ -173,6 +173,9 @@ impl Executable {
         // borrowed uniquely, and the caller of `new` vouched for the rest.
         unsafe { (code.entry)(arguments.as_ptr(), &mut context) };
         [_, *delivered] = services.buffers.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Ok(timeline @ Some(_)) = services.timeline.into_inner() {
+            crate::timeline::LATEST.set(timeline);
+        }
         Ok(context.failure)
     }
 }

@@ -2,14 +2,17 @@
 
 mod buffer;
 mod c_library;
+mod caches;
 mod code;
 mod executable;
 mod memory;
 mod pool;
 mod services;
+pub mod timeline;
 
 pub use buffer::{Buffer, Device, Owner};
 pub use c_library::CLibrary;
+pub use caches::cache_bytes;
 pub use code::Code;
 pub use executable::{Buffers, Executable, Input};
 

@@ -25,7 +25,8 @@ const PATIENCE: Duration = Duration::from_micros(500);
 thread_local! {
     /// How many threads the program that this thread is running may use.
     pub(crate) static THREADS: Cell<usize> = const { Cell::new(1) };
-    pub(crate) static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+    /// 0 in any thread but a worker.
+    pub(crate) static SEAT: Cell<usize> = const { Cell::new(0) };
 }
 
 #[repr(align(128))]
@@ -168,7 +169,7 @@ fn wait(spins: &mut u32, since: &mut Option<Instant>) -> bool {
 }
 
 fn work(seat: usize) {
-    IS_WORKER.set(true);
+    SEAT.set(seat);
     let Seat { tasks, asleep } = &SEATS[seat].0;
     let (mut spins, mut since) = (0, None);
     loop {

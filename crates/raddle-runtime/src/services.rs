@@ -1,6 +1,7 @@
 //! The way from generated code back into Rust: routines, buffers of run-time size, and interruption.
 
 use crate::Buffer;
+use crate::timeline::Timeline;
 use raddle_kernel::{Context, External, Failure, Service};
 use smallvec::SmallVec;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -25,6 +26,7 @@ pub(crate) struct Services<'a> {
     pub externals: &'a [External],
     /// The buffers that slots hold, and then those that were delivered.
     pub buffers: Mutex<[Vec<Buffer>; 2]>,
+    pub timeline: Mutex<Option<Box<Timeline>>>,
     is_stopped: AtomicBool,
     /// Set by the caller's first poll, so that a short call never reads the clock.
     asked: Mutex<Option<Instant>>,
@@ -38,7 +40,7 @@ impl<'a> Services<'a> {
 
     /// Whether the call is to stop.
     pub fn poll(&self) -> bool {
-        if let Some(should_stop) = SHOULD_STOP.get().filter(|_| !crate::pool::IS_WORKER.get()) {
+        if let Some(should_stop) = SHOULD_STOP.get().filter(|_| crate::pool::SEAT.get() == 0) {
             let mut asked = self.asked.lock().unwrap_or_else(PoisonError::into_inner);
             if !self.is_stopped.load(Relaxed)
                 && asked.get_or_insert_with(Instant::now).elapsed() >= POLLING_PERIOD
@@ -108,6 +110,17 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
             }
             Some(Service::Release) => {
                 services.release(*rest);
+                (context, code, Ok(()))
+            }
+            Some(Service::Time) => {
+                if let Some(span) = Timeline::mark(*rest) {
+                    services
+                        .timeline
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .get_or_insert_default()
+                        .add(span);
+                }
                 (context, code, Ok(()))
             }
             Some(Service::Deliver) => (context, code, services.deliver(*rest, *rest.add(1))),

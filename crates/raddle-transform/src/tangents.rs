@@ -123,6 +123,18 @@ impl Builder<'_> {
                 let tangent = self.or_zeros(tangents[0], operands[0]);
                 self.scan_tangent((axis, reverse), combiner, operands[0], result, tangent)
             }
+            Op::Sort => {
+                let (shape, order) = (&node.kind.shape, self.apply(Op::ArgSort, operands));
+                let line = |axis| Op::Iota {
+                    value: raddle_base::Affine::variable(axis),
+                    shape: shape.clone(),
+                };
+                let mut indices: Vec<_> =
+                    (0..shape.len() - 1).map(|axis| self.apply(line(axis), &[])).collect();
+                indices.push(order);
+                let tangent = self.or_zeros(tangents[0], operands[0]);
+                self.gather(tangent, &indices)
+            }
             Op::Scatter(Some(Combiner::Multiply)) => {
                 return Ok(self.scatter_product_tangent(operands, tangents));
             }

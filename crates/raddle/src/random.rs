@@ -286,6 +286,12 @@ pub fn categorical(key: &Key, shape: impl IntoShape, logits: &Array) -> Array {
 #[track_caller]
 pub fn permutation(key: &Key, count: impl Into<Size>) -> Array {
     build("permutation", [&key.words], || {
-        Ok(key.draw_wide(&user_shape(count.into().into_shape())?, FIRST_DRAW)?.argsort(0))
+        // With 44 random bits above the position, one sort does, and ties are too few to show.
+        const MOST_PACKED: i64 = 1 << 20;
+        let shape = user_shape(count.into().into_shape())?;
+        let keys = key.draw_wide(&shape, FIRST_DRAW)?;
+        let Some(count @ ..=MOST_PACKED) = shape[0].known() else { return Ok(keys.argsort(0)) };
+        let packed = keys.astype(DType::I64) & -MOST_PACKED | crate::arange(count);
+        Ok(packed.sort(0) & (MOST_PACKED - 1))
     })
 }

@@ -183,7 +183,11 @@ impl Evaluation<'_> {
                     })
                 })
             }
-            _ if has_masks && is_whole && self.kernel.is_gathered(access) => {
+            _ if has_masks
+                && is_whole
+                && self.kernel.is_gathered(access)
+                && crate::knob("GATHER", 1.0) > 0.0 =>
+            {
                 self.gather(builder, access)
             }
             _ => {
@@ -225,6 +229,28 @@ impl Evaluation<'_> {
                 builder.store(Place { address, memory, count: None }, scalar);
                 Values::new()
             });
+        }
+    }
+
+    /// Writes whole vectors whose lanes take turns in memory, from `first` on.
+    pub fn store_interleaved(&mut self, builder: &mut Builder, first: &Access, parts: &[Value]) {
+        let (dtype, lanes) = (self.kernel.scope.pointer(first.array).1.dtype, self.kernel.lanes);
+        let parts: Values =
+            parts.iter().map(|&part| arithmetic::encode(builder, dtype, part)).collect();
+        let count = parts.len() as u8;
+        for start in (0..count).map(|vector| vector * lanes) {
+            let value = (1..count).fold(parts[0], |so_far, part| {
+                builder.shuffle(so_far, parts[usize::from(part)], |lane| {
+                    match ((start + lane) % count, (start + lane) / count) {
+                        (own, row) if own == part => lanes + row,
+                        (0, row) if part == 1 => row,
+                        _ => lane,
+                    }
+                })
+            });
+            let address = self.first_address(builder, first, i64::from(start));
+            builder
+                .store(Place { address, memory: arithmetic::stored(dtype).1, count: None }, value);
         }
     }
 

@@ -33,11 +33,11 @@ pub fn neutral(builder: &mut Builder, nest: &Nest, lanes: u8) -> Values {
     nest.reductions.iter().flat_map(of_reduction).map(constant).collect()
 }
 
-/// One reduction's accumulators, combined with values in register form.
+/// One reduction's accumulators, combined with values in register form: a point's, or other accumulators.
 fn operate(
     builder: &mut Builder,
     nest: &Nest,
-    reduction: &Reduction,
+    (reduction, is_point): (&Reduction, bool),
     so_far: &[Value],
     next: &[Value],
 ) -> Values {
@@ -59,7 +59,11 @@ fn operate(
                 _ => None,
             };
             let mut values: Vec<_> = body.0.iter().map(given).collect();
-            results.iter().map(|&result| combine(builder, body, &mut values, result)).collect()
+            let first = if is_point { results.len() - dtypes.len() } else { 0 };
+            results[first..][..dtypes.len()]
+                .iter()
+                .map(|&result| combine(builder, body, &mut values, result))
+                .collect()
         }
     };
     let carry = |(result, dtype)| {
@@ -104,7 +108,7 @@ pub fn advance(
             _ => {
                 let values: Values =
                     reduction.outputs.iter().map(|output| term(builder, output.value)).collect();
-                next.extend(operate(builder, nest, reduction, own, &values));
+                next.extend(operate(builder, nest, (reduction, true), own, &values));
             }
         }
     }
@@ -120,7 +124,7 @@ pub fn merge(builder: &mut Builder, nest: &Nest, first: &[Value], second: &[Valu
     let pairs = by_reduction(nest, first).zip(by_reduction(nest, &second));
     pairs
         .flat_map(|((reduction, first), (_, second))| {
-            operate(builder, nest, reduction, first, second)
+            operate(builder, nest, (reduction, false), first, second)
         })
         .collect()
 }

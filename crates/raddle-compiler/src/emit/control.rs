@@ -25,6 +25,8 @@ pub struct Entry<'a> {
     scratch_bytes: usize,
     /// Whether the steps at hand run as one of a map's tasks.
     pub is_in_task: bool,
+    /// How often they run in a call, at most.
+    pub runs: usize,
 }
 
 /// The most tasks that a map is cut into.
@@ -35,7 +37,7 @@ pub fn emit(builder: &mut Builder, module: &Module, schedule: &Schedule, plan: &
     let ends = constructs(schedule.groups.iter().map(|group| &group.works[0]));
     let ends = ends.into_iter().map(|construct| (construct.first, construct.last)).collect();
     let (mut entry, arrays) = (
-        Entry { module, schedule, plan, ends, scratch_bytes: 0, is_in_task: false },
+        Entry { module, schedule, plan, ends, scratch_bytes: 0, is_in_task: false, runs: 1 },
         &schedule.arrays,
     );
     entry.fill_slots(builder, None);
@@ -290,6 +292,7 @@ impl Entry<'_> {
             _ => 20.0 + arrays.capacity(&work.nest.extents) as f64,
         });
         let period = polling_period(cycles.sum(), trips.greatest(arrays));
+        let (outside, most) = (self.runs, trips.greatest(arrays).max(1) as usize);
         let this = std::cell::RefCell::new(self);
         let body = |builder: &mut Builder, mut counter: Value, _: &[Value]| {
             if let Some(first) = first {
@@ -300,7 +303,9 @@ impl Entry<'_> {
             }
             let place = this.borrow().place(builder, index);
             builder.store(place, counter);
+            this.borrow_mut().runs = outside.saturating_mul(most);
             this.borrow_mut().steps(builder, position + 1);
+            this.borrow_mut().runs = outside;
             Values::new()
         };
         let Some(goes_on) = goes_on else {

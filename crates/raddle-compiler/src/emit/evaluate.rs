@@ -91,8 +91,18 @@ impl<'a> Evaluation<'a> {
         for term in stores.iter().flat_map(|store| crate::nest::loaded_terms(&store.target.index)) {
             self.term(builder, term);
         }
-        for (store, value) in stores.iter().zip(values) {
-            self.store(builder, &store.target, value, streamed.contains(&&store.target));
+        for (store, &value) in stores.iter().zip(&values) {
+            match self.kernel.interleaved_with(&store.target).filter(|_| self.point.count.is_none())
+            {
+                Some(parts) if stores[parts[0]].target == store.target => {
+                    let parts: Values = parts.into_iter().map(|part| values[part]).collect();
+                    self.store_interleaved(builder, &store.target, &parts);
+                }
+                Some(_) => {}
+                None => {
+                    self.store(builder, &store.target, value, streamed.contains(&&store.target))
+                }
+            }
         }
     }
 

@@ -3,20 +3,17 @@
 use super::control::Entry;
 use super::grid::{Grid, Piece, Side};
 use super::scope::{Memory, Range, Scope};
-use super::trips::return_on_failure;
+use super::trips::{request, return_on_failure};
 use super::{Module, stage};
 use crate::nest::{Access, Form, Translation};
 use crate::plan::{Home, Plan, band_shape};
 use crate::schedule::{Arrays, Group, StorageId};
 use raddle_base::{Affine, Atom, Lmad, Size};
-use raddle_kernel::{Binary, Builder, Context, Op, Type, Value, Values};
+use raddle_kernel::{Binary, Builder, Context, Op, Service, Type, Value, Values};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
-/// Writing a buffer this large would push out whatever else the caches hold, and itself before it is read.
-const STREAMED_BYTES: usize = 12 << 20;
-
-/// A nest of this many points is worth unrolling, though that takes longer to compile.
+/// A nest that runs this many points in a call is worth unrolling, though that takes longer to compile.
 const HOT_POINTS: usize = 64 << 10;
 
 /// Adds the group at `position` to the entry, and gives the scratch that it needs.
@@ -40,7 +37,14 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
         }
     }
 
-    let band = Band { group, arrays, plan, private_bytes: plan.scratch_bytes[position] };
+    let band = Band {
+        group,
+        arrays,
+        plan,
+        private_bytes: plan.scratch_bytes[position],
+        runs: whole.runs,
+        streamed_bytes: module.machine.streamed_bytes(),
+    };
     let bands = entry.index(group.axes.iter().map(|axis| axis.bands(arrays)).product());
     let scratch_bytes = if group.axes.is_empty() || whole.is_in_task {
         let (zero, mut scratch_bytes) =
@@ -90,6 +94,9 @@ struct Band<'a> {
     plan: &'a Plan,
     /// The scratch that the group's buffers take. The stages' workspace follows it.
     private_bytes: usize,
+    /// How often the group runs in a call, at most.
+    runs: usize,
+    streamed_bytes: usize,
 }
 
 impl Band<'_> {
@@ -104,8 +111,8 @@ impl Band<'_> {
                 .max()
                 .unwrap_or(0)
         };
-        self.arrays.storages[storage.0].bytes >= STREAMED_BYTES
-            && self.group.works.iter().any(|work| bytes(work) >= STREAMED_BYTES / 2)
+        self.arrays.storages[storage.0].bytes >= self.streamed_bytes
+            && self.group.works.iter().any(|work| bytes(work) >= self.streamed_bytes / 2)
             && effects.all(|effect| effect != (storage, false))
     }
 
@@ -121,7 +128,8 @@ impl Band<'_> {
         let is_hot = group.works.iter().any(|work| {
             let each =
                 if let Form::Script(cycles) = work.nest.form { cycles as usize / 16 } else { 1 };
-            arrays.capacity(&work.nest.extents).saturating_mul(each) >= HOT_POINTS
+            arrays.capacity(&work.nest.extents).saturating_mul(each).saturating_mul(self.runs)
+                >= HOT_POINTS
         });
         let scope = Scope::new(module, is_hot);
         for &(atom, value) in &shared.atoms {
@@ -159,6 +167,7 @@ impl Band<'_> {
                         buffer: storage.0,
                         streams,
                         is_aligned: streams,
+                        skew: Some(0),
                         is_near: !is_shared,
                     },
                 )
@@ -174,9 +183,18 @@ impl Band<'_> {
                 pointers: &pointers,
             });
             for (axis, piece) in group.axes.iter().zip(&pieces) {
-                nest.extents[axis.iterators[position]] = piece.extent.clone();
+                let extent = &mut nest.extents[axis.iterators[position]];
+                *extent = &*extent - &axis.extent + &piece.extent;
             }
-            stage::call(builder, &scope, &nest, workspace)
+            let Some(number) = module.next_timed.get() else {
+                return stage::call(builder, &scope, &nest, workspace);
+            };
+            module.next_timed.set(Some(number + 1));
+            let [start, number] = [-1, number].map(|x| builder.index(x));
+            request(builder, Service::Time, &[start]);
+            let bytes = stage::call(builder, &scope, &nest, workspace);
+            request(builder, Service::Time, &[number]);
+            bytes
         };
         self.private_bytes + group.works.iter().enumerate().map(call).max().unwrap_or(0)
     }

@@ -5,7 +5,7 @@ use super::scope::{Scope, round_down};
 use crate::nest::{
     Access, Body, Expression, Form, Nest, Operator, Term, iterators_of, loaded_terms,
 };
-use raddle_base::Size;
+use raddle_base::{Combiner, Size};
 use raddle_graph::Axes;
 use raddle_kernel::arithmetic::{lane, lanes_bytes, stored};
 use raddle_kernel::{Binary, Builder, Memory, Predicate, Value, Values};
@@ -102,6 +102,12 @@ impl<'a> Kernel<'a> {
         let Some(vector) = self.vector.filter(|&vector| self.nest.serial.contains(vector)) else {
             return true;
         };
+        if let (Form::Scan, [reduction]) = (self.nest.form, &self.nest.reductions[..]) {
+            // In another order a product could overflow and then meet a zero, and 16 bits would round more.
+            let dtype = self.nest.body.dtype(reduction.outputs[0].value);
+            return reduction.operator != Operator::Builtin(Combiner::Multiply)
+                && dtype.bytes() >= 4;
+        }
         let is_spread = |target: &Access| {
             !self.is_gathered(target)
                 && target.index[0].coefficient(vector).known().is_some_and(|x| x != 0)
@@ -136,6 +142,22 @@ impl<'a> Kernel<'a> {
         let is_cheap = self.scope.target().has_masks && !self.is_written(load);
         let longest = if is_cheap { i64::from(self.lanes / 2) } else { 2 };
         self.stride(load).filter(|stride| (2..=longest).contains(stride))
+    }
+
+    /// The positions of the few stores that fill each other's gaps, in order of address, if `target` is of one.
+    pub fn interleaved_with(&self, target: &Access) -> Option<SmallVec<[usize; 4]>> {
+        let stride = self.stride(target).filter(|stride| (2..=4).contains(stride))?;
+        let at = |shift: i64| {
+            let mut other = target.clone();
+            other.index[0].offset = &other.index[0].offset + shift;
+            self.nest.stores.iter().position(|store| store.target == other)
+        };
+        let run =
+            (1 - stride..stride).filter_map(|shift| Some((shift, at(shift)?))).collect::<Vec<_>>();
+        let is_whole = run.len() as i64 == stride && run[run.len() - 1].0 - run[0].0 == stride - 1;
+        let is_alone =
+            self.nest.stores.iter().filter(|x| x.target.array == target.array).count() == run.len();
+        (is_whole && is_alone).then(|| run.into_iter().map(|part| part.1).collect())
     }
 
     /// Whether some output shares a buffer with `access`.
@@ -211,6 +233,7 @@ impl<'a> Kernel<'a> {
                 Some(0 | 1) => 1.0 + f64::from(u8::from(is_narrow && writes)),
                 Some(-1) => 2.0,
                 Some(2) if !writes => 4.0,
+                Some(stride) if writes && self.interleaved_with(access).is_some() => stride as f64,
                 _ if !writes && transposed.is_some_and(|along| self.transposes(access, along)) => {
                     5.0
                 }
@@ -234,7 +257,11 @@ impl<'a> Kernel<'a> {
         let is_horizontal = self.vector.is_some_and(|vector| nest.reduced.contains(vector));
         let finish: f64 = outputs
             .clone()
-            .map(|x| if is_horizontal { 8.0 } else { access(&x.target, true) })
+            .map(|x| match (is_horizontal, nest.form) {
+                (true, Form::Scan) => 12.0 + access(&x.target, true),
+                (true, _) => 8.0,
+                (false, _) => access(&x.target, true),
+            })
             .sum();
         let each = 1.0 + f64::from(self.arithmetic()) + loads + stores + outputs.count() as f64;
         let (points, results) = (

@@ -2,7 +2,7 @@
 
 use super::evaluate::Evaluation;
 use super::kernel::{Kernel, Point, Span};
-use super::scope::Range;
+use super::scope::{Range, remainder};
 use crate::nest::{Access, Expression};
 use raddle_base::Size;
 use raddle_kernel::{ALIGNMENT, Binary, Builder, Value, Values, arithmetic};
@@ -41,6 +41,11 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
                 sweep(builder, kernel, &head, point, &[]);
                 sweep(builder, kernel, &lines, point, &unaligned[..1]);
                 sweep(builder, kernel, &tail, point, &[]);
+            }
+            (Some(vector), None) if straddles(kernel, vector) => {
+                let [head, rest] = from_a_boundary(builder, kernel, vector, point);
+                sweep(builder, kernel, &head, point, &[]);
+                sweep(builder, kernel, &rest, point, &[]);
             }
             // An overlapping last vector spares a second copy of a long body.
             (Some(vector), None)
@@ -108,10 +113,7 @@ fn cache_lines(
         let part = builder.binary_with(Binary::And, elements, line - 1);
         scope.variable(builder, part, Range { least: 0, greatest: line - 1, choices: None })
     };
-    let start = Evaluation::new(kernel, point).first_address(builder, target, 0);
-    let (start, zero) = (builder.address_value(start), builder.index(0));
-    let to_go = builder.subtract(zero, start);
-    let to_go = builder.binary_with(Binary::DivideUnsigned, to_go, bytes);
+    let to_go = to_next_line(builder, kernel, point, target);
     let head = part_of_a_line(builder, to_go);
     let rest = scope.value(builder, &(extent - &head));
     let (tail, lines) =
@@ -123,6 +125,67 @@ fn cache_lines(
     ) * line;
     [(Size::ZERO, head.clone()), (head.clone(), lines.clone()), (head + lines, tail)]
         .map(|(start, extent)| Span { iterator, start, extent })
+}
+
+/// How many elements past a vector's boundary each row of the first store probably starts, if all do alike.
+fn skew(kernel: &Kernel) -> Option<i64> {
+    let (target, lanes) = (&kernel.nest.stores[0].target, Size::from(i64::from(kernel.lanes)));
+    let mut others = target.index[0].terms().iter().filter(|term| Some(term.0) != kernel.vector);
+    others.all(|term| term.1.divide_exactly(&lanes).is_some()).then_some(())?;
+    remainder(&(&target.index[0].offset + kernel.scope.pointer(target.array).1.skew?), &lanes)
+}
+
+/// Whether the stage's time would go to vectors that lie across two cache lines.
+fn straddles(kernel: &Kernel, vector: usize) -> bool {
+    let Some(store) = kernel.nest.stores.first() else { return false };
+    let (lanes, shortest) = (
+        i64::from(kernel.lanes),
+        if skew(kernel).is_some() { 4 } else { crate::knob("PEEL", 12.0) as i64 },
+    );
+    kernel.scope.is_hot
+        && crate::knob("ALIGN", 1.0) > 0.0
+        && kernel.scope.target().has_masks
+        && element_bytes(kernel, &store.target) * lanes == ALIGNMENT as i64
+        && kernel.nest.serial.is_empty()
+        && kernel.nest.accesses().all(|x| matches!(kernel.stride(x.0), Some(0 | 1)))
+        && kernel.arithmetic() <= 4 * kernel.nest.accesses().count() as u32
+        && kernel.greatest(vector) >= shortest * lanes
+        && skew(kernel) != Some(0)
+}
+
+/// Splits the row at `point` where the first store meets a vector's boundary.
+fn from_a_boundary(
+    builder: &mut Builder,
+    kernel: &Kernel,
+    iterator: usize,
+    point: &Point,
+) -> [Span; 2] {
+    let (scope, lanes, extent) =
+        (kernel.scope, i64::from(kernel.lanes), &kernel.nest.extents[iterator]);
+    let mut head = match skew(kernel) {
+        Some(skew) => builder.index(lanes - skew),
+        None => to_next_line(builder, kernel, point, &kernel.nest.stores[0].target),
+    };
+    if extent.least(scope) < lanes {
+        let whole = scope.value(builder, extent);
+        head = builder.binary(Binary::Lesser, head, whole);
+    }
+    let head =
+        scope.variable(builder, head, Range { least: 0, greatest: lanes - 1, choices: None });
+    [(Size::ZERO, head.clone()), (head.clone(), extent - head)].map(|(start, extent)| Span {
+        iterator,
+        start,
+        extent,
+    })
+}
+
+/// The elements of `target` from `point` to the start of a cache line.
+fn to_next_line(builder: &mut Builder, kernel: &Kernel, point: &Point, target: &Access) -> Value {
+    let start = Evaluation::new(kernel, point).first_address(builder, target, 0);
+    let (start, zero) = (builder.address_value(start), builder.index(0));
+    let to_go = builder.subtract(zero, start);
+    let to_go = builder.binary_with(Binary::And, to_go, ALIGNMENT as i64 - 1);
+    builder.binary_with(Binary::DivideUnsigned, to_go, element_bytes(kernel, target))
 }
 
 /// Runs `body` at every vector's worth of `iterator`; see [`Kernel::has_whole_vectors`].

@@ -20,6 +20,8 @@ pub struct TileShape {
     pub vectors: i64,
     pub lanes: u8,
     pub last_vector: Lanes,
+    /// For each operand, whether its steps are unevenly spaced, and so come from a table of offsets.
+    pub is_indexed: [bool; 2],
 }
 
 /// How many lanes of a tile's last vector are in use.
@@ -37,7 +39,7 @@ pub struct Matrix {
     pub start: Value,
     /// From one row of a tile to the next or, in the right operand, from one tile to the next.
     pub across: Value,
-    /// From one step of the reduction to the next. The output has none.
+    /// From one step of the reduction to the next, or the address of a table. The output has none.
     pub along: Value,
 }
 
@@ -125,11 +127,25 @@ fn emit(builder: &mut Builder, nest: &Nest, tiling: Tiling, shape: TileShape) {
         }
         let mut state: Values = cells().map(|_| neutral(builder, nest, shape.lanes)[0]).collect();
         let accumulators = state.len();
-        state.push(starts[0]);
-        state.extend(row_pointers(builder, left.start, left.across, shape.rows));
-        let state = builder.for_loop((zero, steps, 1), &state, |builder, _, state| {
-            let (sums, (column, rows)) =
-                (&state[..accumulators], (state[accumulators], &state[accumulators + 1..]));
+        let firsts =
+            [row_pointers(builder, left.start, left.across, shape.rows), starts[..1].into()];
+        state.extend(
+            firsts.iter().zip(shape.is_indexed).filter(|x| !x.1).flat_map(|x| x.0.iter().copied()),
+        );
+        let state = builder.for_loop((zero, steps, 1), &state, |builder, step, state| {
+            let (sums, mut moving) =
+                (&state[..accumulators], state[accumulators..].iter().copied());
+            let [rows, column] = [0, 1].map(|side| -> Values {
+                if !shape.is_indexed[side] {
+                    return moving.by_ref().take(firsts[side].len()).collect();
+                }
+                let offset = builder.load(
+                    Type::INDEX,
+                    Address { base: [left, right][side].along, index: Some((step, 8)), offset: 0 },
+                );
+                firsts[side].iter().map(|&first| builder.add(first, offset)).collect()
+            });
+            let (rows, column) = (&rows[..], column[0]);
             let load = |vector| {
                 builder
                     .load(kind, place(Address::new(column, (vector * vector_bytes) as i32), vector))
@@ -149,8 +165,12 @@ fn emit(builder: &mut Builder, nest: &Nest, tiling: Tiling, shape: TileShape) {
                     }));
                 }
             }
-            next.push(builder.add(column, right.along));
-            next.extend(rows.iter().map(|&row| builder.add(row, left.along)));
+            for (side, (pointers, matrix)) in
+                [(rows, left), (&[column], right)].into_iter().enumerate()
+            {
+                let moving = pointers.iter().filter(|_| !shape.is_indexed[side]);
+                next.extend(moving.map(|&pointer| builder.add(pointer, matrix.along)));
+            }
             next
         });
         let write = |builder: &mut Builder, continues: bool| {

@@ -13,7 +13,9 @@ mod group;
 mod kernel;
 mod map;
 mod microkernel;
+mod network;
 mod reduce;
+mod scan;
 mod scope;
 mod script;
 mod sort;
@@ -21,15 +23,19 @@ mod stage;
 mod tile;
 mod trips;
 
+use crate::Machine;
 use crate::plan::Plan;
 use crate::schedule::Schedule;
 use raddle_kernel::{ALIGNMENT, Builder, Function, FunctionId, Program, Target};
 use rustc_hash::FxHashMap;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 /// The functions emitted so far.
 pub struct Module {
     target: Target,
+    machine: Machine,
+    /// The number of the next kernel, if they are timed.
+    next_timed: Cell<Option<i64>>,
     functions: RefCell<FxHashMap<Function, FunctionId>>,
     stages: RefCell<FxHashMap<stage::Stage, (FunctionId, usize)>>,
 }
@@ -43,9 +49,19 @@ impl Module {
     }
 }
 
-pub fn emit(schedule: &Schedule, plan: &Plan, target: &Target) -> Program {
-    let module =
-        Module { target: *target, functions: RefCell::default(), stages: RefCell::default() };
+pub fn emit(
+    schedule: &Schedule,
+    plan: &Plan,
+    (target, machine): (Target, Machine),
+    profiles: bool,
+) -> Program {
+    let module = Module {
+        target,
+        machine,
+        next_timed: profiles.then_some(0).into(),
+        functions: RefCell::default(),
+        stages: RefCell::default(),
+    };
     let mut entry = Builder::default();
     let scratch_bytes =
         control::emit(&mut entry, &module, schedule, plan).next_multiple_of(ALIGNMENT);

@@ -41,6 +41,9 @@ fn span(piece: &Piece) -> Span {
 }
 
 pub fn emit(builder: &mut Builder, kernel: &Kernel, workspace: &Workspace) {
+    if let Some(along) = kernel.vector.filter(|&x| kernel.nest.serial.contains(x)) {
+        return super::scan::emit(builder, kernel, along);
+    }
     let reducer = Reducer::new(kernel);
     let (nest, scope) = (kernel.nest, kernel.scope);
     let outer = nest.reduced.others(nest.extents.len()).filter(|&x| Some(x) != reducer.across);

@@ -30,6 +30,8 @@ pub struct Memory {
     pub streams: bool,
     /// Whether `streams` holds and the pointer is aligned to a vector.
     pub is_aligned: bool,
+    /// How many elements past a vector's boundary it probably is, if that is known. Only speed rests on it.
+    pub skew: Option<i64>,
     /// Whether it is scratch, which is in cache however it is walked.
     pub is_near: bool,
 }
@@ -133,6 +135,13 @@ pub fn sorted(mut choices: Choices) -> Choices {
     choices.sort_unstable();
     choices.dedup();
     choices
+}
+
+/// What `size` leaves over when divided by the number `unit`, if its atoms make no difference to that.
+pub fn remainder(size: &Size, unit: &Size) -> Option<i64> {
+    let constant = size.substitute(&mut |_| Size::ZERO);
+    (size - &constant).divide_exactly(unit)?;
+    Some(constant.known()?.rem_euclid(unit.known()?))
 }
 
 /// `value`, which is not negative, rounded down to a multiple of `unit`.

@@ -5,7 +5,7 @@
 //! each layer of a network, are emitted and compiled once.
 
 use super::kernel::Kernel;
-use super::scope::{Memory, Range, Scope};
+use super::scope::{Memory, Range, Scope, remainder};
 use super::{Module, external, map, reduce, script, sort, tile};
 use crate::nest::{Access, ArrayId, Form, Nest, Translation};
 use crate::schedule::Tiling;
@@ -55,7 +55,14 @@ pub fn call(builder: &mut Builder, scope: &Scope, nest: &Nest, workspace: Value)
         let vector = Size::from(scope.target().vector_bytes / memory.dtype.bytes());
         let first = slots.iter().position(|slot| scope.pointer(slot.0).1.buffer == memory.buffer);
         let is_aligned = memory.is_aligned && offset.divide_exactly(&vector).is_some();
-        Memory { buffer: first.unwrap_or(0), is_aligned, ..memory }
+        let is_aligning = scope.is_hot
+            && nest.reductions.is_empty()
+            && nest.stores.first().is_some_and(|x| x.target.array == *array);
+        let skew = memory
+            .skew
+            .filter(|_| is_aligning)
+            .and_then(|skew| remainder(&(offset + skew), &vector));
+        Memory { buffer: first.unwrap_or(0), is_aligned, skew, ..memory }
     };
     let (values, variables): (Vec<_>, _) = atoms.iter().map(|&atom| scope.definition(atom)).unzip();
     let stage = Stage {
@@ -183,8 +190,8 @@ fn function(module: &Module, stage: Stage) -> (FunctionId, usize) {
             &mut builder,
             &Kernel::new(&scope, nest, (!nest.extents.is_empty()).then_some(0)),
         ),
-        None if nest.form == Form::Sort => {
-            sort::emit(&mut builder, &Kernel::new(&scope, nest, None))
+        None if matches!(nest.form, Form::Sort { .. }) => {
+            sort::emit(&mut builder, &Kernel::new(&scope, nest, Some(nest.extents.len() - 1)))
         }
         None if nest.reductions.is_empty() => {
             map::emit(&mut builder, &Kernel::vectorised(&scope, nest))

@@ -11,14 +11,12 @@ use super::scope::{Memory, Range, Scope, round_down};
 use super::stage::{self, Workspace};
 use crate::nest::{Access, ArrayId, Expression, Nest, Operator, Store, Term, loaded_terms};
 use crate::schedule::Tiling;
-use raddle_base::{Affine, Size};
+use raddle_base::{Affine, DType, Size};
 use raddle_kernel::{Binary, Builder, Predicate, Value, Values};
 
 /// The steps of the reduction in one block: a few rows of that length fit in L1.
 const BLOCK_STEPS: i64 = 256;
 const LONGEST_WHOLE: i64 = 320;
-/// The bytes of the right operand in one block.
-const BLOCK_BYTES: i64 = 256 << 10;
 /// The tiles' worth of rows of the left operand that are packed at once.
 const PACKED_TILES: i64 = 12;
 const MOST_SHARED_ROWS: i64 = 1024;
@@ -52,7 +50,20 @@ fn narrowed(block: &Block, pieces: &[Piece]) -> Block {
 enum Source<'a> {
     /// Where it lies, with this stride from step to step.
     Direct(&'a Access, Size),
+    /// Where it lies, with the address of each step's offset within a block: the windows of a convolution.
+    Indexed(&'a Access, Value),
     Packed(ArrayId),
+}
+
+fn scratch(dtype: DType) -> Memory {
+    Memory {
+        dtype,
+        buffer: usize::MAX,
+        streams: false,
+        is_aligned: false,
+        skew: Some(0),
+        is_near: true,
+    }
 }
 
 pub fn emit(
@@ -62,11 +73,11 @@ pub fn emit(
     tiling: Tiling,
     workspace: &Workspace,
 ) {
-    let tiler = Tiler::new(scope, nest, tiling);
+    let mut tiler = Tiler::new(scope, nest, tiling);
     let Tiling { row, column, varying, .. } = tiling;
     let (bytes, width, height) = (tiler.element_bytes, tiler.width(), tiler.shape.rows);
     let greatest = |iterator: usize| nest.extents[iterator].greatest(scope);
-    let tiles = (BLOCK_BYTES / (tiler.steps * width * bytes)).max(1);
+    let tiles = (scope.module.machine.block_bytes() / (tiler.steps * width * bytes)).max(1);
     let columns = Grid::chunks(scope, &[(column, &nest.extents[column], width)], tiles, tiles);
     let tiles = columns.0[0].step / width;
 
@@ -78,39 +89,51 @@ pub fn emit(
     let rows =
         inner.iter().map(|side| greatest(side.iterator)).fold(greatest(row), i64::saturating_mul);
 
-    let mut packed = |elements: i64| {
-        let dtype = nest.body.dtype(tiling.left);
-        let memory =
-            Memory { dtype, buffer: usize::MAX, streams: false, is_aligned: false, is_near: true };
-        Source::Packed(
-            scope.add_pointer(workspace.reserve(builder, (elements * bytes) as usize), memory),
-        )
+    let packed = |builder: &mut Builder, elements: i64| {
+        Source::Packed(scope.add_pointer(
+            workspace.reserve(builder, (elements * bytes) as usize),
+            scratch(nest.body.dtype(tiling.left)),
+        ))
     };
     let is_within =
         |stride: &Size, limit: i64| stride.known().is_some_and(|x| x.abs() <= limit / bytes);
-    let right = match tiler.direct(tiling.right) {
-        Some((load, along))
-            if load.index[0].coefficient(column) == 1
-                && (rows <= 4 * height || is_within(&along, DIRECT_BYTES / tiler.steps)) =>
+    // Steps that are an odd number of lines apart spread over all the sets of a cache.
+    let is_spread =
+        |stride: &Size| stride.known().is_some_and(|x| x * bytes % (2 * CACHE_LINE) == CACHE_LINE);
+    let right = match tiler
+        .plain(tiling.right)
+        .filter(|load| load.index[0].coefficient(column) == 1)
+        .map(|load| (load, tiler.even_stride(load)))
+    {
+        Some((load, Some(along)))
+            if rows <= 4 * height
+                || is_spread(&along) && rows <= crate::knob("SPREAD", 12.0) as i64 * height
+                || is_within(&along, DIRECT_BYTES / tiler.steps) =>
         {
             Source::Direct(load, along)
         }
-        _ => packed(tiles * tiler.padded(tiler.steps * width)),
+        Some((load, None)) if rows <= crate::knob("INDEXED", 24.0) as i64 * height => {
+            Source::Indexed(load, tiler.offsets(builder, load, workspace))
+        }
+        _ => packed(builder, tiles * tiler.padded(tiler.steps * width)),
     };
     // If there are several blocks of columns, the left operand is packed once for them all.
     let is_shared = inner.is_empty() && columns.most_cells(scope) > 1 && rows <= MOST_SHARED_ROWS;
     let row_tiles = (greatest(row) + height - 1) / height;
     let packed_rows = height * if is_shared { row_tiles } else { row_tiles.min(PACKED_TILES) };
-    let left = match tiler.direct(tiling.left) {
-        Some((load, along)) if tiles < 3 || is_within(&along, 3 * CACHE_LINE) => {
+    let left = match tiler.plain(tiling.left).map(|load| (load, tiler.even_stride(load))) {
+        Some((load, Some(along))) if tiles < 3 || is_within(&along, 3 * CACHE_LINE) => {
             Source::Direct(load, along)
+        }
+        Some((load, None)) if tiles < 3 => {
+            Source::Indexed(load, tiler.offsets(builder, load, workspace))
         }
         _ => {
             inner.push(Side::new(row, &nest.extents[row], packed_rows));
-            packed(packed_rows * tiler.padded(tiler.steps))
+            packed(builder, packed_rows * tiler.padded(tiler.steps))
         }
     };
-
+    tiler.shape.is_indexed = [&left, &right].map(|source| matches!(source, Source::Indexed(..)));
     let whole: Block = nest.extents.iter().map(|extent| (Size::ZERO, extent.clone())).collect();
     let output = Source::Direct(&nest.reductions[0].outputs[0].target, Size::ZERO);
     Grid(outer).for_each(builder, scope, |builder, _, pieces| {
@@ -153,6 +176,7 @@ impl<'a> Tiler<'a> {
             vectors,
             lanes: lanes as u8,
             last_vector: Lanes::All,
+            is_indexed: [false; 2],
         };
         // Two vectors are the fewest that keep the loads below the arithmetic; few rows leave room for more.
         let widest = (2..=4)
@@ -188,15 +212,46 @@ impl<'a> Tiler<'a> {
         self.shape.vectors * i64::from(self.shape.lanes)
     }
 
-    /// The load that `operand` is and its stride from step to step, if the steps of a block are evenly spaced.
-    fn direct(&self, operand: Term) -> Option<(&'a Access, Size)> {
+    /// The load that `operand` is, unless it is computed or gathered.
+    fn plain(&self, operand: Term) -> Option<&'a Access> {
         let Expression::Load(load) = self.nest.body.expression(operand) else { return None };
+        loaded_terms(&load.index).next().is_none().then_some(load)
+    }
+
+    /// The stride of `load` from step to step, if the steps of a block are evenly spaced.
+    fn even_stride(&self, load: &Access) -> Option<Size> {
         let moving: Vec<_> = self.blocks.0.iter().filter(|side| side.step > 1).collect();
         let stride = |side: &Side| load.index[0].coefficient(side.iterator);
         let is_even =
             moving.windows(2).all(|pair| stride(pair[0]) == stride(pair[1]) * &pair[1].extent);
-        (is_even && loaded_terms(&load.index).next().is_none())
-            .then(|| (load, moving.last().map_or(Size::ZERO, |side| stride(side))))
+        is_even.then(|| moving.last().map_or(Size::ZERO, |side| stride(side)))
+    }
+
+    /// Writes the bytes from a block's first step to each of its steps, and gives their address. Only a
+    /// block's outermost side can be cut short, so one table serves all.
+    fn offsets(&self, builder: &mut Builder, load: &Access, workspace: &Workspace) -> Value {
+        let table = workspace.reserve(builder, 8 * self.steps as usize);
+        let (mut nest, mut offset, mut position) =
+            (Nest::default(), Affine::default(), Affine::default());
+        for (iterator, side) in self.blocks.0.iter().enumerate() {
+            let extent = if side.most_pieces(self.scope) == 1 {
+                side.extent.clone()
+            } else {
+                side.step.into()
+            };
+            offset = offset
+                .plus_term(iterator, load.index[0].coefficient(side.iterator) * self.element_bytes);
+            position = Affine::variable(iterator).plus_scaled(&position, &extent);
+            nest.extents.push(extent);
+        }
+        let target = Access {
+            array: self.scope.add_pointer(table, scratch(DType::I64)),
+            index: vec![position],
+        };
+        let value = nest.body.add(Expression::Index(offset), DType::I64);
+        nest.stores.push(Store { target, value });
+        stage::call(builder, self.scope, &nest, table);
+        table
     }
 
     fn matrix(&self, builder: &mut Builder, start: Value, across: Size, along: Size) -> Matrix {
@@ -227,6 +282,11 @@ impl<'a> Tiler<'a> {
                 let matrix = self.matrix(builder, start, across, along.clone());
                 (matrix, matrix.across)
             }
+            &Source::Indexed(access, along) => {
+                let (matrix, pitch) =
+                    self.by_rows(builder, block, &Source::Direct(access, Size::ZERO));
+                (Matrix { along, ..matrix }, pitch)
+            }
             Source::Packed(array) => {
                 let length = self.padded(self.steps);
                 (
@@ -243,6 +303,12 @@ impl<'a> Tiler<'a> {
         let (start, across, along) = match source {
             Source::Direct(access, along) => {
                 (self.start(builder, block, access), width, along.clone())
+            }
+            &Source::Indexed(access, along) => {
+                return Matrix {
+                    along,
+                    ..self.by_columns(builder, block, &Source::Direct(access, Size::ZERO))
+                };
             }
             Source::Packed(array) => {
                 let across = self.padded(self.steps * width);

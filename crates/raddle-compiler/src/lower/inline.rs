@@ -4,7 +4,7 @@
 //! away again, and one that stays inside a band shrinks to scratch.
 
 use crate::optimise::is_reshaping_view;
-use raddle_base::Size;
+use raddle_base::{ScalarOp, Size};
 use raddle_graph::{Graph, Node, Op, Region, Value};
 use raddle_kernel::arithmetic;
 use smallvec::SmallVec;
@@ -14,6 +14,7 @@ const LARGEST_TREE: u32 = 120;
 /// A value that is read in a few pieces is computed piece by piece, if it is large enough to repay the code.
 const MOST_PIECES: u32 = 4;
 const LEAST_IN_PIECES: i64 = 4096;
+const LEAST_SCATTERED: i64 = 64;
 /// A reduction over this many cells or fewer is written out as scalar operations.
 const LONGEST_UNROLLED: i64 = 4;
 
@@ -116,7 +117,13 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                 Op::Update { .. } | Op::Scatter(_) if position == 0 => demand.is_taken_over = true,
                 Op::Loop(_) => demand.is_taken_over = true,
                 Op::Gather => demand.repeated |= position == 0 || grows,
-                Op::Scatter(_) if position > 1 => {
+                // A scatter of short rows is scalar code, so its values are better computed beforehand.
+                Op::Scatter(_) if position == 1 => {
+                    let rows = count(graph, node.operands[2]);
+                    demand.repeated |=
+                        rows >= LEAST_SCATTERED && count(graph, operand) / rows <= LONGEST_UNROLLED;
+                }
+                Op::Scatter(_) => {
                     demand.repeated |= count(graph, node.operands[1]) > count(graph, operand);
                 }
                 Op::Contract(labels) => {
@@ -158,9 +165,11 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
             let is_alias = demand.is_taken_over
                 && is_reshaping_view(graph, value)
                 && stored[node.operands[0].index()];
+            let is_position = matches!(node.op, Op::Scalar(ScalarOp::Cast(_)))
+                && matches!(graph[node.operands[0]].op, Op::Iota { .. });
             !demand.in_memory
                 && !is_alias
-                && (node.op.is_free() || may_inline && (is_read_once || is_cheap))
+                && (node.op.is_free() || is_position || may_inline && (is_read_once || is_cheap))
         });
         stored[value.index()] = inlined.is_none();
         efforts[value.index()] = inlined.unwrap_or(LOAD);

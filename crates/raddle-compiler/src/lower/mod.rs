@@ -7,15 +7,13 @@ mod ownership;
 mod registers;
 mod updates;
 
-use crate::nest::{Access, ArrayId, Expression, Form, Operator, Reduction, Store, Term};
+use crate::nest::{Access, ArrayId, Expression, Form, Operator, Reduction, Store};
 use crate::optimise::is_reshaping_view;
 use crate::schedule::{Arrays, Control, Group, Schedule, Work};
 use body::NestWriter;
 use ownership::Frame;
-use raddle_base::{
-    Affine, Atom, BinaryOp, Bounds, CheckMessage, Combiner, Comparison, DType, Scalar,
-};
-use raddle_base::{ScalarOp, Shape, Size, UnaryOp};
+use raddle_base::{Affine, Atom, BinaryOp, Bounds, CheckMessage, Combiner, Scalar};
+use raddle_base::{ScalarOp, Size};
 use raddle_graph::{Axes, Contraction, External, Graph, Op, Region, Type, Value};
 use rustc_hash::FxHashMap;
 
@@ -126,7 +124,10 @@ impl Lowering<'_> {
             kinds.iter().map(|x| self.arrays.allocate(x.dtype, &x.shape)).collect();
         match op {
             Op::Fold { axes, neutral, operator } => {
+                let shape = &self.graph[self.graph[value].operands[0]].kind.shape;
+                let is_in_order = axes.iter().filter(|&axis| shape[axis] != 1).count() == 1;
                 let operator = self.operator(neutral, operator);
+                let operator = if is_in_order { operator } else { operator.for_any_order() };
                 self.reduce(value, arrays[0], *axes, operator);
             }
             Op::External(call) => self.external(value, arrays[0], call),
@@ -198,7 +199,7 @@ impl Lowering<'_> {
                 self.scan(value, array, (axis, reverse), combiner)
             }
             Op::Contract(labels) => self.contract(value, array, labels),
-            Op::ArgSort => self.sort(value, array),
+            Op::Sort | Op::ArgSort => self.sort(value, array),
             _ => self.cell_by_cell(value, array),
         }
         array
@@ -396,44 +397,23 @@ impl Lowering<'_> {
 
     fn sort(&mut self, value: Value, array: ArrayId) {
         let node = &self.graph[value];
-        let last = node.kind.rank() - 1;
-        let roomy: Shape = node.kind.shape.iter().cloned().chain([Size::from(4)]).collect();
-        let room = self.arrays.allocate(DType::I64, &roomy);
+        let (last, positions) = (node.kind.rank() - 1, node.op == Op::ArgSort);
+        let mut roomy = node.kind.shape.clone();
+        roomy[last] = Form::room_to_sort(&roomy[last]) * (1 + i64::from(positions));
+        let room = self.arrays.allocate(node.kind.dtype, &roomy);
         let mut writer = NestWriter::new(self, &node.kind.shape);
         let point = writer.point.clone();
+        let key = writer.read(node.operands[0], &point);
         if node.kind.shape[last] == 1 {
-            let zero = writer.constant(0i64.into());
-            writer.store(array, point, zero);
+            let only = if positions { writer.constant(0i64.into()) } else { key };
+            writer.store(array, point, only);
             return writer.finish(None);
         }
-        let cell = writer.read(node.operands[0], &point);
-        let key = sort_key(&mut writer, cell);
         writer.store(array, point.clone(), key);
-        writer.store(room, [&point[..], &[Affine::default()]].concat(), key);
-        (writer.nest.serial, writer.nest.form) = (writer.iterators([last]), Form::Sort);
+        writer.store(room, [&point[..last], &[Affine::default()]].concat(), key);
+        (writer.nest.serial, writer.nest.form) =
+            (writer.iterators([last]), Form::Sort { positions });
         writer.credit(value);
         writer.finish(None);
     }
-}
-
-/// An `i64` that orders as `cell` does, with both zeros equal and NaN last.
-fn sort_key(writer: &mut NestWriter, cell: Term) -> Term {
-    let dtype = writer.nest.body.dtype(cell);
-    let [zero, least, greatest] = [0, i64::MIN, i64::MAX].map(|x| writer.constant(x.into()));
-    let body = &mut writer.nest.body;
-    if !dtype.is_float() {
-        let wide = body.apply(ScalarOp::Cast(DType::I64), &[cell]);
-        return body.apply(
-            ScalarOp::Binary(BinaryOp::Xor),
-            &[wide, if dtype == DType::U64 { least } else { zero }],
-        );
-    }
-    let wide = body.apply(ScalarOp::Cast(DType::F64), &[cell]);
-    let bits = body.apply(ScalarOp::Bitcast(DType::I64), &[wide]);
-    let magnitude = body.apply(ScalarOp::Binary(BinaryOp::And), &[bits, greatest]);
-    let negated = body.apply(ScalarOp::Unary(UnaryOp::Negate), &[magnitude]);
-    let is_negative = body.apply(ScalarOp::Compare(Comparison::Less), &[bits, zero]);
-    let signed = body.apply(ScalarOp::Select, &[is_negative, negated, magnitude]);
-    let is_nan = body.apply(ScalarOp::Compare(Comparison::NotEqual), &[wide, wide]);
-    body.apply(ScalarOp::Select, &[is_nan, greatest, signed])
 }

@@ -32,7 +32,11 @@ fn better_last(graph: &Graph, labels: &Contraction, operands: &[Value]) -> Optio
     };
     let last = labels.result.iter().rfind(|label| extent(label) != 1)?;
     let is_batch = labels.left.contains(last) && labels.right.contains(last);
-    labels.result.iter().rposition(is_good).filter(|_| is_batch || extent(last) < LONG)
+    labels
+        .result
+        .iter()
+        .rposition(is_good)
+        .filter(|_| is_batch || extent(last) < crate::knob("LONG", 8.0) as i64)
 }
 
 impl Simplifier<'_> {

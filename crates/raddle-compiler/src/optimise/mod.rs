@@ -3,15 +3,18 @@
 
 mod contractions;
 mod fuse_products;
+mod loops;
 mod nan_checks;
 mod order;
 mod ranges;
 mod recompute;
 mod simplify;
+mod sorts;
 mod updates;
 mod views;
 
 pub use fuse_products::fuse_products;
+pub use loops::batch_contractions;
 pub use nan_checks::check_for_nans;
 pub use order::{order, overwritten};
 pub use recompute::recompute;

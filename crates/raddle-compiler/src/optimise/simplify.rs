@@ -1,7 +1,7 @@
 //! Local rewrites that make the graph smaller and more regular.
 //!
 //! Afterwards there are no marks, no views of views, no reshapes that a view can express, no empty
-//! arrays but fills, and no sums or products that accumulate in 16 bits.
+//! arrays but fills, no sorts but of `i32` and `i64`, and no sums or products that accumulate in 16 bits.
 
 use raddle_base::{Affine, BinaryOp, Combiner, DType, Scalar, ScalarOp, Size, Source, UnaryOp};
 use raddle_graph::{Graph, Node, Op, Rewriter, Value};
@@ -58,6 +58,8 @@ impl Simplifier<'_> {
             }
             Op::Scalar(op) => self.scalar(op, &operands),
             Op::View { index, shape } => self.view(operands[0], index, &shape),
+            Op::Sort => self.sort(operands[0]),
+            Op::ArgSort => self.argsort(operands[0]),
             Op::Reshape(shape) => self.reshape(operands[0], shape),
             Op::Concatenate { .. } => {
                 let parts: Vec<_> =

@@ -5,7 +5,7 @@ use raddle_base::{Affine, Combiner, ScalarOp, Shape, Size};
 use raddle_graph::{Axes, Op, Value, is_one_to_one};
 
 const MOST_TABLES: i64 = 32;
-/// The fewest values for each table, and for each of its cells.
+/// The fewest values for each table, and for each of its cells if they are added in vectors.
 const FEWEST_VALUES: i64 = 32 << 10;
 const VALUES_A_CELL: i64 = 16;
 
@@ -46,7 +46,9 @@ impl Simplifier<'_> {
         let (table, values) = (self.graph[operands[0]].kind.clone(), &self.graph[operands[1]].kind);
         let (rows, count) =
             (self.graph[operands[2]].kind.shape.first()?.known()?, values.count().known()?);
-        let tables = (count / FEWEST_VALUES.max(table.count().known()? * VALUES_A_CELL))
+        let is_scalar = count / self.graph[operands[2]].kind.count().known()? <= 4;
+        let values_a_cell = if is_scalar { VALUES_A_CELL / 4 } else { VALUES_A_CELL };
+        let tables = (count / FEWEST_VALUES.max(table.count().known()? * values_a_cell))
             .min(MOST_TABLES)
             .min(rows);
         // A float sum of nothing is +0, which would change a -0 in the table.

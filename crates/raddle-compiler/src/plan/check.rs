@@ -9,6 +9,7 @@ mod tests;
 use super::{Home, Plan, banded_buffers};
 use crate::nest::{Access, ArrayId};
 use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
+use crate::schedule::sharing::Touch;
 use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Work, constructs};
 use raddle_base::{Affine, Atom, Error, ErrorKind, Result, Shape, Size};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -332,14 +333,21 @@ impl Occupancy {
 /// Checks that the bands of `group` keep to their own cells, and its buffers in scratch to their own bytes.
 fn check_bands(group: &Group, plan: &Plan, arrays: &Arrays) -> Result<()> {
     let (banded, mut scratch) = (banded_buffers(group, arrays), Occupancy::default());
-    let mut first_users: FxHashMap<StorageId, (usize, bool)> = FxHashMap::default();
-    for (position, work) in group.works.iter().enumerate() {
+    let is_private =
+        |storage: StorageId, _: &[Touch]| matches!(plan.homes[storage.0], Home::Scratch(_));
+    if let Some(work) = group.first_race(is_private, arrays) {
+        return Err(fault(work, "shares cells with another band"));
+    }
+    for work in &group.works {
+        if work.guards.iter().any(|&guard| {
+            group.works.iter().any(|x| {
+                x.nest.outputs().any(|x| arrays.storage(x.target.array) == arrays.storage(guard))
+            })
+        }) {
+            return Err(fault(work, "has a guard that a band writes"));
+        }
         for (storage, writes) in arrays.effects(work) {
-            let first = first_users.entry(storage).or_insert((position, false));
-            first.1 |= writes;
-            if first.0 < position && first.1 && !banded.contains_key(&storage) {
-                return Err(fault(work, "shares cells with another band"));
-            } else if let (Home::Scratch(offset), true) = (&plan.homes[storage.0], writes) {
+            if let (Home::Scratch(offset), true) = (&plan.homes[storage.0], writes) {
                 let band = banded
                     .get(&storage)
                     .ok_or_else(|| fault(work, "has no band of a buffer in scratch"))?;

@@ -1,9 +1,9 @@
 //! Builds results in the buffers of donated inputs, and other arrays over those that they are computed from.
 
 use super::check::{Placements, check_sharing};
-use super::{banded_buffers, exchanges, lifetimes};
+use super::{exchanges, lifetimes};
 use crate::nest::Form;
-use crate::schedule::{Arrays, Group, Schedule, StorageId, band_key};
+use crate::schedule::{Arrays, Group, Schedule, StorageId};
 use raddle_base::Result;
 use rustc_hash::FxHashMap;
 
@@ -136,14 +136,12 @@ fn is_overwritten_behind_its_reads(
         return false;
     };
     // Each band must overwrite only the part of the input that it alone reads.
-    let banded = banded_buffers(group, arrays);
-    let shares_bands = banded.contains_key(&input)
-        && banded.contains_key(&result)
-        && arrays[read.array].dtype.bytes() == arrays[write.array].dtype.bytes()
-        && group.axes.iter().all(|axis| {
-            band_key(read, axis.iterators[last_read], &axis.extent, arrays)
-                == band_key(write, axis.iterators[first_write], &axis.extent, arrays)
-        });
+    let touches = group.touches(arrays);
+    let shares_bands = arrays[read.array].dtype.bytes() == arrays[write.array].dtype.bytes()
+        && [input, result]
+            .iter()
+            .flat_map(|storage| &touches[storage])
+            .all(|&touch| group.keeps_bands(touch, (first_write, write, true), arrays));
     let nest = &group.works[first_write].nest;
     let is_cell_for_cell = || {
         let cell = arrays.address(write);

@@ -14,11 +14,10 @@ pub use donate::reuse_buffers;
 pub use short_circuit::short_circuit;
 
 use crate::nest::Access;
-use crate::schedule::{
-    Arrays, Construct, Control, Group, Schedule, StorageId, band_key, constructs,
-};
+use crate::schedule::sharing::{Touch, Window};
+use crate::schedule::{Arrays, Construct, Control, Group, Schedule, StorageId, constructs};
 use pack::{Lifetime, pack};
-use raddle_base::{Shape, Size};
+use raddle_base::Shape;
 use raddle_kernel::{ALIGNMENT, Destination, Input};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
@@ -77,38 +76,28 @@ pub struct Plan {
 pub fn band_shape(group: &Group, position: usize, access: &Access, arrays: &Arrays) -> Shape {
     let mut shape = arrays[access.array].shape.clone();
     for axis in &group.axes {
-        let along = access.axis_of(axis.iterators[position]);
-        shape[along.expect("a buffer in scratch keeps every band axis")] = Size::from(axis.rows);
+        let window = Window::of(access, axis.iterators[position], arrays);
+        let along = window.expect("a buffer in scratch keeps every band axis").axis;
+        shape[along] = &shape[along] - &axis.extent + axis.rows;
     }
     shape
 }
 
-/// The buffers of which each band of `group` touches its own part and no other, with the nests that
-/// touch them first and last and the bytes of that part.
+/// The buffers of which each band of `group` could have its own part, with the nests that touch them first and
+/// last and the bytes of that part.
 pub(crate) fn banded_buffers(group: &Group, arrays: &Arrays) -> FxHashMap<StorageId, Lifetime> {
-    let mut found = FxHashMap::default();
-    for (position, work) in group.works.iter().enumerate() {
-        for (access, _) in work.nest.accesses() {
-            let keys: Option<Vec<_>> = group
-                .axes
-                .iter()
-                .map(|x| band_key(access, x.iterators[position], &x.extent, arrays))
-                .collect();
-            let entry = found.entry(arrays.storage(access.array)).or_insert_with(|| {
-                let shape = keys.as_ref().map(|_| band_shape(group, position, access, arrays));
-                let bytes = arrays
-                    .capacity(&shape.unwrap_or_default())
-                    .saturating_mul(arrays[access.array].dtype.bytes());
-                (keys.clone(), Lifetime { first: position, last: position, bytes })
-            });
-            entry.0.take_if(|shared| Some(&*shared) != keys.as_ref());
-            entry.1.last = position;
+    let banded =
+        group.touches(arrays).into_iter().filter(|x| group.is_self_contained(&x.1, arrays));
+    let lifetime = |touches: Vec<Touch>| {
+        let (first, access, _) = touches[0];
+        let cells = arrays.capacity(&band_shape(group, first, access, arrays));
+        Lifetime {
+            first,
+            last: touches[touches.len() - 1].0,
+            bytes: cells.saturating_mul(arrays[access.array].dtype.bytes()),
         }
-    }
-    found
-        .into_iter()
-        .filter_map(|(storage, (keys, lifetime))| keys.map(|_| (storage, lifetime)))
-        .collect()
+    };
+    banded.map(|(storage, touches)| (storage, lifetime(touches))).collect()
 }
 
 /// The pairs of buffers that are exchanged.
@@ -205,7 +194,9 @@ pub fn plan(schedule: &Schedule) -> Plan {
         };
         private.retain(|(storage, band)| {
             let is_local = lifetimes[storage.0].is_some_and(|whole| whole.first == whole.last);
-            is_local && homes[storage.0] == Home::Nowhere && band.bytes <= LARGEST_SCRATCH
+            is_local
+                && homes[storage.0] == Home::Nowhere
+                && (band.bytes <= LARGEST_SCRATCH || group.has_halo(band.first))
         });
         private.sort_unstable_by_key(|(storage, _)| *storage);
         scratch_bytes

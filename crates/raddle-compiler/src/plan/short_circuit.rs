@@ -275,7 +275,7 @@ impl<'a> Planner<'a> {
             {
                 // A routine wants dense items, and a loop that is to exchange its buffers wants whole ones.
                 let fits_a_part = arrays[access.array].shape == arrays[load.array].shape
-                    && !matches!(work.nest.form, Form::External(_) | Form::Sort)
+                    && !matches!(work.nest.form, Form::External(_) | Form::Sort { .. })
                     && (is_write || !interleaves(&self.works[copy].nest, arrays))
                     && !(is_write
                         && work.purpose == Some(Purpose::Moves)

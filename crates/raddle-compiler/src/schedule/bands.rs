@@ -1,20 +1,21 @@
 //! Gathers nests into chains that run band by band, and sizes the bands.
 //!
-//! A chain has axes, each of which is one iterator in every nest. A nest *keeps* an axis if, in each
-//! buffer that it shares with the chain and that either writes, both index the same array axis by
-//! exactly that iterator: band `b` of the nest then touches only what band `b` of the chain did. A
-//! nest that joins takes away the axes that it does not keep, and joins only if the chain is still
-//! cheaper than the two apart.
+//! A chain has axes, each of which is one iterator in every nest. A nest *keeps* an axis if, wherever it and
+//! the chain may touch the same cells and either writes, both index one array axis by that iterator alike:
+//! band `b` of the nest then touches only what band `b` of the chain did. A stencil keeps it too, if the
+//! nests before it compute a halo into each band's scratch. A nest that joins takes away the axes that it
+//! does not keep, and joins only if the chain is still cheaper than the two apart.
 
 use super::cost::{Extents, Profile, chain_cost, is_short, is_worth_joining};
 use super::order::{Cluster, cluster};
+use super::overlap::are_disjoint;
 use super::partials::split_reductions;
+use super::sharing::{Touch, Window};
 use super::{Arrays, BandAxis, Group, Purpose, Schedule, StorageId, Work};
 use crate::nest::{Access, Form};
-use raddle_base::Size;
 use raddle_kernel::Target;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 /// Pricing a chain takes time in proportion to its length.
@@ -22,6 +23,8 @@ const LONGEST_CHAIN: usize = 40;
 const MOST_BANDS: f64 = (1 << 20) as f64;
 /// The bands of a run-time extent are all started however short it turns out, so they are few.
 const MOST_ELASTIC_BANDS: u64 = 64;
+/// A halo is at most this share of its axis.
+const HALOS_AN_AXIS: i64 = 16;
 const MANY_RESULTS: f64 = 200e3;
 /// A nest is slight beside one with this many times its points.
 const SLIGHT: f64 = 16.0;
@@ -38,28 +41,34 @@ pub fn band(schedule: &mut Schedule, target: &Target) {
         .for_each(|(storage, _)| uses[storage.0] += 1);
     let input_bytes = arrays.storages[..arrays.inputs].iter().map(|input| input.bytes as f64).sum();
     let uses: Rc<[usize]> = uses.into();
-    let chain = |work: Work, arrays: &Arrays| {
+    let chain = |work: Work, arrays: &Arrays, takes_halos: bool| {
         let profile = Profile::new(&work, arrays, target, input_bytes);
-        Chain::new(work, profile, arrays, &uses)
+        Chain { takes_halos, ..Chain::new(work, profile, arrays, &uses) }
     };
-    let chains: Vec<Chain> = cluster(works.into_iter().map(|x| chain(x, arrays)), arrays);
+    let chains = |works: Vec<Work>, arrays: &Arrays, takes_halos: bool| {
+        cluster::<Chain>(works.into_iter().map(|x| chain(x, arrays, takes_halos)), arrays)
+            .into_iter()
+            .rev()
+    };
     // A stack, onto which the nests that combine a group's partial results are pushed.
-    let mut waiting: Vec<_> = chains.into_iter().rev().collect();
+    let mut waiting: Vec<_> = chains(works, arrays, true).collect();
     while let Some(next) = waiting.pop() {
         let mut group = next.into_group();
+        // Only now is it known whether every reader of a halo has joined.
+        if !has_private_halos(&group, &uses, arrays) {
+            waiting.extend(chains(group.works, arrays, false));
+            continue;
+        }
         let combines = split_reductions(&mut group, arrays);
-        waiting.extend(combines.into_iter().map(|work| chain(work, arrays)));
+        waiting.extend(combines.into_iter().map(|work| chain(work, arrays, false)));
         schedule.groups.push(group);
     }
 }
 
-/// Names an axis of a buffer, whatever shape an array gives it, by its stride and extent.
-pub type Key = (Size, Size);
-
-/// The axis that `access` indexes by exactly `iterator`, which must run over all of it.
-pub fn band_key(access: &Access, iterator: usize, extent: &Size, arrays: &Arrays) -> Option<Key> {
-    let (shape, axis) = (&arrays[access.array].shape, access.axis_of(iterator)?);
-    (shape[axis] == *extent).then(|| (Size::product(&shape[axis + 1..]), extent.clone()))
+fn has_private_halos(group: &Group, uses: &[usize], arrays: &Arrays) -> bool {
+    let is_private = |storage: StorageId, touches: &[Touch]| uses[storage.0] == touches.len();
+    (0..group.works.len()).all(|position| !group.has_halo(position))
+        || group.first_race(is_private, arrays).is_none()
 }
 
 #[derive(Clone)]
@@ -72,12 +81,10 @@ struct Axis {
 }
 
 /// How a chain touches one buffer.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Contact {
     accesses: usize,
     is_written: bool,
-    /// For each axis of the chain, the buffer's axis that every access indexes by it, if there is one.
-    keys: SmallVec<[Option<Key>; 4]>,
 }
 
 struct Chain {
@@ -87,6 +94,7 @@ struct Chain {
     cost: f64,
     /// How many accesses each buffer has in the whole program, and one more if the caller sees it.
     uses: Rc<[usize]>,
+    takes_halos: bool,
 }
 
 #[derive(Clone, Default)]
@@ -114,53 +122,25 @@ impl Layout {
     ) {
         let mut kept = iterators.iter();
         self.axes.retain(|_| kept.next().is_some_and(Option::is_some));
-        for contact in self.contacts.values_mut() {
-            let mut kept = iterators.iter();
-            contact.keys.retain(|_| kept.next().is_some_and(Option::is_some));
-        }
         let iterators: Vec<usize> = iterators.iter().flatten().copied().collect();
         let points: f64 = profile.extents.iter().product();
         self.most_points = self.most_points.max(points);
         for (axis, &iterator) in self.axes.iter_mut().zip(&iterators) {
             axis.band.iterators.push(iterator);
+            if (profile.extents[iterator] as i64) < axis.length {
+                (axis.band.extent, axis.length) =
+                    (work.nest.extents[iterator].clone(), profile.extents[iterator] as i64);
+                axis.band.rows = axis.band.rows.min(axis.length);
+            }
             if profile.innermost() == Some(iterator) {
                 axis.vector_points = axis.vector_points.max(points);
             }
         }
         for (access, writes) in work.nest.accesses() {
-            let key = |&iterator: &usize| {
-                band_key(access, iterator, &work.nest.extents[iterator], arrays)
-            };
-            let keys: SmallVec<[_; 4]> = iterators.iter().map(key).collect();
-            let fresh = Contact { accesses: 0, is_written: false, keys: keys.clone() };
-            let contact = self.contacts.entry(arrays.storage(access.array)).or_insert(fresh);
+            let contact = self.contacts.entry(arrays.storage(access.array)).or_default();
             contact.accesses += 1;
             contact.is_written |= writes;
-            for (shared, own) in contact.keys.iter_mut().zip(keys) {
-                shared.take_if(|shared| Some(&*shared) != own.as_ref());
-            }
         }
-    }
-
-    /// The iterator by which `work` keeps the axis at `position`, if any.
-    fn kept_by(&self, work: &Work, position: usize, arrays: &Arrays) -> Option<usize> {
-        let (nest, extent) = (&work.nest, &self.axes[position].band.extent);
-        let writes = |storage| nest.outputs().any(|x| arrays.storage(x.target.array) == storage);
-        (0..nest.extents.len()).find(|&iterator| {
-            let mut is_linked = false;
-            let keeps = |(access, _): (&Access, bool)| {
-                let storage = arrays.storage(access.array);
-                let Some(contact) = self.contacts.get(&storage) else { return true };
-                let key = &contact.keys[position];
-                let agrees = key.is_some() && *key == band_key(access, iterator, extent, arrays);
-                is_linked |= agrees;
-                agrees || !contact.is_written && !writes(storage)
-            };
-            nest.extents[iterator] == *extent
-                && !nest.serial.contains(iterator)
-                && nest.accesses().all(keeps)
-                && is_linked
-        })
     }
 
     fn cost(&self, profiles: &[Profile], uses: &[usize]) -> f64 {
@@ -169,7 +149,8 @@ impl Layout {
         let chain = profiles.iter().enumerate().map(|(position, profile)| {
             let mut extents: Extents = profile.extents.clone();
             for axis in &self.axes {
-                extents[axis.band.iterators[position]] = axis.length as f64 / count(axis);
+                extents[axis.band.iterators[position]] -=
+                    axis.length as f64 * (1.0 - 1.0 / count(axis));
             }
             (profile, extents)
         });
@@ -252,7 +233,98 @@ impl Chain {
         layout.add(&work, &profile, &iterators, arrays);
         let profiles = vec![profile];
         let cost = layout.optimise(&profiles, uses);
-        Chain { works: vec![work], profiles, layout, cost, uses: uses.clone() }
+        Chain { works: vec![work], profiles, layout, cost, uses: uses.clone(), takes_halos: false }
+    }
+
+    /// For each axis, the iterator by which `work` keeps it, if any.
+    fn kept_by(&self, work: &Work, arrays: &Arrays) -> Vec<Option<usize>> {
+        let nest = &work.nest;
+        let mut pairs: Vec<(Touch, (&Access, bool), OnceCell<bool>)> = Vec::new();
+        for own in nest
+            .accesses()
+            .filter(|own| self.layout.contacts.contains_key(&arrays.storage(own.0.array)))
+        {
+            for (position, other) in self.works.iter().enumerate() {
+                let shared = other
+                    .nest
+                    .accesses()
+                    .filter(|x| arrays.storage(x.0.array) == arrays.storage(own.0.array));
+                pairs.extend(
+                    shared.map(|other| ((position, other.0, other.1), own, OnceCell::new())),
+                );
+            }
+        }
+        let keeps = |axis: &Axis, iterator: usize| {
+            let (extent, (mut is_linked, mut has_stencil)) =
+                (&nest.extents[iterator], (false, false));
+            let fits = |((position, other, other_writes), (own, writes), is_apart): &(
+                Touch,
+                (&Access, bool),
+                OnceCell<bool>,
+            )| {
+                let (extents, along) =
+                    (&self.works[*position].nest.extents, axis.band.iterators[*position]);
+                let windows =
+                    Window::of(other, along, arrays).zip(Window::of(own, iterator, arrays));
+                let windows = windows.filter(|(other, own)| other.is_along(own));
+                let is_stencil = |(other, own): &(Window, Window)| {
+                    let is_thin = |halo| halo > 0 && halo * HALOS_AN_AXIS <= axis.length;
+                    *other_writes
+                        && !*writes
+                        && other.is_whole(&extents[along])
+                        && own.surplus(extent).is_some_and(is_thin)
+                };
+                let is_stencil = self.takes_halos && windows.as_ref().is_some_and(is_stencil);
+                (is_linked, has_stencil) =
+                    (is_linked || windows.is_some(), has_stencil || is_stencil);
+                !(*writes || *other_writes)
+                    || is_stencil
+                    || windows.is_some_and(|(other, own)| {
+                        other.coincides(&own) && extents[along] == *extent
+                    })
+                    || *is_apart.get_or_init(|| {
+                        are_disjoint((other, extents), (own, &nest.extents), arrays)
+                    })
+            };
+            let may_differ = self.takes_halos
+                && extent
+                    .known()
+                    .zip(axis.band.extent.known())
+                    .is_some_and(|(x, y)| (x - y).abs() * HALOS_AN_AXIS <= y);
+            let is_same = *extent == axis.band.extent;
+            (is_same || may_differ)
+                && !nest.serial.contains(iterator)
+                && pairs.iter().all(fits)
+                && is_linked
+                && (is_same
+                    || self.may_have_halos(axis, work, iterator)
+                        && (has_stencil
+                            || extent.known() > axis.band.extent.known() && self.has_halos(axis)))
+        };
+        self.layout
+            .axes
+            .iter()
+            .map(|axis| (0..nest.extents.len()).find(|&iterator| keeps(axis, iterator)))
+            .collect()
+    }
+
+    fn has_halos(&self, axis: &Axis) -> bool {
+        self.works
+            .iter()
+            .zip(&axis.band.iterators)
+            .any(|(work, &x)| work.nest.extents[x] != axis.band.extent)
+    }
+
+    /// Whether the nests that would have halos along `axis` once `work` has joined can do their rows twice.
+    fn may_have_halos(&self, axis: &Axis, work: &Work, iterator: usize) -> bool {
+        let shortest = work.nest.extents[iterator].known().min(axis.band.extent.known());
+        let all =
+            self.works.iter().zip(axis.band.iterators.iter().copied()).chain([(work, iterator)]);
+        all.filter(|(work, x)| work.nest.extents[*x].known() != shortest).all(|(work, _)| {
+            work.nest.form == Form::Plain
+                && work.nest.reductions.is_empty()
+                && work.nest.serial.is_empty()
+        })
     }
 
     fn into_group(mut self) -> Group {
@@ -278,8 +350,7 @@ impl Cluster for Chain {
         let work = &member.works[0];
         let is_written = |storage| self.layout.contacts.get(&storage).is_some_and(|x| x.is_written);
         let waits_for_guard = work.guards.iter().any(|&guard| is_written(arrays.storage(guard)));
-        let mut iterators: Vec<_> =
-            (0..self.layout.axes.len()).map(|x| self.layout.kept_by(work, x, arrays)).collect();
+        let mut iterators = self.kept_by(work, arrays);
         for position in 1..iterators.len() {
             if iterators[..position].contains(&iterators[position]) {
                 iterators[position] = None;

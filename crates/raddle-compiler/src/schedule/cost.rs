@@ -121,6 +121,7 @@ impl Profile {
             _ if tiling.is_some() => 0.5 / lanes,
             Form::Script(cycles) => cycles as f64 / lanes,
             Form::External(cycles) => cycles as f64,
+            Form::Sort { .. } => 96.0 / lanes,
             _ if !nest.serial.is_empty() => 1.0 + f64::from(instructions) * 0.1,
             _ => (0.5 + 0.4 * (f64::from(instructions) + walks.len() as f64)) / lanes,
         };

@@ -1,6 +1,7 @@
 //! Merges nests over the same space into one pass, so that what they share stays in registers.
 
 use super::order::{Cluster, cluster};
+use super::unroll::has_short_rows;
 use super::{Arrays, Group, Purpose, Schedule, Tiling, Work};
 use crate::nest::{Access, Form, Nest, Store};
 use raddle_base::Affine;
@@ -54,6 +55,13 @@ fn correspondence(host: (&Nest, &Access), guest: (&Nest, &Access)) -> Option<Vec
     is_onto.then(|| iterators.into_iter().map(Affine::variable).collect())
 }
 
+/// Whether two accesses of one buffer keep to different cells of its rows.
+fn is_another_cell(first: &Access, second: &Access, arrays: &Arrays) -> bool {
+    arrays[first.array].shape == arrays[second.array].shape
+        && arrays[first.array].dtype == arrays[second.array].dtype
+        && first.fixed_cell().zip(second.fixed_cell()).is_some_and(|(x, y)| x != y)
+}
+
 impl Pass {
     /// How `guest`'s iterators map to this nest's, if the two can run as one.
     fn fit(&self, guest: &Work, arrays: &Arrays) -> Option<Vec<Affine>> {
@@ -69,7 +77,12 @@ impl Pass {
         {
             return None;
         }
-        let mut shared = nest.loads().flat_map(|load| {
+        // The parts of an interleaved array are written together, as whole vectors.
+        let is_interleaved = |target: &&Access| {
+            target.fixed_cell().is_some() && has_short_rows(target.array, arrays)
+        };
+        let parts = nest.stores.iter().map(|store| &store.target).filter(is_interleaved);
+        let mut shared = nest.loads().chain(parts).flat_map(|load| {
             let alike = host.accesses().filter(move |(other, _)| other.array == load.array);
             alike.filter_map(move |(other, _)| correspondence((host, other), (nest, load)))
         });
@@ -86,6 +99,7 @@ impl Pass {
             let mut others = host
                 .accesses()
                 .filter(|x| arrays.storage(x.0.array) == storage && (x.1 || writes))
+                .filter(|x| !is_another_cell(x.0, access, arrays))
                 .peekable();
             if others.peek().is_none() {
                 return !writes

@@ -11,16 +11,19 @@ mod prefetch;
 mod pressure;
 mod print;
 mod relayout;
+pub mod sharing;
 mod tiling;
+mod unroll;
 mod verify;
 
-pub use bands::{band, band_key};
+pub use bands::band;
 pub use coarsen::coarsen;
 pub use merge::merge;
 pub use prefetch::prefetch;
 pub use pressure::relieve_pressure;
 pub use relayout::relayout;
 pub use tiling::Tiling;
+pub use unroll::unroll;
 pub use verify::verify;
 
 use crate::nest::{Access, ArrayId, Expression, Nest, Store};
@@ -160,7 +163,8 @@ pub struct BandAxis {
     pub extent: Size,
     /// The rows in each band but the last or, if the extent is a run-time value, the most.
     pub rows: i64,
-    /// The iterator that it is in each of the group's nests.
+    /// The iterator that it is in each of the group's nests. One with a greater extent has a *halo*: each band
+    /// runs that many rows into the next, for the stencils that follow.
     pub iterators: Vec<usize>,
 }
 

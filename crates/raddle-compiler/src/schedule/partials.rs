@@ -2,8 +2,8 @@
 //! bands follow from the shapes alone, so the rounding does not depend on the threads.
 
 use super::{Arrays, Group, Work};
-use crate::nest::{Access, Expression, Nest, Operator, Reduction, Store};
-use raddle_base::{Affine, Combiner, Shape, Size};
+use crate::nest::{Access, Expression, Nest, Reduction, Store};
+use raddle_base::{Affine, Shape, Size};
 
 /// Redirects the reductions that `group`'s bands cut, and gives the nests that finish them.
 pub fn split_reductions(group: &mut Group, arrays: &mut Arrays) -> Vec<Work> {
@@ -41,11 +41,9 @@ pub fn split_reductions(group: &mut Group, arrays: &mut Arrays) -> Vec<Work> {
                 Store { target: Access { array, index }, value }
             };
             let outputs = reduction.outputs.iter_mut().map(redirect).collect();
-            let operator = match &reduction.operator {
-                Operator::SumOfProducts => Operator::Builtin(Combiner::Add),
-                other => other.clone(),
-            };
-            combine.reductions.push(Reduction { outputs, operator });
+            combine
+                .reductions
+                .push(Reduction { outputs, operator: reduction.operator.for_any_order() });
         }
         let origins = work
             .origins

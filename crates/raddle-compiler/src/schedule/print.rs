@@ -119,7 +119,7 @@ impl Display for Nest {
         let form = match self.form {
             Form::Plain => "for",
             Form::Scan => "scan",
-            Form::Sort => "sort",
+            Form::Sort { .. } => "sort",
             Form::External(_) => "call",
             Form::Script(_) => "script",
         };

@@ -1,15 +1,20 @@
-//! Gives an array with short rows a transposed copy, if it is read many times over by nests that could then
-//! lay their vectors along its long axis: positions in three dimensions, or a data matrix with few features.
+//! Gives an array a copy in another layout, if it is read many times over by nests that gain by that.
+//!
+//! One with short rows, such as a data matrix with few features, is transposed so that vectors can lie along
+//! its long axis. The weights of a recurrent network are packed once rather than on each trip.
 
 use super::{Arrays, Group, Purpose, Schedule, StorageId, Tiling, Work, constructs};
 use super::{Control, Repeat};
-use crate::nest::{Access, ArrayId, Form, Nest, loaded_terms};
+use crate::nest::{Access, ArrayId, Expression, Form, Nest, loaded_terms};
+use raddle_kernel::ALIGNMENT;
 use rustc_hash::FxHashMap;
 
 const LONGEST_SHORT: i64 = 12;
 const SHORTEST_LONG: i64 = 16;
 /// How often each cell must be read for the copy to pay.
 const READS: f64 = 8.0;
+/// A matrix of this size stays in the first cache, however far apart its rows are.
+const CACHED_BYTES: usize = 32 << 10;
 
 /// Whether `nest` would be better off if the last two axes of what `load` reads changed places.
 fn would_gain(nest: &Nest, load: &Access, arrays: &Arrays) -> bool {
@@ -32,10 +37,39 @@ fn would_gain(nest: &Nest, load: &Access, arrays: &Arrays) -> bool {
         && !nest.outputs().any(|output| has_short_rows(&output.target))
 }
 
-fn turned(mut access: Access, array: ArrayId) -> Access {
-    let rank = access.index.len();
-    access.index.swap(rank - 2, rank - 1);
-    Access { array, ..access }
+#[derive(Clone, Copy, PartialEq)]
+struct Layout {
+    /// Whether the last two axes change places.
+    is_turned: bool,
+    /// The unused cells after each row.
+    padding: i64,
+}
+
+impl Layout {
+    fn apply<T>(self, axes: &mut [T]) {
+        if let (true, [.., rows, columns]) = (self.is_turned, axes) {
+            std::mem::swap(rows, columns);
+        }
+    }
+
+    fn moved(self, mut access: Access, array: ArrayId) -> Access {
+        self.apply(&mut access.index);
+        Access { array, ..access }
+    }
+}
+
+/// The matrix that is the right operand of a tiled nest, and a layout that spares packing it: its columns last,
+/// and its rows an odd number of cache lines apart.
+fn packed(nest: &Nest, tiling: Tiling, arrays: &Arrays) -> Option<(Access, Layout)> {
+    let Expression::Load(load) = nest.body.expression(tiling.right) else { return None };
+    let (kind, [first, second]) = (&arrays[load.array], &load.index[..]) else { return None };
+    let is_turned = first.as_variable()? == tiling.column;
+    (is_turned || second.as_variable()? == tiling.column).then_some(())?;
+    let (columns, line) =
+        (kind.shape[usize::from(!is_turned)].known()?, (ALIGNMENT / kind.dtype.bytes()) as i64);
+    let is_large = arrays.capacity(&kind.shape) * kind.dtype.bytes() > CACHED_BYTES;
+    let padding = if is_large { (line - columns).rem_euclid(2 * line) } else { 0 };
+    (is_turned || padding > 0).then(|| (load.clone(), Layout { is_turned, padding }))
 }
 
 pub fn relayout(schedule: &mut Schedule) {
@@ -52,27 +86,32 @@ pub fn relayout(schedule: &mut Schedule) {
             .for_each(|x| writes.entry(x.0).or_default().push(position));
     }
     // The copies to make before each position, and of which arrays.
-    let mut copies: FxHashMap<usize, Vec<(ArrayId, ArrayId, Work)>> = FxHashMap::default();
+    let mut copies: FxHashMap<usize, Vec<((ArrayId, Layout), ArrayId, Work)>> =
+        FxHashMap::default();
     for position in 0..works.len() {
         let nest = &works[position].nest;
-        if nest.form != Form::Plain
-            || !nest.serial.is_empty()
-            || !nest.loads().any(|x| would_gain(nest, x, arrays))
-            || Tiling::find(nest, arrays).is_some()
-        {
+        let may_gain =
+            !loops_around[position].is_empty() || nest.loads().any(|x| would_gain(nest, x, arrays));
+        if nest.form != Form::Plain || !nest.serial.is_empty() || !may_gain {
             continue;
         }
-        let mut replacements = Vec::new();
-        let gaining: Vec<_> =
-            nest.loads().filter(|load| would_gain(nest, load, arrays)).cloned().collect();
-        for load in gaining {
+        let (mut replacements, tiling) = (Vec::new(), Tiling::find(nest, arrays));
+        let gaining: Vec<_> = match tiling {
+            Some(tiling) => packed(nest, tiling, arrays).into_iter().collect(),
+            None => nest
+                .loads()
+                .filter(|load| would_gain(nest, load, arrays))
+                .map(|load| (load.clone(), Layout { is_turned: true, padding: 0 }))
+                .collect(),
+        };
+        for (load, layout) in gaining {
             let (kind, written) =
                 (arrays[load.array].clone(), writes.get(&arrays.storage(load.array)));
             let is_written = |first, last| {
                 written.is_some_and(|all| all.iter().any(|x| (first..=last).contains(x)))
             };
-            let own =
-                (0..nest.extents.len()).filter(|&x| load.index.iter().all(|index| !index.uses(x)));
+            let own = (0..nest.extents.len())
+                .filter(|&x| tiling.is_none() && load.index.iter().all(|index| !index.uses(x)));
             let (mut start, mut reads) =
                 (position, own.map(|x| nest.extents[x].greatest(arrays) as f64).product::<f64>());
             for repeat in loops_around[position].iter().take_while(|x| {
@@ -88,16 +127,18 @@ pub fn relayout(schedule: &mut Schedule) {
             let before = copies.entry(start).or_default();
             let array = before
                 .iter()
-                .find(|copy| copy.0 == load.array)
+                .find(|copy| copy.0 == (load.array, layout))
                 .map(|copy| copy.1)
                 .unwrap_or_else(|| {
                     let mut shape = kind.shape.clone();
-                    shape.swap(kind.shape.len() - 2, kind.shape.len() - 1);
+                    layout.apply(&mut shape);
+                    shape[kind.shape.len() - 1] = &shape[kind.shape.len() - 1] + layout.padding;
                     let (array, mut copy) =
                         (arrays.allocate(kind.dtype, &shape), arrays.copy(load.array, load.array));
-                    copy.nest.stores[0].target = turned(copy.nest.stores[0].target.clone(), array);
+                    copy.nest.stores[0].target =
+                        layout.moved(copy.nest.stores[0].target.clone(), array);
                     before.push((
-                        load.array,
+                        (load.array, layout),
                         array,
                         Work {
                             purpose: Some(Purpose::Packs),
@@ -107,11 +148,14 @@ pub fn relayout(schedule: &mut Schedule) {
                     ));
                     array
                 });
-            replacements.push((load, array));
+            replacements.push((load, layout, array));
+        }
+        if replacements.is_empty() {
+            continue;
         }
         works[position].nest =
             nest.with_accesses(|access| match replacements.iter().find(|x| x.0 == access) {
-                Some(&(_, array)) => turned(access, array),
+                Some(&(_, layout, array)) => layout.moved(access, array),
                 None => access,
             });
     }

@@ -60,7 +60,9 @@ pub fn verify(schedule: &Schedule) -> Result<()> {
 fn bands_fit(group: &Group, position: usize) -> bool {
     let nest = &group.works[position].nest;
     group.axes.iter().all(|axis| {
-        nest.extents[axis.iterators[position]] == axis.extent
+        (&nest.extents[axis.iterators[position]] - &axis.extent)
+            .known()
+            .is_some_and(|halo| halo >= 0)
             && !nest.serial.contains(axis.iterators[position])
     })
 }

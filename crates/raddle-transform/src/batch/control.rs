@@ -16,7 +16,7 @@ fn fits_a_lane(graph: &Graph, value: Value) -> bool {
     graph.all_within(value, &mut |value| {
         let node = &graph[value];
         let own = match &node.op {
-            Op::External(_) | Op::ArgSort => None,
+            Op::External(_) | Op::ArgSort | Op::Sort => None,
             Op::Parameter(_) | Op::Result { .. } | Op::Mark | Op::StopGradient => Some(0),
             op if op.is_free() || op.is_control() => Some(0),
             Op::Update { .. } | Op::Scatter(_) => cells(node.operands[1]),
@@ -32,6 +32,26 @@ fn fits_a_lane(graph: &Graph, value: Value) -> bool {
     })
 }
 
+/// Whether the loop `value` is best run for one of `elements` at a time: each fills vectors and stays in the
+/// first cache from trip to trip, as the batch would not, and none would share a contraction's operand.
+fn stays_in_cache(graph: &Graph, value: Value, elements: i64) -> bool {
+    const CELLS: std::ops::RangeInclusive<i64> = 128..=4096;
+    const CACHED_CELLS: i64 = 16 << 10;
+    let Op::Loop(repeat) = &graph[value].op else { return false };
+    let cells = |&x: &Value| graph[x].kind.count().greatest(graph);
+    let largest = repeat.body.nodes.iter().map(cells).max().unwrap_or(0);
+    let is_plain = |&x: &Value| {
+        !graph[x].op.has_several_results()
+            && !matches!(graph[x].op, Op::Contract(_) | Op::Scan { .. })
+    };
+    CELLS.contains(&largest)
+        && graph[value].operands.iter().any(|x| CELLS.contains(&cells(x)))
+        && elements >= 8
+        && elements.saturating_mul(largest) > CACHED_CELLS
+        && repeat.trips.greatest(graph) >= 8
+        && repeat.body.nodes.iter().all(is_plain)
+}
+
 impl Batcher<'_> {
     /// The results of `value`, each with whether it has the batch's axis.
     pub(super) fn control(&mut self, value: Value) -> Vec<(Value, bool)> {
@@ -40,6 +60,7 @@ impl Batcher<'_> {
         if self.varies.steers(graph, value)
             || !graph.all_within(value, &mut |x| !self.is_ragged(x))
             || matches!(node.op, Op::Loop(_)) && fits_a_lane(graph, value)
+            || stays_in_cache(graph, value, self.shape(&[])[0].greatest(graph))
         {
             // A result that is the same for all must come without the axis, and is then the first's.
             let results = self.one_by_one(value).into_iter().enumerate();

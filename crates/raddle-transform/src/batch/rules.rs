@@ -167,6 +167,7 @@ impl Batcher<'_> {
             Op::Result { position, kind } => Op::Result { position, kind: Type { shape, ..kind } },
             op @ (Op::Scalar(_)
             | Op::ArgSort
+            | Op::Sort
             | Op::Check(_)
             | Op::Mark
             | Op::StopGradient

@@ -6,6 +6,7 @@ mod control;
 mod recompute;
 mod residuals;
 mod transpose;
+mod windows;
 
 pub(crate) use recompute::{transposed_rule, written_rule};
 

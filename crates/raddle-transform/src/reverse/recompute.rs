@@ -49,7 +49,7 @@ fn require_linear(
                 Op::Reduce { combiner, .. }
                 | Op::Scan { combiner, .. }
                 | Op::Scatter(Some(combiner)) => combiner == Combiner::Add,
-                Op::Fold { .. } | Op::ArgSort | Op::StopGradient => false,
+                Op::Fold { .. } | Op::ArgSort | Op::Sort | Op::StopGradient => false,
                 _ => true,
             }
     };

@@ -116,6 +116,7 @@ impl Transposer<'_> {
             | Op::Call(_)
             | Op::Unpack(_)
             | Op::ArgSort
+            | Op::Sort
             | Op::Atom { .. }
             | Op::Check(_)
             | Op::Require(_)
@@ -171,6 +172,9 @@ impl Transposer<'_> {
         let (from, to) = (self.builder.kind(cotangent).shape, self.builder.kind(operand).shape);
         if let Some(inverse) = inverse(&index, &from, &to) {
             return self.send(operand, |builder| builder.view(cotangent, inverse, &to));
+        }
+        if let Some(whole) = self.builder.gathered_windows(&index, cotangent, &to) {
+            return self.send(operand, |_| whole);
         }
         self.accumulate(operand, |builder, so_far| {
             let add = so_far.is_some() || !is_one_to_one(&index, &from, builder.graph);

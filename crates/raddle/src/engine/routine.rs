@@ -8,7 +8,7 @@ use crate::Array;
 use crate::array::State;
 use lru::LruCache;
 use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size};
-use raddle_compiler::{Driver, Report};
+use raddle_compiler::{Driver, KernelCost, Machine, Report};
 use raddle_graph::{Graph, Tensor, Type, Value};
 use raddle_runtime::{Buffer, Buffers, Code, Executable, Input, InstructionSet};
 use rustc_hash::FxBuildHasher;
@@ -74,6 +74,8 @@ pub struct Routine {
     outputs: Vec<Type>,
     atoms: Vec<Value>,
     pub report: Report,
+    /// Its kernels, if they are timed.
+    costs: Option<Arc<[KernelCost]>>,
 }
 
 impl Routine {
@@ -95,7 +97,8 @@ impl Routine {
             Backend::Reference => (Engine::Reference(graph.clone()), Report::default()),
             _ => compile(graph, donated, settings)?,
         };
-        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), report })
+        let costs = (!report.costs.is_empty()).then(|| report.costs[..].into());
+        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), report, costs })
     }
 
     /// Runs the program, and gives the type and the elements of each output.
@@ -105,6 +108,9 @@ impl Routine {
             Engine::Compiled(executable) => executable.call(inputs, threads),
             Engine::Reference(graph) => interpret(graph, inputs),
         };
+        if let Some(costs) = &self.costs {
+            crate::profile::record(costs);
+        }
         let buffers = buffers.map_err(|error| Routine::explain(error, site))?;
         let kinds = match self.atoms.is_empty() {
             true => Cow::Borrowed(&self.outputs[..]),
@@ -168,9 +174,12 @@ impl Outputs<'_> {
 
 fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engine, Report)> {
     let dump = std::env::var_os("RADDLE_DUMP").filter(|folder| !folder.is_empty());
-    let mut driver =
-        Driver::new(settings.backend().target(), settings.threads(), dump.map(Into::into));
-    driver.plans = settings.plans_memory();
+    let mut driver = Driver::new(
+        settings.backend().target(),
+        Machine { threads: settings.threads(), cache_bytes: raddle_runtime::cache_bytes() },
+        dump.map(Into::into),
+    );
+    (driver.plans, driver.profiles) = (settings.plans_memory(), settings.profiles());
     let (program, mut report) = raddle_compiler::compile(graph, donated, &mut driver)?;
     let native = |set| Code::native(&program, set, settings.threads()).map(Some);
     let code = driver.time("back-end", || match settings.backend() {

@@ -68,6 +68,7 @@ pub struct Settings {
     threads: usize,
     checks_nans: bool,
     plans_memory: bool,
+    profiles: bool,
 }
 
 thread_local! {
@@ -101,7 +102,8 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
     };
     let checks_nans = variable("RADDLE_CHECK_NANS").is_some_and(|value| value != "0");
     let plans_memory = variable("RADDLE_PLAN_MEMORY").is_none_or(|value| value != "0");
-    Ok(Settings { backend, threads, checks_nans, plans_memory }.with_threads(threads))
+    Ok(Settings { backend, threads, checks_nans, plans_memory, profiles: false }
+        .with_threads(threads))
 });
 
 impl Settings {
@@ -148,10 +150,19 @@ impl Settings {
         Settings { plans_memory, ..self }
     }
 
+    pub(crate) fn profiles(self) -> bool {
+        self.profiles
+    }
+
+    pub(crate) fn with_profiling(self, profiles: bool) -> Settings {
+        Settings { profiles, ..self }
+    }
+
     /// Tells apart the settings that compile to different code.
     #[inline]
     pub(crate) fn variant(self) -> usize {
-        self.backend as usize * 4
+        self.backend as usize * 8
+            + usize::from(self.profiles) * 4
             + usize::from(self.plans_memory) * 2
             + usize::from(self.checks_nans)
     }

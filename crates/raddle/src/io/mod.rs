@@ -52,6 +52,7 @@ pub use archive::{Archive, Metadata};
 pub use input::map_raw;
 pub use npy::{load_npy, map_npy, save_npy};
 pub use npz::{load_npz, save_npz, save_npz_compressed};
+pub(crate) use output::replace;
 
 use crate::engine::record::{Problem, try_build};
 use crate::{ErrorKind, Result};
@@ -60,7 +61,7 @@ use std::path::Path;
 
 /// Runs `body` as `operation` at the caller's line, and names `path` in its complaint.
 #[track_caller]
-fn on_file<R>(
+pub(crate) fn on_file<R>(
     operation: &'static str,
     path: &Path,
     body: impl FnOnce() -> Result<R, Problem>,

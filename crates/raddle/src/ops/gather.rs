@@ -98,12 +98,13 @@ impl Array {
         build("argsort", [self], || argsort(self, resolve(axis, self.ndim())?))
     }
 
-    /// Each line along `axis` in ascending order, with NaN last.
+    /// Each line along `axis` in ascending order, with -0 before +0 and NaN last.
     #[track_caller]
     pub fn sort(&self, axis: isize) -> Array {
         build("sort", [self], || {
             let axis = resolve(axis, self.ndim())?;
-            gather_lines(self, axis, &argsort(self, axis)?)
+            let last = self.ndim() - 1;
+            move_axes(&apply(Op::Sort, &[&move_axes(self, axis, 1, last)?])?, last, 1, axis)
         })
     }
 }

@@ -94,7 +94,8 @@ fn better<const GREATEST: bool>(first: &[Array], second: &[Array]) -> Vec<Array>
     };
     let second_is_worse = !is_as_good(&second[0], &first[0]);
     let keep = second_is_worse | (is_as_good(&first[0], &second[0]) & first[1].less(&second[1]));
-    first.iter().zip(second).map(|(first, second)| select(&keep, first, second)).collect()
+    let choices = [keep, is_as_good(&first[0], &second[0])].into_iter();
+    choices.flat_map(|keep| [0, 1].map(|part| select(&keep, &first[part], &second[part]))).collect()
 }
 
 fn position_of_extreme(x: &Array, axes: Axes, combiner: Combiner) -> Checked {
@@ -104,7 +105,8 @@ fn position_of_extreme(x: &Array, axes: Axes, combiner: Combiner) -> Checked {
     if axes.is_empty() {
         return cast(&positions, DType::I64);
     }
-    let neutral = vec![combiner.neutral(x.dtype()), Combiner::Minimum.neutral(narrow)];
+    // If no cell is better than the neutral value, the first is the answer.
+    let neutral = vec![combiner.neutral(x.dtype()), Combiner::Add.neutral(narrow)];
     let operator = if combiner == Combiner::Maximum { better::<true> } else { better::<false> };
     cast(&fold(Fold { axes, neutral, operator, wanted: 1 }, &[x, &positions]), DType::I64)
 }

@@ -5,13 +5,14 @@ use super::bounds::checked_indices;
 use super::gather::{gather_along, gather_lines};
 use super::promote::{cast, convert, result_type};
 use super::shapes::{agree, constant_like, fill, greatest, part, require_at_most, user_count};
-use super::shapes::{require_vector, with_extents};
+use super::shapes::{counting_type, iota, require_vector, with_extents};
+use super::views::move_axes;
 use super::{Checked, build_several};
 use crate::engine::complex::require_real;
 use crate::engine::record::build;
 use crate::engine::sizes;
 use crate::{Array, select};
-use raddle_base::{DType, Size};
+use raddle_base::{Affine, DType, MAX_RANK, Shape, Size};
 
 /// Where [`Array::searchsorted`] puts a value among the elements that equal it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -63,6 +64,34 @@ fn argsort_descending(x: &Array, axis: isize) -> Checked {
     (Array::from(x.dim(axis) - 1) - x.flip(axis).argsort(axis).flip(axis)).checked()
 }
 
+/// The positions of the `count` greatest cells of each line along the last axis. In a long line they lie in
+/// the `count` blocks with the greatest maxima, or after the last whole block, so little needs sorting.
+fn greatest_positions(x: &Array, count: &Size) -> Checked {
+    let last = x.ndim() - 1;
+    let block = x.shape()[last].known().zip(count.known().filter(|&count| count > 0));
+    let block = block.map(|(length, count)| (length, (length / count).isqrt().min(64)));
+    let Some((length, block @ 4..)) = block.filter(|_| x.ndim() < MAX_RANK) else {
+        return part(&argsort_descending(x, -1)?, last, Size::ZERO, count.clone());
+    };
+    let (block, lines) = (1i64 << block.ilog2(), &x.shape()[..last]);
+    let with = |extents: &[Size]| Shape::from([lines, extents].concat());
+    let whole = length / block * block;
+    let blocks = part(x, last, Size::ZERO, whole.into())?
+        .reshape(with(&[(length / block).into(), block.into()]));
+    // In ascending order, so that the earlier of two equal cells still wins.
+    let chosen =
+        greatest_positions(&blocks.max(-1), count)?.astype(counting_type(&length.into())).sort(-1);
+    let inside = (chosen.astype(DType::I64).expand_dims(-1) * block + crate::arange(block))
+        .reshape(with(&[count * block]));
+    let rest = iota(Affine::constant(whole).plus_term(last, 1), &with(&[(length - whole).into()]))?;
+    let candidates = crate::concatenate(&[inside, rest], -1).checked()?;
+    gather_lines(
+        &candidates,
+        last,
+        &greatest_positions(&gather_lines(x, last, &candidates)?, count)?,
+    )
+}
+
 fn interpolate(x: &Array, knots: &Array, values: &Array, outside: [Option<Array>; 2]) -> Checked {
     require_vector(knots, "the knots")?;
     require_vector(values, "the values")?;
@@ -104,13 +133,11 @@ impl Array {
     /// Each line along `axis` in descending order, with NaN first.
     #[track_caller]
     pub fn sort_descending(&self, axis: isize) -> Array {
-        build("sort_descending", [self], || {
-            gather_lines(self, resolve(axis, self.ndim())?, &argsort_descending(self, axis)?)
-        })
+        build("sort_descending", [self], || Ok(self.sort(axis).flip(axis)))
     }
 
     /// The `count` greatest elements of each line along `axis`, and their positions, in the order of
-    /// [`Array::sort_descending`].
+    /// [`Array::argsort_descending`].
     ///
     /// ```
     /// let (values, positions) = raddle::Array::from_slice(&[3, 9, 1, 9], [4]).top_k(3, 0);
@@ -125,7 +152,10 @@ impl Array {
             let count = user_count(count, 0, "the count")?;
             let template = || format!("{{0}} cells are more than axis {along} has, {{1}}");
             require_at_most(&count, &self.shape()[along], template)?;
-            let positions = part(&argsort_descending(self, axis)?, along, Size::ZERO, count)?;
+            require_real(self.dtype())?;
+            let (last, lines) = (self.ndim() - 1, self.stop_gradient().checked()?);
+            let positions = greatest_positions(&move_axes(&lines, along, 1, last)?, &count)?;
+            let positions = move_axes(&positions, last, 1, along)?;
             Ok([gather_lines(self, along, &positions)?, positions])
         });
         found.into()

@@ -211,8 +211,7 @@ impl Scripter<'_, '_> {
                         .map(|(&x, term)| (x, Held::Cells(vec![term]))),
                 );
                 self.region(operator)?;
-                so_far = operator
-                    .results
+                so_far = operator.results[start.len()..]
                     .iter()
                     .map(|&result| self.cell(result, &[]))
                     .collect::<Option<_>>()?;

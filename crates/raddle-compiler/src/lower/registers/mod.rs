@@ -106,7 +106,7 @@ pub fn lower<'g>(
                 let own = lanes.map_or(1, |lanes| lanes.trips.greatest(graph));
                 own >= 16 || map.trips.greatest(graph) <= own.max(FEWEST_LANES)
             }
-            Op::External(_) | Op::ArgSort => false,
+            Op::External(_) | Op::ArgSort | Op::Sort => false,
             _ => true,
         }
     });
