@@ -18,10 +18,5 @@ pub use pipeline::{Driver, compile};
 pub use report::{KernelCost, Report};
 
 pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    static ALL: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| {
-        std::env::vars()
-            .filter_map(|x| Some((x.0.strip_prefix("K_")?.into(), x.1.parse().ok()?)))
-            .collect()
-    });
-    ALL.iter().find(|x| x.0 == name).map_or(default, |x| x.1)
+    std::env::var(format!("K_{name}")).map_or(default, |x| x.parse().unwrap())
 }

@@ -240,6 +240,7 @@ impl<'a> Kernel<'a> {
                 Some(stride) if !writes && self.short_stride(access).is_some() => {
                     2.0 * stride as f64
                 }
+                None if !writes && self.is_gathered(access) => lanes * crate::knob("GC", 5.0),
                 _ => lanes * if writes { 3.0 } else { 2.0 },
             }
         };
@@ -272,6 +273,8 @@ impl<'a> Kernel<'a> {
         let tails =
             self.vector.filter(|&x| extent(x) % lanes != 0.0).map_or(0.0, |x| points / steps(x));
         let finishes = if nest.form == Form::Scan { points } else { results.product() };
+        // Scalar instructions have more ports to run on.
+        let each = if self.vector.is_none() { 0.6 * each } else { each };
         points * each + tails * (loads + stores) + finishes * finish
     }
 

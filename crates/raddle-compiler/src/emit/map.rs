@@ -14,7 +14,9 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
     let (nest, transposed) = (kernel.nest, kernel.transposed());
     let outer =
         (0..nest.extents.len()).filter(|&x| Some(x) != kernel.vector && Some(x) != transposed);
-    let outer: Vec<_> = kernel.loop_order(outer).into_iter().map(|x| kernel.whole(x)).collect();
+    let mut outer: Vec<_> = kernel.loop_order(outer).into_iter().map(|x| kernel.whole(x)).collect();
+    let is_tight = kernel.vector.is_none() && nest.body.0.len() <= 12 && !nest.has_checks();
+    let unrolled = outer.pop_if(|span| is_tight && span.extent.greatest(kernel.scope) >= 256);
     let targets = nest.stores.iter().map(|store| &store.target);
     let streamable = targets.filter(|target| transposed.is_none() && is_streamable(kernel, target));
     let (aligned, unaligned): (Vec<_>, Vec<_>) = streamable.partition(|x| is_aligned(kernel, x));
@@ -23,7 +25,15 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
             Evaluation::new(kernel, point).stores(builder, &[])
         };
         match (kernel.vector, transposed) {
-            (None, _) => at(builder, point),
+            (None, _) => match &unrolled {
+                Some(span) => {
+                    _ = kernel.sweep(builder, span, 4, point, &[], &mut |builder, points, _| {
+                        points.iter().for_each(|point| at(builder, point));
+                        Values::new()
+                    })
+                }
+                None => at(builder, point),
+            },
             (Some(vector), Some(along)) => {
                 whole_vectors(builder, kernel, along, point, |builder, point| {
                     whole_vectors(builder, kernel, vector, point, |builder, point| {

@@ -15,6 +15,7 @@ mod map;
 mod microkernel;
 mod network;
 mod reduce;
+mod rows;
 mod scan;
 mod scope;
 mod script;

@@ -48,6 +48,15 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel, workspace: &Workspace) {
     let (nest, scope) = (kernel.nest, kernel.scope);
     let outer = nest.reduced.others(nest.extents.len()).filter(|&x| Some(x) != reducer.across);
     let outer: Vec<_> = kernel.loop_order(outer).into_iter().map(|x| kernel.whole(x)).collect();
+    if let Some((rows, outer)) = outer.split_last().filter(|x| reducer.has_short_rows(x.0.iterator))
+    {
+        let spans: Vec<_> =
+            reducer.chunks.0.iter().map(|side| kernel.whole(side.iterator)).collect();
+        let accumulate = |builder: &mut Builder, row: &Point| {
+            reducer.accumulate(builder, std::slice::from_ref(row), &spans)
+        };
+        return super::rows::emit(builder, kernel, (outer, rows), workspace, &accumulate);
+    }
     let stack =
         (reducer.chunks.most_cells(scope) > 1).then(|| Stack::new(builder, &reducer, workspace));
     kernel.loops(builder, &outer, &kernel.origin(), &[], &mut |builder, point, _| {
@@ -121,6 +130,21 @@ impl<'a> Reducer<'a> {
         };
         let chunks = Grid::chunks(kernel.scope, &sides, whole, part);
         Reducer { kernel, along, across, width, accumulators, chunks }
+    }
+
+    /// Whether combining the lanes is much of the work, and a vector of results along `rows` can be stored at once.
+    fn has_short_rows(&self, rows: usize) -> bool {
+        let (kernel, lanes) = (self.kernel, i64::from(self.kernel.lanes));
+        let cells =
+            kernel.nest.reduced.iter().map(|x| kernel.greatest(x)).fold(1, i64::saturating_mul);
+        self.along.is_some()
+            && cells <= crate::knob("SHORT", 16.0) as i64 * lanes
+            && kernel.greatest(rows) >= lanes / 2
+            && self.chunks.most_cells(kernel.scope) == 1
+            && kernel
+                .nest
+                .reduced_outputs()
+                .all(|output| output.target.index[0].coefficient(rows) == 1)
     }
 
     /// Runs `body` on each few vectors of results in `columns` or, if the lanes do not lie across the

@@ -182,6 +182,8 @@ impl<'a> Tiler<'a> {
         let widest = (2..=4)
             .rfind(|&vectors| shape(vectors).rows == greatest(tiling.row))
             .unwrap_or(Tiling::vectors(target));
+        // A last tile of one vector would wait for its loads.
+        let widest = widest + i64::from(most_vectors == 5 && widest == 4 && shape(5).rows >= 4);
 
         let stride = |term: Term, iterator| match nest.body.expression(term) {
             Expression::Load(load) => {

@@ -181,6 +181,12 @@ impl<'a, 'g> NestWriter<'a, 'g> {
                     Expression::Constant(value.cast(DType::I32)),
                     (value.bits() as i64, value.bits() as i64),
                 ),
+                (Expression::Apply(ScalarOp::Cast(_), from), DType::I64)
+                    if matches!(op, ScalarOp::Compare(_)) =>
+                {
+                    let (own, dtype) = &self.nest.body.0[from[0].0];
+                    return (*dtype == DType::I32).then(|| own.clone());
+                }
                 _ => return None,
             };
             (least > i32::MIN.into() && greatest <= i32::MAX.into()).then_some(narrowed)

@@ -70,9 +70,11 @@ fn again(
 }
 
 pub fn recompute(graph: Graph) -> Graph {
-    let total =
-        graph.body.nodes.iter().map(|&value| bytes(&graph, value)).fold(0, u64::saturating_add);
-    if total < 2 * LEAST_SAVED_BYTES {
+    // Cell-by-cell work alone is likely to fuse, and so never to be stored at all.
+    let products =
+        graph.body.nodes.iter().filter(|&&value| matches!(graph[value].op, Op::Contract(_)));
+    if products.map(|&value| bytes(&graph, value)).fold(0, u64::saturating_add) < LEAST_SAVED_BYTES
+    {
         return graph;
     }
     let (turn, live, mut lengths) = (peak(&graph), graph.live(), FxHashMap::default());

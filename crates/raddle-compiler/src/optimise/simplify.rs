@@ -56,7 +56,11 @@ impl Simplifier<'_> {
             {
                 operands[1]
             }
-            Op::Scalar(op) => self.scalar(op, &operands),
+            Op::Scalar(op) => {
+                let operands: SmallVec<[_; 3]> =
+                    operands.iter().map(|&x| self.rotated_rows(x).unwrap_or(x)).collect();
+                self.scalar(op, &operands)
+            }
             Op::View { index, shape } => self.view(operands[0], index, &shape),
             Op::Sort => self.sort(operands[0]),
             Op::ArgSort => self.argsort(operands[0]),

@@ -1,7 +1,7 @@
 //! The rewrites of views and reshapes.
 
 use super::simplify::Simplifier;
-use raddle_base::{Affine, Lmad, ScalarOp, Shape, Size};
+use raddle_base::{Affine, Comparison, Lmad, ScalarOp, Shape, Size};
 use raddle_graph::{Axes, Graph, Node, Op, Value, infer};
 
 /// The axes of `shape` as variables, with 0 for those of extent 1.
@@ -123,6 +123,47 @@ impl Simplifier<'_> {
             start += extent;
         }
         (pieces.len() > 1).then(|| self.add(Op::Concatenate { axis: along }, &pieces))
+    }
+
+    /// `x` as a gather, if it rolls the long rows of a large array. Its readers then need no copy.
+    pub fn rotated_rows(&mut self, x: Value) -> Option<Value> {
+        let Node { op: Op::Concatenate { axis }, operands, kind, .. } = self.graph[x].clone()
+        else {
+            return None;
+        };
+        let (&[first, second], (lines, row)) = (&operands[..], kind.shape.split_at(axis + 1))
+        else {
+            return None;
+        };
+        (row.last()?.least(self.graph) >= 32 && kind.count().known()? >= 16 << 10).then_some(())?;
+        let whole =
+            *self.graph[first].operands.first().filter(|&&whole| self.graph[whole].kind == kind)?;
+        let start = |part: Value| {
+            let Node { op: Op::View { index, shape }, operands, .. } = &self.graph[part] else {
+                return None;
+            };
+            let mut plain = plain_index(shape);
+            plain.get_mut(axis)?.offset = index.get(axis)?.offset.clone();
+            (operands[0] == whole && *index == plain).then(|| index[axis].offset.known())?
+        };
+        let (starts, split) =
+            ([start(first)?, start(second)?], self.graph[first].kind.shape[axis].known()?);
+        let mut line = |axis: usize, offset: i64| {
+            self.add(
+                Op::Iota {
+                    value: Affine::constant(offset).plus_term(axis, 1),
+                    shape: lines.into(),
+                },
+                &[],
+            )
+        };
+        let mut indices: Vec<_> = (0..axis).map(|axis| line(axis, 0)).collect();
+        let [beyond, early, late] =
+            [-split, starts[0], starts[1] - split].map(|offset| line(axis, offset));
+        let zero = self.add(Op::Fill { value: 0i64.into(), shape: lines.into() }, &[]);
+        let is_early = self.scalar(ScalarOp::Compare(Comparison::Less), &[beyond, zero]);
+        indices.push(self.scalar(ScalarOp::Select, &[is_early, early, late]));
+        Some(self.add(Op::Gather, &[&[whole], &indices[..]].concat()))
     }
 
     pub fn reshape(&mut self, x: Value, shape: Shape) -> Value {

@@ -4,7 +4,7 @@ use super::check::{Placements, check_sharing};
 use super::survey::{Survey, is_whole, placement};
 use crate::nest::{Access, ArrayId, Form, Nest, loaded_terms};
 use crate::schedule::overlap::{are_disjoint, is_slight, may_share, on_earlier_trips, set_aside};
-use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Work};
+use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Tiling, Work};
 use raddle_base::{Atom, Result};
 use rustc_hash::FxHashMap;
 
@@ -40,6 +40,15 @@ fn interleaves(nest: &Nest, arrays: &Arrays) -> bool {
     let steps = || address.terms().iter().filter_map(|(x, step)| Some((*x, step.known()?.abs())));
     let run = steps().find(|x| x.1 == 1).map_or(1, |x| nest.extents[x.0].least(arrays));
     steps().any(|(_, step)| run.max(1) < step && step <= LONGEST_STRIDE)
+}
+
+/// Whether `writer` stores tiles whose rows `copy` takes apart.
+fn scatters_tiles(writer: &Nest, copy: &Nest, arrays: &Arrays) -> bool {
+    let keeps_rows = copy.as_copy().is_some_and(|(load, target)| {
+        let [from, to] = [load, target].map(|access| arrays.address(access));
+        from.terms().iter().all(|(iterator, step)| *step != 1 || to.coefficient(*iterator) == 1)
+    });
+    !keeps_rows && Tiling::find(writer, arrays).is_some()
 }
 
 /// Whether `access` loads its index along an axis of one cell. A placement has no such axis, and the index
@@ -276,6 +285,7 @@ impl<'a> Planner<'a> {
                 // A routine wants dense items, and a loop that is to exchange its buffers wants whole ones.
                 let fits_a_part = arrays[access.array].shape == arrays[load.array].shape
                     && !matches!(work.nest.form, Form::External(_) | Form::Sort { .. })
+                    && !(is_write && scatters_tiles(&work.nest, &self.works[copy].nest, arrays))
                     && (is_write || !interleaves(&self.works[copy].nest, arrays))
                     && !(is_write
                         && work.purpose == Some(Purpose::Moves)

@@ -4,7 +4,7 @@
 //! reduction they decide how it rounds, which must be the same on every machine and thread count.
 
 use super::{Arrays, StorageId, Tiling, Work};
-use crate::nest::{Form, Term, iterators_of};
+use crate::nest::{Form, Operator, Term, iterators_of};
 use raddle_graph::Axes;
 use raddle_kernel::Target;
 use smallvec::SmallVec;
@@ -15,9 +15,15 @@ const THREADS: f64 = 4.0;
 const MOST_THREADS: f64 = 64.0;
 const THREAD_WORK: f64 = 500e3;
 /// Starting the other threads and waiting for them.
-const FORK: f64 = 4000.0;
+#[allow(non_snake_case)]
+fn FORK() -> f64 {
+    crate::knob("FORK", 4000.0)
+}
 /// Calling one nest on one band.
 const CALL: f64 = 50.0;
+/// The cycles of one gathered cell, and the instructions of a step of an arg-reduction.
+const GATHER: f64 = 1.5;
+const FOLD: u32 = 8;
 /// How much of a band's work in cache can go on while its prefetches and streaming stores are still
 /// under way. This is what makes short bands pay for arrays that are far away.
 const OVERLAP: f64 = 800.0;
@@ -57,16 +63,18 @@ struct Walk {
 
 impl Walk {
     /// The bytes that one band touches, and the number of separate runs that they lie in.
-    fn touched(&self, extents: &[f64]) -> (f64, f64) {
-        let (mut run, mut runs) = (self.element_bytes, 1.0);
+    fn touched(&self, extents: &[f64], whole: &[f64]) -> (f64, f64) {
+        // Bands that gather from one array are taken to share its breaks out.
+        let (mut run, mut runs, mut share) = (self.element_bytes, 1.0, 1.0);
         for &(iterator, stride) in &self.strides {
+            share *= if stride.is_infinite() { extents[iterator] / whole[iterator] } else { 1.0 };
             match stride <= run.max(64.0) {
                 true => run += stride * (extents[iterator] - 1.0),
                 false => runs *= extents[iterator],
             }
         }
-        let runs = runs.min((self.total_bytes / run.max(64.0)).ceil());
-        ((run * runs).min(self.total_bytes), runs)
+        let most = (self.total_bytes / run.max(64.0)).ceil();
+        ((run * runs.min(most)).min(self.total_bytes), runs.min(most * share))
     }
 }
 
@@ -116,6 +124,18 @@ impl Profile {
             .max(4);
         let lanes = (target.vector_bytes / widest) as f64;
         let instructions: u32 = (0..nest.body.0.len()).map(|term| nest.body.cost(Term(term))).sum();
+        let gathers = walks
+            .iter()
+            .filter(|walk| {
+                walk.strides.iter().any(|x| x.1.is_infinite() && x.0 + 1 == nest.extents.len())
+            })
+            .count();
+        let folds = nest
+            .reductions
+            .iter()
+            .filter(|x| matches!(x.operator, Operator::Custom { .. }))
+            .count();
+        let instructions = instructions + FOLD * folds as u32;
         let tiling = Tiling::find(nest, arrays);
         let cycles_per_point = match nest.form {
             _ if tiling.is_some() => 0.5 / lanes,
@@ -123,7 +143,10 @@ impl Profile {
             Form::External(cycles) => cycles as f64,
             Form::Sort { .. } => 96.0 / lanes,
             _ if !nest.serial.is_empty() => 1.0 + f64::from(instructions) * 0.1,
-            _ => (0.5 + 0.4 * (f64::from(instructions) + walks.len() as f64)) / lanes,
+            _ => {
+                (0.5 + 0.4 * (f64::from(instructions) + walks.len() as f64)) / lanes
+                    + GATHER * gathers as f64
+            }
         };
         let extents =
             nest.extents.iter().map(|extent| extent.greatest(arrays).max(1) as f64).collect();
@@ -181,7 +204,7 @@ pub fn chain_cost<'a>(
         nests += 1;
         band += CALL + profile.arithmetic(&extents);
         let touched: SmallVec<[_; 8]> =
-            profile.walks.iter().map(|walk| walk.touched(&extents)).collect();
+            profile.walks.iter().map(|walk| walk.touched(&extents, &profile.extents)).collect();
         let (start, own) = (clock, touched.iter().map(|(bytes, _)| bytes).sum::<f64>());
         clock += own;
         let is_cut = profile.reduced.iter().any(|x| extents[x] < profile.extents[x]);
@@ -190,7 +213,7 @@ pub fn chain_cost<'a>(
                 // Partial results go out to memory, and another pass combines them.
                 let partials = bytes * bands;
                 band += bytes * price(partials.max(2e6));
-                afterwards += FORK / 4.0 + partials * price(partials.max(2e6)) * 2.0;
+                afterwards += FORK() / 4.0 + partials * price(partials.max(2e6)) * 2.0;
             }
             match met.iter_mut().rfind(|(storage, _)| *storage == walk.storage) {
                 Some((_, latest)) if *latest > start => {}
@@ -236,16 +259,16 @@ pub fn chain_cost<'a>(
         return band * threads / THREADS;
     }
     let turns = ((bands / THREADS).ceil() * THREADS).max(threads) + 0.15 * threads;
-    FORK + band * turns / THREADS + afterwards
+    FORK() + band * turns / THREADS + afterwards
 }
 
 /// Whether a chain that costs `joined` should be preferred to its two parts. A small loss is accepted,
 /// because a longer chain can go on to take in the nests that follow.
 pub fn is_worth_joining(joined: f64, apart: f64) -> bool {
-    joined <= apart * 1.01 + FORK / 8.0
+    joined <= apart * 1.01 + FORK() / 8.0
 }
 
 /// Whether a chain of this cost on one thread is too short for a second to pay.
 pub fn is_short(cost: f64) -> bool {
-    cost < 2.0 * FORK
+    cost < 2.0 * FORK()
 }

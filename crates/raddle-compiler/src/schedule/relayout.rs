@@ -13,6 +13,7 @@ const LONGEST_SHORT: i64 = 12;
 const SHORTEST_LONG: i64 = 16;
 /// How often each cell must be read for the copy to pay.
 const READS: f64 = 8.0;
+const FURTHEST: usize = 32;
 /// A matrix of this size stays in the first cache, however far apart its rows are.
 const CACHED_BYTES: usize = 32 << 10;
 
@@ -124,6 +125,20 @@ pub fn relayout(schedule: &mut Schedule) {
             if reads < READS || is_written(position, position) {
                 continue;
             }
+            // A copy from earlier in the same block serves too, if the array is as it was.
+            let is_made = |at: &usize| {
+                copies
+                    .get(at)
+                    .is_some_and(|all| all.iter().any(|copy| copy.0 == (load.array, layout)))
+            };
+            let earlier = (start.saturating_sub(FURTHEST)..start)
+                .rev()
+                .take_while(|&at| works[at].control.is_none());
+            let start = earlier
+                .into_iter()
+                .find(is_made)
+                .filter(|&at| !is_written(at, start))
+                .unwrap_or(start);
             let before = copies.entry(start).or_default();
             let array = before
                 .iter()
