@@ -16,7 +16,3 @@ pub use machine::Machine;
 pub use optimise::check_for_nans;
 pub use pipeline::{Driver, compile};
 pub use report::{KernelCost, Report};
-
-pub(crate) fn knob(name: &str, default: f64) -> f64 {
-    std::env::var(format!("K_{name}")).map_or(default, |x| x.parse().unwrap())
-}

@@ -1,10 +1,10 @@
 //! The passes in order, and the driver that times, verifies and dumps each.
 
 use crate::plan::{
-    Plan, alternate, check_lowering, check_plan, plan, reuse_buffers, short_circuit,
+    Plan, alternate, check_lowering, check_plan, hoist_borders, plan, reuse_buffers, short_circuit,
 };
 use crate::schedule::{
-    Schedule, band, coarsen, merge, prefetch, relayout, relieve_pressure, unroll,
+    Schedule, band, coarsen, merge, prefetch, relayout, relieve_pressure, sweep, unroll,
 };
 use crate::{Machine, Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
@@ -56,12 +56,14 @@ fn schedule_and_plan(
     driver.change("merge", &mut schedule, merge)?;
     driver.plan("short-circuit", &mut schedule, short_circuit)?;
     driver.plan("alternate", &mut schedule, infallible(alternate))?;
+    driver.plan("hoist-borders", &mut schedule, infallible(hoist_borders))?;
     driver.change("relayout", &mut schedule, relayout)?;
-    driver.change("band", &mut schedule, |schedule| band(schedule, &target))?;
+    driver.change("band", &mut schedule, |schedule| band(schedule, &target, machine.threads))?;
     driver
         .change("coarsen", &mut schedule, |schedule| coarsen(schedule, &target, machine.threads))?;
     driver.change("prefetch", &mut schedule, prefetch)?;
     driver.plan("relieve-pressure", &mut schedule, infallible(relieve_pressure))?;
+    driver.change("sweep", &mut schedule, |schedule| sweep(schedule, &machine))?;
     // After banding, because which cells are dead depends on which nests run together.
     driver.plan("reuse-buffers", &mut schedule, reuse_buffers)?;
     let plan = driver.run("plan", || plan(&schedule))?;

@@ -139,7 +139,7 @@ impl Report {
                 let source =
                     group.works[0].origins.first().map(|x| x.0.to_string()).unwrap_or_default();
                 let (depth, text) = match control {
-                    Control::Repeat(Repeat { trips, goes_on, .. }) => {
+                    Control::Repeat(Repeat { trips, goes_on, sweep, .. }) => {
                         report.has_long_loop |=
                             trips.greatest(arrays) as f64 * often as f64 > LONG_LOOP as f64;
                         runs.push(often.saturating_mul(counted_trips(trips.greatest(arrays))));
@@ -148,7 +148,10 @@ impl Report {
                         } else {
                             format!("loop of {trips} trips")
                         };
-                        (depth, format!("{kind} at {source}"))
+                        let swept = sweep.as_ref().map(|x| {
+                            format!(", {} trips at a time on strips of {} rows", x.trips, x.strip)
+                        });
+                        (depth, format!("{kind} at {source}{}", swept.unwrap_or_default()))
                     }
                     Control::Choose(_) => {
                         runs.push(often);

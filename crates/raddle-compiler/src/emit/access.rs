@@ -183,11 +183,7 @@ impl Evaluation<'_> {
                     })
                 })
             }
-            _ if has_masks
-                && is_whole
-                && self.kernel.is_gathered(access)
-                && crate::knob("GATHER", 1.0) > 0.0 =>
-            {
+            _ if has_masks && is_whole && self.kernel.is_gathered(access) => {
                 self.gather(builder, access)
             }
             _ => {

@@ -114,6 +114,25 @@ impl Entry<'_> {
         )
     }
 
+    /// Writes the index of a loop.
+    pub fn set(&self, builder: &mut Builder, index: ArrayId, value: Value) {
+        let place = self.place(builder, index);
+        builder.store(place, value);
+    }
+
+    /// Exchanges the memory of two buffers.
+    pub fn swap(&self, builder: &mut Builder, pair: [ArrayId; 2]) {
+        let [first, second] =
+            pair.map(|array| self.slot(builder, self.schedule.arrays.storage(array)));
+        for places in first.into_iter().zip(second).map(<[Address; 2]>::from) {
+            let words = places.map(|place| builder.load(Type::INDEX, place));
+            places
+                .into_iter()
+                .zip(words.into_iter().rev())
+                .for_each(|(place, word)| builder.store(place, word));
+        }
+    }
+
     /// The value of an integer or bool scalar, as an `i64`.
     pub fn scalar(&self, builder: &mut Builder, array: ArrayId) -> Value {
         let (address, dtype) = (self.place(builder, array), self.schedule.arrays[array].dtype);
@@ -181,16 +200,14 @@ impl Entry<'_> {
                 }
                 Some(Control::Fence) => {}
                 Some(Control::Otherwise | Control::End) => break,
-                Some(Control::Swap(pair)) => {
-                    let [first, second] =
-                        pair.map(|array| self.slot(builder, self.schedule.arrays.storage(array)));
-                    for places in first.into_iter().zip(second).map(<[Address; 2]>::from) {
-                        let words = places.map(|place| builder.load(Type::INDEX, place));
-                        places
-                            .into_iter()
-                            .zip(words.into_iter().rev())
-                            .for_each(|(place, word)| builder.store(place, word));
-                    }
+                &Some(Control::Swap(pair)) => self.swap(builder, pair),
+                Some(Control::Repeat(repeat @ Repeat { sweep: Some(sweep), trips, .. })) => {
+                    let (count, body, outside) =
+                        (self.size(builder, trips), position + 1..self.ends[&position], self.runs);
+                    self.runs =
+                        outside.saturating_mul(trips.greatest(&self.schedule.arrays) as usize);
+                    let needed = super::sweep::emit(builder, self, (repeat, sweep), body, count);
+                    (self.runs, self.scratch_bytes) = (outside, self.scratch_bytes.max(needed));
                 }
                 Some(Control::Repeat(repeat)) if self.plan.maps.contains(&position) => {
                     self.map(builder, position, repeat)
@@ -301,8 +318,7 @@ impl Entry<'_> {
                 let left = builder.subtract(count, counter);
                 counter = builder.binary_with(Binary::Subtract, left, 1);
             }
-            let place = this.borrow().place(builder, index);
-            builder.store(place, counter);
+            this.borrow().set(builder, index, counter);
             this.borrow_mut().runs = outside.saturating_mul(most);
             this.borrow_mut().steps(builder, position + 1);
             this.borrow_mut().runs = outside;

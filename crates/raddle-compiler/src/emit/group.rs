@@ -7,7 +7,7 @@ use super::trips::{request, return_on_failure};
 use super::{Module, stage};
 use crate::nest::{Access, Form, Translation};
 use crate::plan::{Home, Plan, band_shape};
-use crate::schedule::{Arrays, Group, StorageId};
+use crate::schedule::{Arrays, BandAxis, Control, Group, Schedule, StorageId};
 use raddle_base::{Affine, Atom, Lmad, Size};
 use raddle_kernel::{Binary, Builder, Context, Op, Service, Type, Value, Values};
 use rustc_hash::FxHashMap;
@@ -21,30 +21,8 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
     let Entry { module, schedule, plan, .. } = *whole;
     let (group, arrays) = (&schedule.groups[position], &schedule.arrays);
     whole.reserve(entry, std::slice::from_ref(group));
-    let mut shared = Shared::default();
-    for work in &group.works {
-        for storage in work.nest.accesses().map(|(access, _)| arrays.storage(access.array)) {
-            if !shared.buffers.iter().any(|buffer| buffer.0 == storage) {
-                shared
-                    .buffers
-                    .extend(whole.address(entry, storage).map(|address| (storage, address)));
-            }
-        }
-        for atom in arrays.atoms_of(&work.nest) {
-            if !shared.atoms.iter().any(|known| known.0 == atom) {
-                shared.atoms.push((atom, whole.scalar(entry, arrays.atoms[&atom].2)));
-            }
-        }
-    }
-
-    let band = Band {
-        group,
-        arrays,
-        plan,
-        private_bytes: plan.scratch_bytes[position],
-        runs: whole.runs,
-        streamed_bytes: module.machine.streamed_bytes(),
-    };
+    let (mut shared, band) =
+        (Shared::of(entry, whole, std::slice::from_ref(group)), Band::new(whole, position));
     let bands = entry.index(group.axes.iter().map(|axis| axis.bands(arrays)).product());
     let scratch_bytes = if group.axes.is_empty() || whole.is_in_task {
         let (zero, mut scratch_bytes) =
@@ -60,15 +38,7 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
         scratch_bytes
     } else {
         let mut task = Builder::default();
-        let values = shared
-            .buffers
-            .iter_mut()
-            .map(|x| &mut x.1)
-            .chain(shared.atoms.iter_mut().map(|x| &mut x.1));
-        let arguments = values
-            .enumerate()
-            .map(|(at, value)| std::mem::replace(value, task.argument(at)))
-            .collect();
+        let arguments = shared.pass_to(&mut task);
         let field = task.context_field(offset_of!(Context, task));
         let place = [task.load(Type::INDEX, field), Entry::in_scratch(&mut task, 0)];
         let scratch_bytes = band.emit(&mut task, module, &shared, place);
@@ -82,13 +52,51 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
 }
 
 /// What all bands of a group are given.
-#[derive(Default)]
-struct Shared {
-    buffers: Vec<(StorageId, Value)>,
-    atoms: Vec<(Atom, Value)>,
+#[derive(Clone, Default)]
+pub struct Shared {
+    pub buffers: Vec<(StorageId, Value)>,
+    pub atoms: Vec<(Atom, Value)>,
 }
 
-struct Band<'a> {
+impl Shared {
+    pub fn of(entry: &mut Builder, whole: &Entry, groups: &[Group]) -> Shared {
+        let (mut shared, arrays) = (Shared::default(), &whole.schedule.arrays);
+        for work in groups.iter().flat_map(|group| &group.works) {
+            let exchanged =
+                if let Some(Control::Swap(pair)) = &work.control { &pair[..] } else { &[] };
+            let touched = work
+                .nest
+                .accesses()
+                .map(|(access, _)| access.array)
+                .chain(exchanged.iter().copied());
+            for storage in touched.map(|array| arrays.storage(array)) {
+                if !shared.buffers.iter().any(|buffer| buffer.0 == storage) {
+                    shared
+                        .buffers
+                        .extend(whole.address(entry, storage).map(|address| (storage, address)));
+                }
+            }
+            for atom in arrays.atoms_of(&work.nest) {
+                if !shared.atoms.iter().any(|known| known.0 == atom) {
+                    shared.atoms.push((atom, whole.scalar(entry, arrays.atoms[&atom].2)));
+                }
+            }
+        }
+        shared
+    }
+
+    /// Makes these the first arguments of `task`, and gives what to call that with.
+    pub fn pass_to(&mut self, task: &mut Builder) -> Vec<Value> {
+        let values = self
+            .buffers
+            .iter_mut()
+            .map(|x| &mut x.1)
+            .chain(self.atoms.iter_mut().map(|x| &mut x.1));
+        values.enumerate().map(|(at, value)| std::mem::replace(value, task.argument(at))).collect()
+    }
+}
+
+pub struct Band<'a> {
     group: &'a Group,
     arrays: &'a Arrays,
     plan: &'a Plan,
@@ -96,10 +104,23 @@ struct Band<'a> {
     private_bytes: usize,
     /// How often the group runs in a call, at most.
     runs: usize,
-    streamed_bytes: usize,
+    pub streamed_bytes: usize,
 }
 
-impl Band<'_> {
+impl<'a> Band<'a> {
+    pub fn new(whole: &Entry<'a>, position: usize) -> Band<'a> {
+        let Entry { module, schedule: Schedule { groups, arrays, .. }, plan, runs, .. } = *whole;
+        let streamed_bytes = module.machine.streamed_bytes();
+        Band {
+            group: &groups[position],
+            arrays,
+            plan,
+            private_bytes: plan.scratch_bytes[position],
+            runs,
+            streamed_bytes,
+        }
+    }
+
     /// Whether a shared buffer is so large that the group's stores to it should bypass the caches.
     fn streams(&self, storage: StorageId) -> bool {
         let mut effects = self.group.works.iter().flat_map(|work| self.arrays.effects(work));
@@ -124,6 +145,24 @@ impl Band<'_> {
         shared: &Shared,
         [task, scratch]: [Value; 2],
     ) -> usize {
+        let side = |axis: &BandAxis| Side {
+            fixed_count: Some(axis.bands(self.arrays)),
+            ..Side::new(0, &axis.extent, axis.rows)
+        };
+        let grid = Grid(self.group.axes.iter().map(side).collect());
+        self.emit_part(builder, module, (shared, scratch), |builder, scope| {
+            grid.cell(builder, scope, task)
+        })
+    }
+
+    /// As [`Band::emit`], on the `pieces` of the group's axes.
+    pub fn emit_part(
+        &self,
+        builder: &mut Builder,
+        module: &Module,
+        (shared, scratch): (&Shared, Value),
+        pieces: impl FnOnce(&mut Builder, &Scope) -> Vec<Piece>,
+    ) -> usize {
         let (group, arrays) = (self.group, self.arrays);
         let is_hot = group.works.iter().any(|work| {
             let each =
@@ -140,12 +179,7 @@ impl Band<'_> {
                 Range { least: size.least(arrays), greatest: size.greatest(arrays), choices: None },
             );
         }
-        let side = |axis: &crate::schedule::BandAxis| Side {
-            fixed_count: Some(axis.bands(arrays)),
-            ..Side::new(0, &axis.extent, axis.rows)
-        };
-        let pieces = Grid(group.axes.iter().map(side).collect()).cell(builder, &scope, task);
-
+        let pieces = pieces(builder, &scope);
         let mut pointers = FxHashMap::default();
         for (access, _) in group.works.iter().flat_map(|work| work.nest.accesses()) {
             let (storage, dtype) = (arrays.storage(access.array), arrays[access.array].dtype);

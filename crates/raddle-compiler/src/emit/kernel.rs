@@ -240,7 +240,7 @@ impl<'a> Kernel<'a> {
                 Some(stride) if !writes && self.short_stride(access).is_some() => {
                     2.0 * stride as f64
                 }
-                None if !writes && self.is_gathered(access) => lanes * crate::knob("GC", 5.0),
+                None if !writes && self.is_gathered(access) => lanes * 5.0,
                 _ => lanes * if writes { 3.0 } else { 2.0 },
             }
         };

@@ -148,12 +148,8 @@ fn skew(kernel: &Kernel) -> Option<i64> {
 /// Whether the stage's time would go to vectors that lie across two cache lines.
 fn straddles(kernel: &Kernel, vector: usize) -> bool {
     let Some(store) = kernel.nest.stores.first() else { return false };
-    let (lanes, shortest) = (
-        i64::from(kernel.lanes),
-        if skew(kernel).is_some() { 4 } else { crate::knob("PEEL", 12.0) as i64 },
-    );
+    let (lanes, shortest) = (i64::from(kernel.lanes), if skew(kernel).is_some() { 4 } else { 12 });
     kernel.scope.is_hot
-        && crate::knob("ALIGN", 1.0) > 0.0
         && kernel.scope.target().has_masks
         && element_bytes(kernel, &store.target) * lanes == ALIGNMENT as i64
         && kernel.nest.serial.is_empty()

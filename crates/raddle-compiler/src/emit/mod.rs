@@ -21,6 +21,7 @@ mod scope;
 mod script;
 mod sort;
 mod stage;
+mod sweep;
 mod tile;
 mod trips;
 

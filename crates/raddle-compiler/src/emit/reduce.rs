@@ -16,6 +16,8 @@ use raddle_kernel::{Address, Binary, Builder, Predicate, Unary, Value, Values};
 
 /// A sum makes at most 64 additions in a row: these, and a few for what whole steps leave over.
 const LONGEST_RUN: i64 = 56;
+/// A row of more vectors than this outweighs the combining of its lanes.
+const SHORT_VECTORS: i64 = 8;
 const CHUNK_STEPS: i64 = 32;
 /// How many wide rows are read at once. Each is a stream for the prefetcher to follow.
 const STREAMED_ROWS: i64 = 8;
@@ -138,7 +140,7 @@ impl<'a> Reducer<'a> {
         let cells =
             kernel.nest.reduced.iter().map(|x| kernel.greatest(x)).fold(1, i64::saturating_mul);
         self.along.is_some()
-            && cells <= crate::knob("SHORT", 16.0) as i64 * lanes
+            && cells <= SHORT_VECTORS * lanes
             && kernel.greatest(rows) >= lanes / 2
             && self.chunks.most_cells(kernel.scope) == 1
             && kernel

@@ -107,12 +107,12 @@ pub fn emit(
     {
         Some((load, Some(along)))
             if rows <= 4 * height
-                || is_spread(&along) && rows <= crate::knob("SPREAD", 12.0) as i64 * height
+                || is_spread(&along) && rows <= 12 * height
                 || is_within(&along, DIRECT_BYTES / tiler.steps) =>
         {
             Source::Direct(load, along)
         }
-        Some((load, None)) if rows <= crate::knob("INDEXED", 24.0) as i64 * height => {
+        Some((load, None)) if rows <= 24 * height => {
             Source::Indexed(load, tiler.offsets(builder, load, workspace))
         }
         _ => packed(builder, tiles * tiler.padded(tiler.steps * width)),

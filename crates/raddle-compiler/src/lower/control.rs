@@ -112,6 +112,7 @@ impl<'g> Lowering<'g> {
                 goes_on,
                 atom,
                 is_map,
+                sweep: None,
             }),
             guards,
         );

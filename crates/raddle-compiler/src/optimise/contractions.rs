@@ -40,10 +40,7 @@ fn better_last(graph: &Graph, labels: &Contraction, operands: &[Value]) -> Optio
     let has_windows = |x: Value| matches!(&graph[x].op, Op::View { index, .. } if index.iter().any(|x| x.terms().len() > 1));
     let position = match owner(last) {
         // The short rows of an image do not join into longer ones, so its channels are better.
-        Some((own, image))
-            if has_windows(image)
-                && (LONG..crate::knob("WIDE", 32.0) as i64).contains(&extent(last)) =>
-        {
+        Some((own, image)) if has_windows(image) && (LONG..WIDE).contains(&extent(last)) => {
             labels.result.iter().rposition(|label| !own.contains(label) && is_good(label, WIDE))?
         }
         Some(_) if extent(last) >= LONG => return None,

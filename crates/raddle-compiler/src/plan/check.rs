@@ -361,6 +361,18 @@ fn check_bands(group: &Group, plan: &Plan, arrays: &Arrays) -> Result<()> {
     Ok(())
 }
 
+fn are_side_by_side(storages: BTreeSet<StorageId>, plan: &Plan, arrays: &Arrays) -> bool {
+    let mut arena = Occupancy::default();
+    for storage in storages {
+        match (&plan.homes[storage.0], arrays.storages[storage.0].bytes) {
+            (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
+            (Home::Scratch(_) | Home::Private(_), _) => return false,
+            _ => {}
+        }
+    }
+    arena.evicted.is_empty()
+}
+
 /// Checks that no buffer is read after another has been given its bytes.
 pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
     let (arrays, groups) = (&schedule.arrays, &schedule.groups);
@@ -389,7 +401,16 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
         constructs(heads.iter().copied()).into_iter().map(|x| (x.first, x.last)).collect();
     let step = |position: usize, arena: &mut Occupancy| {
         // A buffer that lives inside a loop starts afresh on each trip.
-        if let Some(Control::Repeat(_)) = heads[position].control {
+        if let Some(Control::Repeat(repeat)) = &heads[position].control {
+            if repeat.sweep.is_some()
+                && !are_side_by_side(
+                    (position..ends[&position]).flat_map(own).map(|x| x.0).collect(),
+                    plan,
+                    arrays,
+                )
+            {
+                return Err(fault(heads[position], "sweeps buffers that share memory"));
+            }
             let is_local = |storage: &StorageId| {
                 lives[storage][0] >= position && lives[storage][1] < ends[&position]
             };

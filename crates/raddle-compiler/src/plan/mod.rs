@@ -1,6 +1,7 @@
 //! The memory plan: where each buffer lives.
 
 mod alternate;
+mod borders;
 mod check;
 mod donate;
 mod maps;
@@ -9,6 +10,7 @@ mod short_circuit;
 mod survey;
 
 pub use alternate::alternate;
+pub use borders::hoist_borders;
 pub use check::{check_lowering, check_plan};
 pub use donate::reuse_buffers;
 pub use short_circuit::short_circuit;
@@ -134,7 +136,8 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
         let Some(Lifetime { first, last, .. }) = lifetime else { continue };
         let (own, is_seen) = ([*first, *last], holds_result || storage < arrays.inputs);
         for repeat in own.iter().flat_map(|&end| &loops_around[end]) {
-            if is_seen || own[0] < repeat.first || repeat.last < own[1] {
+            let is_swept = matches!(&schedule.groups[repeat.first].works[0].control, Some(Control::Repeat(x)) if x.sweep.is_some());
+            if is_seen || is_swept || own[0] < repeat.first || repeat.last < own[1] {
                 (*first, *last) = (repeat.first.min(*first), repeat.last.max(*last));
             }
         }

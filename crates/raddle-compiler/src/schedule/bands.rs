@@ -6,7 +6,7 @@
 //! nests before it compute a halo into each band's scratch. A nest that joins takes away the axes that it
 //! does not keep, and joins only if the chain is still cheaper than the two apart.
 
-use super::cost::{Extents, Profile, chain_cost, is_short, is_worth_joining};
+use super::cost::{Extents, Profile, chain_cost, is_short, is_worth_joining, most_bands};
 use super::order::{Cluster, cluster};
 use super::overlap::are_disjoint;
 use super::partials::split_reductions;
@@ -25,11 +25,13 @@ const MOST_BANDS: f64 = (1 << 20) as f64;
 const MOST_ELASTIC_BANDS: u64 = 64;
 /// A halo is at most this share of its axis.
 const HALOS_AN_AXIS: i64 = 16;
+/// A contraction's band with this many rows and columns is surely tiled.
+const NARROWEST_TILED: i64 = 32;
 const MANY_RESULTS: f64 = 200e3;
 /// A nest is slight beside one with this many times its points.
 const SLIGHT: f64 = 16.0;
 
-pub fn band(schedule: &mut Schedule, target: &Target) {
+pub fn band(schedule: &mut Schedule, target: &Target, threads: usize) {
     let works = schedule.take_works();
     let arrays = &mut schedule.arrays;
     let holds_result = arrays.holds_result();
@@ -53,7 +55,7 @@ pub fn band(schedule: &mut Schedule, target: &Target) {
     // A stack, onto which the nests that combine a group's partial results are pushed.
     let mut waiting: Vec<_> = chains(works, arrays, true).collect();
     while let Some(next) = waiting.pop() {
-        let mut group = next.into_group();
+        let mut group = next.into_group(threads);
         // Only now is it known whether every reader of a halo has joined.
         if !has_private_halos(&group, &uses, arrays) {
             waiting.extend(chains(group.works, arrays, false));
@@ -327,13 +329,40 @@ impl Chain {
         })
     }
 
-    fn into_group(mut self) -> Group {
+    /// Cuts the bands finer for many threads, if that can change no rounding: the chain's only reductions are
+    /// tiled along one iterator, and no more of those are cut.
+    fn refine(&mut self, threads: usize) {
+        let Chain { works, profiles, layout: Layout { axes, .. }, .. } = self;
+        let count = |axes: &[Axis]| {
+            axes.iter().map(|x| (x.length as f64 / x.band.rows as f64).ceil()).product::<f64>()
+        };
+        let is_reduced = |axis: &Axis| {
+            works.iter().zip(&axis.band.iterators).any(|(work, &x)| work.nest.reduced.contains(x))
+        };
+        let is_exact = works.iter().zip(&*profiles).all(|(work, profile)| {
+            work.nest.reductions.is_empty()
+                || profile.tiling.is_some() && work.nest.reduced.iter().count() == 1
+        });
+        let wanted = (2.0 * threads as f64).min(most_bands(self.cost));
+        while is_exact && threads > 2 && count(axes) < wanted {
+            let free = axes.iter_mut().filter(|axis| {
+                axis.band.extent.known().is_some()
+                    && axis.band.rows >= 2 * NARROWEST_TILED
+                    && !is_reduced(axis)
+            });
+            let Some(widest) = free.max_by_key(|axis| axis.band.rows) else { break };
+            widest.band.rows = (widest.band.rows as u64 / 2).next_multiple_of(16) as i64;
+        }
+    }
+
+    fn into_group(mut self, threads: usize) -> Group {
         if self.works.len() > 1 {
             let before = self.layout.clone();
             if self.layout.optimise(&self.profiles, &self.uses) > self.cost {
                 self.layout = before;
             }
         }
+        self.refine(threads);
         let cut = self.layout.axes.into_iter().filter(|axis| axis.band.rows < axis.length);
         Group { works: self.works, axes: cut.map(|axis| axis.band).collect(), partials: Vec::new() }
     }

@@ -15,10 +15,7 @@ const THREADS: f64 = 4.0;
 const MOST_THREADS: f64 = 64.0;
 const THREAD_WORK: f64 = 500e3;
 /// Starting the other threads and waiting for them.
-#[allow(non_snake_case)]
-fn FORK() -> f64 {
-    crate::knob("FORK", 4000.0)
-}
+const FORK: f64 = 4000.0;
 /// Calling one nest on one band.
 const CALL: f64 = 50.0;
 /// The cycles of one gathered cell, and the instructions of a step of an arg-reduction.
@@ -213,7 +210,7 @@ pub fn chain_cost<'a>(
                 // Partial results go out to memory, and another pass combines them.
                 let partials = bytes * bands;
                 band += bytes * price(partials.max(2e6));
-                afterwards += FORK() / 4.0 + partials * price(partials.max(2e6)) * 2.0;
+                afterwards += FORK / 4.0 + partials * price(partials.max(2e6)) * 2.0;
             }
             match met.iter_mut().rfind(|(storage, _)| *storage == walk.storage) {
                 Some((_, latest)) if *latest > start => {}
@@ -259,16 +256,21 @@ pub fn chain_cost<'a>(
         return band * threads / THREADS;
     }
     let turns = ((bands / THREADS).ceil() * THREADS).max(threads) + 0.15 * threads;
-    FORK() + band * turns / THREADS + afterwards
+    FORK + band * turns / THREADS + afterwards
 }
 
 /// Whether a chain that costs `joined` should be preferred to its two parts. A small loss is accepted,
 /// because a longer chain can go on to take in the nests that follow.
 pub fn is_worth_joining(joined: f64, apart: f64) -> bool {
-    joined <= apart * 1.01 + FORK() / 8.0
+    joined <= apart * 1.01 + FORK / 8.0
 }
 
 /// Whether a chain of this cost on one thread is too short for a second to pay.
 pub fn is_short(cost: f64) -> bool {
-    cost < 2.0 * FORK()
+    cost < 2.0 * FORK
+}
+
+/// How many bands a chain of this cost can have, before starting them is much of its time.
+pub fn most_bands(cost: f64) -> f64 {
+    cost * THREADS / (4.0 * FORK)
 }

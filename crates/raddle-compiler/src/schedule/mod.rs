@@ -12,6 +12,7 @@ mod pressure;
 mod print;
 mod relayout;
 pub mod sharing;
+mod sweep;
 mod tiling;
 mod unroll;
 mod verify;
@@ -22,6 +23,7 @@ pub use merge::merge;
 pub use prefetch::prefetch;
 pub use pressure::relieve_pressure;
 pub use relayout::relayout;
+pub use sweep::{Sweep, sweep};
 pub use tiling::Tiling;
 pub use unroll::unroll;
 pub use verify::verify;
@@ -85,6 +87,8 @@ pub struct Repeat {
     pub goes_on: Option<ArrayId>,
     /// Whether its trips were written as independent ones.
     pub is_map: bool,
+    /// If this is set, its steps run in another order than they are written in, and share no memory.
+    pub sweep: Option<std::rc::Rc<Sweep>>,
 }
 
 /// Why a nest that only copies is there.
