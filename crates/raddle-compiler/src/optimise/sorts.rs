@@ -1,8 +1,8 @@
 //! Turns every sort into one of `i32` or `i64` keys.
 
 use super::simplify::Simplifier;
-use raddle_base::{Affine, BinaryOp, Comparison, DType, Scalar, ScalarOp, UnaryOp};
-use raddle_graph::{Op, Value};
+use raddle_base::{Affine, BinaryOp, Combiner, Comparison, DType, Scalar, ScalarOp, UnaryOp};
+use raddle_graph::{Op, Type, Value};
 
 fn key_type(dtype: DType) -> DType {
     if dtype.bytes() == 8 { DType::I64 } else { DType::I32 }
@@ -54,9 +54,37 @@ impl Simplifier<'_> {
         self.reordered(bits, dtype)
     }
 
+    /// One long line of the 256 keys from `least` on, sorted by counting them.
+    fn counted(&mut self, keys: Value, least: i64) -> Option<Value> {
+        const SHORTEST: i64 = 4096;
+        let [length] = &self.graph[keys].kind.shape[..] else { return None };
+        let length =
+            length.known().filter(|length| (SHORTEST..i32::MAX.into()).contains(length))?;
+        // For each cell of a table, how many of `positions` are no greater.
+        let mut reached = |positions: Value, least: i64, cells: i64| {
+            let ones = self.graph.fill(&self.graph[positions].kind.clone(), 1.0, self.source);
+            let positions = self.with_number(BinaryOp::Subtract, positions, least);
+            let table = self.graph.fill(&Type::new(DType::I32, &[cells.into()]), 0.0, self.source);
+            let operands = [table, ones, self.scalar(ScalarOp::Cast(DType::I64), &[positions])];
+            let counts = self.scatter_in_parts(Combiner::Add, &operands);
+            let counts =
+                counts.unwrap_or_else(|| self.add(Op::Scatter(Some(Combiner::Add)), &operands));
+            self.add(Op::Scan { axis: 0, combiner: Combiner::Add, reverse: false }, &[counts])
+        };
+        let ends = reached(keys, least, 256);
+        let passed = reached(ends, 0, length + 1);
+        let passed = self.view(passed, Affine::identity(1), &[length.into()]);
+        Some(self.with_number(BinaryOp::Add, passed, least))
+    }
+
     pub fn sort(&mut self, x: Value) -> Value {
         let (dtype, keys) = (self.graph[x].kind.dtype, self.keys(x, false));
-        let sorted = self.add(Op::Sort, &[keys]);
+        let sorted = match dtype {
+            DType::Bool | DType::U8 => self.counted(keys, 0),
+            DType::I8 => self.counted(keys, i8::MIN.into()),
+            _ => None,
+        };
+        let sorted = sorted.unwrap_or_else(|| self.add(Op::Sort, &[keys]));
         let mut bits = self.reordered(sorted, dtype);
         if dtype.is_float() {
             bits = self.scalar(ScalarOp::Bitcast(carrier(dtype)), &[bits]);
