@@ -49,10 +49,10 @@ pub fn lu(matrix: Array, block: i64) -> Array {
         });
         // Both borders are solved for by rows, so the lower one is transposed meanwhile.
         let upper = repeat(block, m.get((own(), rest())), |j, u| {
-            u.at(&j).set(u.get(&j) - corner.get((&j, ..&j)).matmul(&u.get(..&j)))
+            u.at(&j).set(u.get(&j) - corner.get((&j, ..&j)).matmul(u.get(..&j)))
         });
         let lower = repeat(block, m.get((rest(), own())).transpose(), |j, l| {
-            let known = corner.get((..&j, &j)).matmul(&l.get(..&j));
+            let known = corner.get((..&j, &j)).matmul(l.get(..&j));
             l.at(&j).set((l.get(&j) - known) / corner.get((&j, &j)))
         })
         .transpose();

@@ -33,6 +33,8 @@ pub enum Region<'a> {
 /// - use an operation where it is undefined;
 /// - touch a byte in two tasks of a parallel call, and write it in either.
 ///
+/// A lane of a load that shuffles drop need only be within bounds.
+///
 /// Tasks run last to first, which exposes a program that depends on their order.
 pub fn interpret(
     program: &Program,
@@ -63,8 +65,30 @@ struct Slot {
 struct Registers {
     slots: Vec<Slot>,
     lanes: Vec<u64>,
+    /// For each value, a bit for each lane that matters.
+    used: Vec<u64>,
     /// Holds carried values while they change places.
     transit: Vec<u64>,
+}
+
+/// All lanes of a value matter, unless only shuffles use it. That is how a strided load skips cells.
+fn used_lanes(function: &Function) -> Vec<u64> {
+    let mut used = vec![0; function.instructions.len()];
+    for Instruction { op, .. } in &function.instructions {
+        let mut use_all = |value: Value| used[value.0 as usize] = u64::MAX;
+        if !matches!(op, Op::Shuffle(..)) {
+            op.for_each_operand(&mut use_all);
+        }
+        op.blocks().iter().flat_map(|block| block.results.iter().copied()).for_each(use_all);
+    }
+    for (position, Instruction { op, kind }) in function.instructions.iter().enumerate().rev() {
+        let (Op::Shuffle(x, y, picks), own) = (op, used[position]) else { continue };
+        for (_, &pick) in picks.iter().enumerate().filter(|(lane, _)| own >> lane & 1 == 1) {
+            let source = if pick < kind.lanes { x } else { y };
+            used[source.0 as usize] |= 1 << (pick % kind.lanes);
+        }
+    }
+    used
 }
 
 impl Registers {
@@ -76,7 +100,7 @@ impl Registers {
             lanes.resize(start + usize::from(kind.lanes), bits);
             Slot { start, kind }
         });
-        Registers { slots: slots.collect(), lanes, transit: Vec::new() }
+        Registers { slots: slots.collect(), lanes, used: used_lanes(function), transit: Vec::new() }
     }
 
     fn range(&self, value: Value) -> std::ops::Range<usize> {
@@ -294,7 +318,20 @@ impl Invocation<'_, '_> {
             Op::Load { ref place, invariant } => {
                 let (address, count) = registers.locate(place, kind)?;
                 let width = place.memory.bytes(kind.lane);
-                let mut lanes = self.space.read(address, count * width, invariant)?.chunks(width);
+                let used = registers.used[value.0 as usize];
+                let bytes = if matches!(used, 0 | u64::MAX) {
+                    self.space.read(address, count * width, invariant)?
+                } else {
+                    for lane in (0..count).filter(|lane| used >> lane & 1 == 1) {
+                        self.space.read(
+                            address.wrapping_add((lane * width) as u64),
+                            width,
+                            invariant,
+                        )?;
+                    }
+                    self.space.peek(address, count * width)?
+                };
+                let mut lanes = bytes.chunks(width);
                 registers.fill(value, |_, _| {
                     lanes.next().map_or(0, |bytes| extend(bytes, place.memory))
                 });

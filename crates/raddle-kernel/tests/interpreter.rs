@@ -194,6 +194,15 @@ fn the_interpreter_catches_planted_faults() {
             }],
         ),
         (
+            "nothing wrote, in bytes 16..24",
+            &[|b, m| {
+                b.store(at(m.arena, 0), m.input);
+                let words = b.load(I64X4, at(m.arena, 0));
+                let even = b.shuffle(words, words, |lane| lane / 2 * 2);
+                b.store(at(m.result, 0), even);
+            }],
+        ),
+        (
             "nothing wrote, in bytes 8..16 of the scratch",
             &[
                 |b, m| {

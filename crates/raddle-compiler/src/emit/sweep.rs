@@ -73,11 +73,10 @@ struct Round<'a> {
 
 impl Round<'_> {
     fn task(&self, builder: &mut Builder, trips: Value, is_wedge: Value) -> usize {
-        let &Sweep { rows, strip, segments, lag, .. } = self.sweep;
+        let &Sweep { rows, strip, segments, length, lag, .. } = self.sweep;
         let field = builder.context_field(offset_of!(Context, task));
         let (number, [zero, last]) =
             (builder.load(Type::INDEX, field), [0, segments - 1].map(|x| builder.index(x)));
-        let length = if strip % 64 == 0 { rows / segments / 16 * 16 } else { rows / segments };
         let start = builder.binary_with(Binary::Multiply, number, length);
         let end = builder.binary_with(Binary::Add, start, length);
         let is_wedge = builder.compare(Predicate::NotEqual, is_wedge, zero);

@@ -11,7 +11,7 @@ use super::order::{Cluster, cluster};
 use super::overlap::are_disjoint;
 use super::partials::split_reductions;
 use super::sharing::{Touch, Window};
-use super::{Arrays, BandAxis, Group, Purpose, Schedule, StorageId, Work};
+use super::{Arrays, BandAxis, Group, Purpose, Schedule, StorageId, Tiling, Work};
 use crate::nest::{Access, Form};
 use raddle_kernel::Target;
 use rustc_hash::FxHashMap;
@@ -145,17 +145,23 @@ impl Layout {
         }
     }
 
+    fn bands(&self) -> f64 {
+        self.axes.iter().map(Axis::count).product()
+    }
+
+    /// The extents of the nest at `position` within a band of the mean size.
+    fn extents(&self, position: usize, profile: &Profile) -> Extents {
+        let mut extents = profile.extents.clone();
+        for axis in &self.axes {
+            extents[axis.band.iterators[position]] -=
+                axis.length as f64 * (1.0 - 1.0 / axis.count());
+        }
+        extents
+    }
+
     fn cost(&self, profiles: &[Profile], uses: &[usize]) -> f64 {
-        let count = |axis: &Axis| (axis.length as f64 / axis.band.rows as f64).ceil();
-        let bands: f64 = self.axes.iter().map(count).product();
-        let chain = profiles.iter().enumerate().map(|(position, profile)| {
-            let mut extents: Extents = profile.extents.clone();
-            for axis in &self.axes {
-                extents[axis.band.iterators[position]] -=
-                    axis.length as f64 * (1.0 - 1.0 / count(axis));
-            }
-            (profile, extents)
-        });
+        let bands = self.bands();
+        let chain = profiles.iter().enumerate().map(|(position, x)| (x, self.extents(position, x)));
         let stays_inside =
             |storage: StorageId| uses.get(storage.0) == Some(&self.contacts[&storage].accesses);
         if bands > MOST_BANDS { f64::INFINITY } else { chain_cost(chain, bands, stays_inside) }
@@ -193,6 +199,10 @@ impl Layout {
 }
 
 impl Axis {
+    fn count(&self) -> f64 {
+        (self.length as f64 / self.band.rows as f64).ceil()
+    }
+
     /// The rows that give about twice as many bands. Bands of one size need less code.
     fn halved(&self, most_points: f64) -> Option<i64> {
         // Bands end on whole vectors, unless only slight nests would gain by it.
@@ -330,28 +340,29 @@ impl Chain {
     }
 
     /// Cuts the bands finer for many threads, if that can change no rounding: the chain's only reductions are
-    /// tiled along one iterator, and no more of those are cut.
+    /// tiled along one iterator, no more of those are cut, and a band of each stays large enough to be tiled.
     fn refine(&mut self, threads: usize) {
-        let Chain { works, profiles, layout: Layout { axes, .. }, .. } = self;
-        let count = |axes: &[Axis]| {
-            axes.iter().map(|x| (x.length as f64 / x.band.rows as f64).ceil()).product::<f64>()
-        };
-        let is_reduced = |axis: &Axis| {
-            works.iter().zip(&axis.band.iterators).any(|(work, &x)| work.nest.reduced.contains(x))
-        };
-        let is_exact = works.iter().zip(&*profiles).all(|(work, profile)| {
+        let is_exact = self.works.iter().zip(&self.profiles).all(|(work, profile)| {
             work.nest.reductions.is_empty()
                 || profile.tiling.is_some() && work.nest.reduced.iter().count() == 1
         });
         let wanted = (2.0 * threads as f64).min(most_bands(self.cost));
-        while is_exact && threads > 2 && count(axes) < wanted {
-            let free = axes.iter_mut().filter(|axis| {
+        while is_exact && threads > 2 && self.layout.bands() < wanted {
+            let is_free = |axis: &Axis| {
+                let mut nests = self.works.iter().zip(&axis.band.iterators);
                 axis.band.extent.known().is_some()
                     && axis.band.rows >= 2 * NARROWEST_TILED
-                    && !is_reduced(axis)
+                    && !self.has_halos(axis)
+                    && nests.all(|(work, &x)| !work.nest.reduced.contains(x))
+            };
+            let has_room = self.profiles.iter().enumerate().all(|(position, profile)| {
+                let points: f64 = self.layout.extents(position, profile).iter().product();
+                profile.tiling.is_none() || points >= 4.0 * Tiling::FEWEST_POINTS as f64
             });
-            let Some(widest) = free.max_by_key(|axis| axis.band.rows) else { break };
-            widest.band.rows = (widest.band.rows as u64 / 2).next_multiple_of(16) as i64;
+            let axes = self.layout.axes.iter().enumerate().filter(|x| has_room && is_free(x.1));
+            let Some((widest, _)) = axes.max_by_key(|x| x.1.band.rows) else { break };
+            let rows = &mut self.layout.axes[widest].band.rows;
+            *rows = (*rows as u64 / 2).next_multiple_of(16) as i64;
         }
     }
 

@@ -27,17 +27,22 @@ pub fn split_reductions(group: &mut Group, arrays: &mut Arrays) -> Vec<Work> {
         for reduction in &mut work.nest.reductions {
             let redirect = |output: &mut Store| {
                 let whole = arrays[output.target.array].clone();
-                let partial = arrays.allocate(whole.dtype, &[&counts[..], &whole.shape].concat());
+                // An output that is one cell of each row would leave gaps, which strided loads read.
+                let (own, shape): (Vec<_>, Shape) = (output.target.index.iter().cloned())
+                    .zip(whole.shape)
+                    .filter(|(index, extent)| !index.terms().is_empty() || *extent == 1)
+                    .unzip();
+                let partial = arrays.allocate(whole.dtype, &[&counts[..], &shape].concat());
                 group.partials.push((partial, cut.clone()));
-                let index: Vec<_> =
-                    output.target.index.iter().map(|x| x.compose(&iterators)).collect();
+                let [inside, index] = [&own, &output.target.index]
+                    .map(|index| index.iter().map(|x| x.compose(&iterators)).collect::<Vec<_>>());
                 let each = Access {
                     array: partial,
-                    index: [Affine::identity(cut.len()), index.clone()].concat(),
+                    index: [Affine::identity(cut.len()), inside].concat(),
                 };
                 let value = combine.body.add(Expression::Load(each), whole.dtype);
                 let array = std::mem::replace(&mut output.target.array, partial);
-                output.target.index.splice(..0, vec![Affine::default(); cut.len()]);
+                output.target.index = [vec![Affine::default(); cut.len()], own].concat();
                 Store { target: Access { array, index }, value }
             };
             let outputs = reduction.outputs.iter_mut().map(redirect).collect();

@@ -73,6 +73,9 @@ fn packed(nest: &Nest, tiling: Tiling, arrays: &Arrays) -> Option<(Access, Layou
     (is_turned || padding > 0).then(|| (load.clone(), Layout { is_turned, padding }))
 }
 
+/// An array and the layout it is given, its copy, and the work that makes the copy.
+type Relaid = ((ArrayId, Layout), ArrayId, Work);
+
 pub fn relayout(schedule: &mut Schedule) {
     let (mut works, arrays) = (schedule.take_works(), &mut schedule.arrays);
     let mut loops_around = vec![Vec::new(); works.len()];
@@ -87,8 +90,7 @@ pub fn relayout(schedule: &mut Schedule) {
             .for_each(|x| writes.entry(x.0).or_default().push(position));
     }
     // The copies to make before each position, and of which arrays.
-    let mut copies: FxHashMap<usize, Vec<((ArrayId, Layout), ArrayId, Work)>> =
-        FxHashMap::default();
+    let mut copies: FxHashMap<usize, Vec<Relaid>> = FxHashMap::default();
     for position in 0..works.len() {
         let nest = &works[position].nest;
         let may_gain =

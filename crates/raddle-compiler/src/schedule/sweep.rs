@@ -40,6 +40,8 @@ pub struct Sweep {
     /// The threads share out this many segments, each of which shrinks from trip to trip. Then they fill the
     /// wedges between them.
     pub segments: i64,
+    /// The rows of each segment but the last.
+    pub length: i64,
 }
 
 /// The buffers that a loop writes. Those that are exchanged count as one.
@@ -183,6 +185,9 @@ fn plan(repeat: &Repeat, works: &[&Work], arrays: &Arrays, machine: &Machine) ->
     let bytes = touched.values().sum::<usize>() as i64;
     let (row_bytes, threads) = ((bytes / rows).max(1), machine.threads as i64);
     let segments = if threads == 1 { 1 } else { 2 * threads };
+    // Long segments start on whole vectors, in case a row is one cell.
+    let length = rows / segments;
+    let length = if length >= 1024 { length / 16 * 16 } else { length };
     let caches =
         [machine.cache_bytes[0] as i64 * 5 / 8, machine.cache_bytes[1] as i64 / (3 * threads)];
     let (strip, trips) =
@@ -190,7 +195,7 @@ fn plan(repeat: &Repeat, works: &[&Work], arrays: &Arrays, machine: &Machine) ->
             let least = cache / 8 / row_bytes;
             let strip = if least >= 64 { least / 64 * 64 } else { least.max(1) };
             // A strip and what lags behind it stay in the cache, and the wedges take at most half of the rows.
-            let room = (cache / row_bytes - strip).min(rows / (2 * segments)) - depth;
+            let room = (cache / row_bytes - strip).min(length / 2) - depth;
             let trips = (room / lag.max(1)).max(if lag == 0 && room >= 0 { i64::MAX } else { 0 });
             let trips = trips.min(*TRIPS.end()).min(repeat.trips.greatest(arrays));
             TRIPS.contains(&trips).then_some((strip, trips))
@@ -202,6 +207,7 @@ fn plan(repeat: &Repeat, works: &[&Work], arrays: &Arrays, machine: &Machine) ->
         rows,
         strip,
         segments,
+        length,
     })
 }
 

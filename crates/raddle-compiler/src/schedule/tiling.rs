@@ -5,9 +5,6 @@ use raddle_base::Bounds;
 use raddle_graph::Axes;
 use raddle_kernel::Target;
 
-/// Fewer points than this do not repay the extra functions.
-const FEWEST_POINTS: i64 = 1024;
-
 /// The parts of a tileable nest.
 #[derive(Clone, Copy)]
 pub struct Tiling {
@@ -22,6 +19,9 @@ pub struct Tiling {
 }
 
 impl Tiling {
+    /// Fewer points than this do not repay the extra functions.
+    pub const FEWEST_POINTS: i64 = 1024;
+
     /// The vectors in a row of a usual tile, whose six rows take three quarters of the registers.
     pub fn vectors(target: &Target) -> i64 {
         target.vector_registers as i64 / 8
@@ -40,7 +40,7 @@ impl Tiling {
         if matches!(reduction.operator, Operator::Custom { .. })
             || dtype.bytes() < 4
             || nest.reduced.is_empty()
-            || points < FEWEST_POINTS
+            || points < Tiling::FEWEST_POINTS
         {
             return None;
         }

@@ -328,6 +328,12 @@ impl<'a> AddressSpace<'a> {
         }
     }
 
+    /// The bytes at `address`, whoever wrote them or is writing them.
+    pub fn peek(&self, address: u64, length: usize) -> Result<&[u8], String> {
+        let (number, range) = self.resolve(address, length)?;
+        Ok(&self.segments[number].bytes.get()[range])
+    }
+
     pub fn read(&mut self, address: u64, length: usize, invariant: bool) -> Result<&[u8], String> {
         let (number, range) = self.resolve(address, length)?;
         let segment = &mut self.segments[number];

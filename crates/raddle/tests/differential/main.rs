@@ -5,5 +5,6 @@ mod cells;
 mod fusion;
 mod numbers;
 mod operations;
+mod profiles;
 mod programs;
 mod regressions;

@@ -104,3 +104,20 @@ fn an_index_into_an_axis_of_one_cell_is_checked_wherever_the_array_is_built() {
     let (x, positions) = (array(F32, &[2, 1], [1.0, 4.0]), array(I32, &[2, 1], [0.0, 1.0]));
     assert_eq!(both.call(&x, &positions).unwrap_err().kind(), raddle::ErrorKind::Index);
 }
+
+#[test]
+fn bands_leave_no_gaps_in_the_partial_results_of_a_short_axis() {
+    let inputs = [array(F64, &[2, 30_000, 3], (0..180_000).map(|x| f64::from(x % 3)))];
+    assert_gives(|x| x[0].get(1).max(0), &inputs, &[0.0, 1.0, 2.0]);
+}
+
+#[test]
+fn a_strided_load_may_pass_over_cells_that_nothing_wrote() {
+    let inputs = [array(I64, &[17, 3], (0..51).map(|x| f64::from(x % 3)))];
+    let middle = |x: &Vec<Array>| {
+        let first = x[0].at((.., 0)).set(x[0].get((.., 2)));
+        let both = first.at((.., 2)).set(x[0].get((.., 0)));
+        (both * x[0].get((.., 1..2))).sum(1)
+    };
+    assert_gives(middle, &inputs, &[3.0; 17]);
+}

@@ -3,8 +3,9 @@
 use ndarray::{Array1, Array2, ArrayD, Dimension, IntoDimension};
 use raddle::{Array, Backend, DType, Element, Error, Report, Result, Settings, jit};
 
-/// Room for a few scalars, each in a cache line of its own. Every array that must not take scratch is larger.
-const SCALAR_BYTES: usize = 512;
+/// Room for a few scalars, each in a cache line of its own, and for the square of vectors in which a reduction
+/// combines short rows. Every array that must not take scratch is larger.
+const SCALAR_BYTES: usize = 1024;
 
 /// What a case does with each array that it names: store it, or leave it to fuse.
 pub type Name = fn(Array) -> Array;

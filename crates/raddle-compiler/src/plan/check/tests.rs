@@ -252,7 +252,7 @@ fn banded_chain() -> Schedule {
     let result = sums.into_iter().fold(x, add);
     graph.body.results = vec![result];
     let mut schedule = lower(&simplify(&graph), &[], true);
-    band(&mut schedule, &Target::AVX2);
+    band(&mut schedule, &Target::AVX2, 2);
     assert!(matches!(&schedule.groups[..], [only] if !only.axes.is_empty()), "{schedule}");
     schedule
 }
@@ -276,8 +276,9 @@ fn a_band_reads_the_cells_of_another() {
         }
         access
     });
-    assert_fault(check_plan(&schedule, &plan(&schedule)), "shares cells with another band");
-    assert_fault(check_plan(&schedule, &sound), "has no band of a buffer in scratch");
+    for plan in [plan(&schedule), sound] {
+        assert_fault(check_plan(&schedule, &plan), "shares cells with another band");
+    }
 }
 
 #[test]

@@ -8,7 +8,7 @@
 //! does show, and the back ends and thread counts must agree among themselves.
 //!
 //! `RADDLE_SEEDS=1000..2000` runs other seeds, and prints each as it starts in case of a crash.
-//! Programs with loops and branches are in [`control`].
+//! Programs with loops and branches are in [`control`], and those aimed at one optimisation in [`shapes`].
 
 mod control;
 mod generator;
@@ -18,6 +18,7 @@ mod motifs;
 mod oracle;
 mod program;
 mod run;
+mod shapes;
 mod shrink;
 
 use generator::Scale;

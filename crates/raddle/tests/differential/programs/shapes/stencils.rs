@@ -1,0 +1,173 @@
+//! Chains with halos or through offset windows, rolled rows, and rows that start between two vectors.
+
+use super::check;
+use super::draw::Draw;
+use raddle::DType::*;
+use raddle::{Array, Slice, arange, concatenate, fori_loop, select, vmap};
+
+/// The part of `x` that lacks `reach` cells of each axis, of which `start` come before it.
+fn window(x: &Array, start: &[usize], reach: &[usize]) -> Array {
+    (0..reach.len()).fold(x.clone(), |x, axis| {
+        x.narrow(axis as isize, start[axis], &x.shape()[axis] - reach[axis] as i64)
+    })
+}
+
+/// How far a stencil reaches along each axis, and where its taps are.
+struct Stencil {
+    reach: Vec<usize>,
+    taps: Vec<Vec<usize>>,
+    is_stored: bool,
+}
+
+impl Stencil {
+    fn new(draw: &mut Draw, rank: usize) -> Stencil {
+        let reach: Vec<_> = (0..rank).map(|_| draw.pick(&[0, 1, 2, 2])).collect();
+        let taps = (0..draw.number(2..=4))
+            .map(|_| reach.iter().map(|&most| draw.number(0..=most)).collect())
+            .collect();
+        Stencil { reach, taps, is_stored: !draw.one_in(4) }
+    }
+
+    fn apply(&self, x: &Array) -> Array {
+        let taps = self.taps.iter().map(|start| window(x, start, &self.reach));
+        let sum = taps.reduce(|sum, tap| tap - sum).unwrap();
+        if self.is_stored { sum.materialize() } else { sum }
+    }
+}
+
+fn stencils(draw: &mut Draw) -> Vec<Array> {
+    let extents: &[&[usize]] = &[
+        &[150_000],
+        &[400, 300],
+        &[2000, 60],
+        &[48, 3000],
+        &[100, 2000],
+        &[64, 64, 40],
+        &[4, 200, 200],
+    ];
+    let shape: Vec<_> = draw.pick(extents).iter().map(|&x| draw.near(&[x]) + 6).collect();
+    let dtype = draw.pick(&[F32, F64, F64, I32, I16]);
+    let x = draw.small(dtype, &shape);
+    let x = if draw.one_in(2) { draw.shortened(x, 0, 8) } else { x };
+    let stencils: Vec<_> =
+        (0..draw.number(2..=3)).map(|_| Stencil::new(draw, shape.len())).collect();
+    let (origin, joins) = (vec![0; shape.len()], draw.one_in(3));
+    let lack = |x: &Array, y: &Array| -> Vec<_> {
+        x.shape().iter().zip(y.shape()).map(|(x, y)| (x - y).known().unwrap() as usize).collect()
+    };
+    let stages = |x: &Array| {
+        let mut stages = vec![stencils[0].apply(x)];
+        for stencil in &stencils[1..] {
+            let next = stencil.apply(&stages[stages.len() - 1]);
+            let lack = lack(&stages[0], &next);
+            stages.push(if joins { next + window(&stages[0], &lack, &lack) } else { next });
+        }
+        stages
+    };
+    let put_back = |x: Array| {
+        let last = stages(&x).pop().unwrap();
+        let lack = lack(&x, &last);
+        let inside = |(&lack, extent): (&usize, &raddle::Size)| {
+            Slice::new(lack as i64 / 2, extent + lack as i64 / 2).into()
+        };
+        let index: Vec<raddle::Index> = lack.iter().zip(last.shape()).map(inside).collect();
+        x.at(index).set(last)
+    };
+    let (all, axis) = (stages(&x), draw.number(0..=shape.len() - 1) as isize);
+    let (early, last) = (all[draw.number(0..=all.len() - 2)].clone(), all[all.len() - 1].clone());
+    match draw.number(0..=9) {
+        0 => vec![last, early],
+        1 => vec![&early + last.max(..)],
+        2 => vec![last.max(axis)],
+        3 => vec![early.max(axis), last],
+        4 => vec![put_back(x)],
+        5 => vec![fori_loop(0, 2, |_, x: Array| put_back(x), x)],
+        6 => vec![last, x + 1],
+        7 => vec![window(&x, &origin, &lack(&x, &last)) * last.cummax(axis)],
+        _ => vec![last],
+    }
+}
+
+/// Steps of an elimination, each of which writes beside what it reads.
+fn eliminations(draw: &mut Draw) -> Vec<Array> {
+    let (dtype, shape) = (draw.pick(&[F64, F32, I64]), [draw.near(&[300]), draw.near(&[300])]);
+    let (x, kind, gap) = (draw.small(dtype, &shape), draw.number(0..=3), draw.number(0..=2) as i64);
+    let step = |i: &Array, x: Array| {
+        let (rest, next) = (|| Slice::from(i + 1..), || Slice::from(i + gap..));
+        let column = x.get((rest(), i)).clip(-1, 1);
+        let x = if kind == 0 { x } else { x.at((rest(), i)).set(&column) };
+        let column = if kind == 1 { column } else { x.get((rest(), i)) };
+        let x = x.at((rest(), next())).add(column.outer(x.get((i, next()))));
+        if kind == 3 { x.at((rest(), i)).add(x.get((rest(), next())).max(1)) } else { x }
+    };
+    match draw.one_in(3) {
+        true => vec![step(&1.into(), step(&0.into(), x))],
+        false => vec![fori_loop(0, 3, step, x)],
+    }
+}
+
+fn rolls(draw: &mut Draw) -> Vec<Array> {
+    let extents: &[&[usize]] =
+        &[&[200, 130], &[3, 9000], &[20, 30, 45], &[1, 500, 50], &[600, 1, 45]];
+    let shape: Vec<_> = draw.pick(extents).iter().map(|&x| draw.near(&[x]).max(1)).collect();
+    let (dtype, axis) = (draw.pick(&[F32, F64, I32, U8]), draw.number(0..=shape.len() - 2));
+    let (x, extent) = (draw.small(dtype, &shape), shape[axis]);
+    let (shift, axis) = (draw.number(0..=extent), axis as isize);
+    let [first, second] = [draw.number(0..=extent - shift), draw.number(0..=shift)];
+    let pieces = |x: &Array| {
+        concatenate(&[x.narrow(axis, first, shift), x.narrow(axis, second, extent - shift)], axis)
+    };
+    let step = |x: &Array| x.roll(shift, axis) + x.roll(-1, 0) - x.roll(1, -1);
+    match draw.number(0..=3) {
+        0 => vec![pieces(&x) - &x],
+        1 => vec![fori_loop(0, 3, |_, x: Array| step(&x), x)],
+        2 => vec![x.roll(1, 0).roll(shift, axis) * 2, x.roll(shift, axis)],
+        _ => vec![step(&x)],
+    }
+}
+
+/// Short work in many trips, which is hot enough to be aligned, and for each element of a map.
+fn hot_loops(draw: &mut Draw) -> Vec<Array> {
+    let (dtype, length) = (draw.pick(&[F32, F64, I32, I64]), draw.near(&[80, 200, 300, 1000]));
+    let (rows, trips) = (draw.pick(&[1, 8, 70]), draw.number(8..=10));
+    let x = draw.small(dtype, &[rows.max(8000 / length), length]);
+    let axis = draw.number(0..=1);
+    let x = draw.shortened(x, axis, 0);
+    let (kind, start) = (draw.number(0..=3), draw.number(1..=17) as i64);
+    let step = |i: &Array, x: Array| {
+        let from = |start: Slice| (raddle::Ellipsis, start);
+        let (positions, rest) = (arange(x.dim(-1)), || from(Slice::from(start..)));
+        match kind {
+            0 => x.at(rest()).add(x.get(from(Slice::from(..-start)))),
+            1 => x.at(from(Slice::from(i * start..))).add(1),
+            2 => {
+                let wide = x.astype(I32).astype(I64);
+                select(positions.astype(I32).greater(i * start) ^ wide.less(1), &x + 1, x.flip(-1))
+            }
+            _ => x.at(rest()).set(x.get(rest()) + positions.get(rest()).astype(dtype)),
+        }
+    };
+    let all_trips = |x: &Array| fori_loop(0, trips as i64, step, x.clone());
+    let is_mapped = draw.one_in(2) && !draw.is_plain;
+    vec![if is_mapped { vmap(all_trips)(&x) } else { all_trips(&x) }]
+}
+
+#[test]
+fn stencils_match_the_reference() {
+    check(stencils, 6, |x| x.chained >= 3);
+}
+
+#[test]
+fn eliminations_match_the_reference() {
+    check(eliminations, 3, |x| x.chained >= 1);
+}
+
+#[test]
+fn rolls_match_the_reference() {
+    check(rolls, 8, |x| x.interpreted >= 6);
+}
+
+#[test]
+fn hot_loops_match_the_reference() {
+    check(hot_loops, 10, |x| x.interpreted >= 6);
+}
