@@ -25,8 +25,8 @@ def _parser() -> argparse.ArgumentParser:
         help="`programs` (the default) or `operations`, then parts of the names of the cases to run",
     )
     add("--size", choices=[*SIZES, "both"], help="default: both for programs, large for operations")
-    add("--seconds", type=float, help="how long to time each case; 0 times only a first call")
-    add("--peer", action="append", choices=libraries.PEERS, help="run no other peer; may repeat")
+    add("--seconds", type=float, help="how long to time each case; 0 only checks a first call")
+    add("--peer", action="append", choices=libraries.PEERS, help="run no other peer but the reference; may repeat")
     add("--json", type=Path, metavar="FILE", help="save the measurements")
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")
@@ -74,6 +74,12 @@ def main() -> int:
     for path in filter(None, (options.json, options.chart)):
         if not path.parent.is_dir():
             parser.error(f"cannot write {path}: there is no such folder")
+        if path.is_dir():
+            parser.error(f"cannot write {path}: it is a folder")
+    if options.chart and (options.chart.suffix != ".svg" or options.seconds == 0):
+        parser.error("--chart needs a name that ends in .svg, and timed calls")
+    if options.seconds is not None and options.seconds < 0:
+        parser.error("--seconds cannot be negative")
     source = options.show or options.peers_from
     try:
         saved = {row.key: row for row in results.load(source)} if source else {}
@@ -91,6 +97,8 @@ def main() -> int:
         )
 
     table, rows = Table([case.name for case in cases], suite.cliff, options.markdown), []
+    if options.seconds == 0:
+        print("All times are of first calls, compiling included.\n")
     print(table.heading(), flush=True)
     try:
         for row in arriving:

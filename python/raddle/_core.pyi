@@ -208,7 +208,7 @@ class Report:
 
 @final
 class KernelProfile:
-    """What one kernel did. Run-time sizes count at their greatest."""
+    """What one kernel did."""
 
     lines: list[str]
     runs: int

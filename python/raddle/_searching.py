@@ -17,7 +17,7 @@ __all__ = [
 def sort(
     x: ArrayLike, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
 ) -> Array:
-    """Each line along `axis` in order. NaN counts as the greatest, and every sort is stable."""
+    """Each line along `axis` in order. NaN counts as the greatest, and -0 as less than 0."""
     return _core.sort(*along(x, axis), descending)
 
 

@@ -89,18 +89,27 @@ def attention(
     return _core.attention(query, key, value, mask, is_causal)
 
 
+def _extents(window: object) -> Sequence[int]:
+    if not isinstance(window, Sequence):
+        raise TypeError(f"`window` needs an entry for each pooled axis, as in (2, 2), not {window!r}")
+    return window
+
+
 def max_pool(
     x: ArrayLike, window: Sequence[int], stride: PerAxis | None = None, padding: Padding = 0
 ) -> Array:
-    """The greatest element of each window over the last axes, one for each entry of `window`."""
-    return _core.max_pool(x, window, window if stride is None else stride, padding)
+    """The greatest element of each window over the last axes, one for each entry of `window`.
+
+    Elements that tie share the derivative equally.
+    """
+    return _core.max_pool(x, _extents(window), window if stride is None else stride, padding)
 
 
 def avg_pool(
     x: ArrayLike, window: Sequence[int], stride: PerAxis | None = None, padding: Padding = 0
 ) -> Array:
     """As `max_pool`, for the mean. Padding counts as zeros."""
-    return _core.avg_pool(x, window, window if stride is None else stride, padding)
+    return _core.avg_pool(x, _extents(window), window if stride is None else stride, padding)
 
 
 def cross_entropy(logits: ArrayLike, labels: ArrayLike) -> Array:

@@ -167,3 +167,83 @@ def test_a_long_scatter_into_a_small_table_counts_every_index(dtype):
     assert_array_equal(count(values), np.bincount(values))
     with pytest.raises(IndexError, match="256"):
         count(np.append(values, 256).astype(np.int32))
+
+
+@pytest.mark.parametrize("weight", [np.inf, np.nan, 2.0])
+def test_a_weight_that_is_not_finite_spoils_only_the_inputs_that_it_meets(weight):
+    kernel = rd.asarray([[[weight, 1.0]]])
+    slope = rd.jit(rd.grad(lambda x, kernel: rd.conv(x, kernel).sum()))(rd.ones((1, 1, 4)), kernel)
+    np.testing.assert_array_equal(slope, [[[weight, weight + 1, weight + 1, 1]]])
+
+
+@pytest.mark.parametrize("length", [2, 100])
+def test_a_running_sum_keeps_negative_zeros(length):
+    def twice(x):
+        return rd.fori_loop(0, 2, lambda _, x: rd.cumsum(x), x)
+
+    for function in (rd.cumsum, rd.jit(twice)):
+        assert np.signbit(np.asarray(function(rd.asarray(np.full(length, -0.0))))).all()
+
+
+def test_a_pooling_window_names_its_axes():
+    with pytest.raises(TypeError, match="an entry for each pooled axis"):
+        rd.nn.max_pool(rd.ones((1, 1, 4, 4)), 2)
+
+
+def report(function, *arguments):
+    return rd.jit(function).compile(*arguments).report
+
+
+def test_a_history_is_not_packed_for_one_of_its_rows():
+    def step(i, history):
+        apart = history[i][:, None] - history[i][None]
+        return history.at[i + 1].set(history[i] * rd.exp(-(apart**2).sum(-1)).mean(1)[:, None])
+
+    found = report(lambda x: rd.fori_loop(0, 999, step, x), np.ones((1000, 64, 3), np.float32))
+    assert "[1000, 64, 3], packs" not in str(found)
+
+
+def test_the_products_taken_out_of_a_loop_share_one_budget():
+    def run(weights, xs):
+        def step(state, x):
+            for weight in weights:
+                state = rd.tanh(state + x @ weight)
+            return state, None
+
+        return rd.scan(step, rd.zeros((8, 128), rd.float32), xs)[0]
+
+    weights = [np.ones((16, 128), np.float32) for _ in range(24)]
+    assert report(run, weights, np.ones((16000, 8, 16), np.float32)).scratch_bytes < 140e6
+
+
+def test_padded_temporaries_in_a_loop_share_memory():
+    def step(_, x):
+        for _ in range(12):
+            y = rd.pad(x / rd.abs(x).max(), 1)
+            x = y[2:, 1:-1] + y[:-2, 1:-1] + y[1:-1, 2:] + y[1:-1, :-2]
+        return x
+
+    x = np.ones((1000, 1000), np.float32)
+    assert report(lambda x: rd.fori_loop(0, 2, step, x), x).scratch_bytes < 6 * x.nbytes
+
+
+def test_a_sweep_does_not_make_many_whole_temporaries():
+    def step(_, x):
+        y = x
+        for _ in range(10):
+            y = rd.tanh(y)
+            y = y[2:] + y[:-2]
+        return x.at[10:-10].set(y)
+
+    x = np.ones((32000, 256), np.float32)
+    assert report(lambda x: rd.fori_loop(0, 9, step, x), x).scratch_bytes < 3 * x.nbytes
+
+
+def test_values_are_not_computed_twice_where_bands_already_save_their_memory():
+    def loss(weights, x):
+        for weight in weights:
+            x = rd.tanh(x @ weight)
+        return rd.sum(x * x)
+
+    weights = [np.ones((64, 64), np.float32) for _ in range(5)]
+    assert report(rd.grad(loss), weights, np.ones((160_000, 64), np.float32)).scratch_bytes < 60e6

@@ -121,6 +121,15 @@ impl Combiner {
         })
     }
 
+    /// The value that changes no other, not even -0. A scan starts from it.
+    pub fn identity(self, dtype: DType) -> Scalar {
+        if self == Combiner::Add && dtype.is_float() {
+            Scalar::from_float(dtype, -0.0)
+        } else {
+            self.neutral(dtype)
+        }
+    }
+
     /// The result of combining no values. As in NumPy, a float sum starts from +0.
     pub fn neutral(self, dtype: DType) -> Scalar {
         match self {

@@ -10,6 +10,8 @@ pub struct Machine {
 }
 
 impl Machine {
+    pub(crate) const TYPICAL: Machine = Machine { threads: 2, cache_bytes: [1 << 20, 32 << 20] };
+
     /// The bytes of a contraction's right operand that are kept in the second cache at once.
     pub(crate) fn block_bytes(&self) -> i64 {
         (self.cache_bytes[0] as i64 / 4).clamp(128 << 10, 512 << 10)

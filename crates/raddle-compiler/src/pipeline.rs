@@ -23,8 +23,11 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     let graph = driver.run("batch-contractions", || optimise::batch_contractions(graph))?;
     // Before anything is inlined twice, so that a product rounds the same way everywhere.
     let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
-    let graph =
-        if driver.plans { driver.run("recompute", || optimise::recompute(graph))? } else { graph };
+    let graph = if driver.plans {
+        driver.run("recompute", || leaner(graph, donated, target))?
+    } else {
+        graph
+    };
     let graph = driver.run("order", || optimise::order(graph))?;
     let (schedule, plan) = match schedule_and_plan(&graph, donated, driver) {
         // A plan that the checker cannot confirm is not used. The tests want to hear of it.
@@ -39,6 +42,18 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     let program = driver.run("emit", || emit(&schedule, &plan, (target, machine), profiles))?;
     let report = Report::new(&schedule, &program, profiles);
     Ok((program, report))
+}
+
+/// `graph` with values computed twice, if its plan is then much smaller. The choice can decide rounding, so it is
+/// made for a machine that is always the same.
+fn leaner(graph: Graph, donated: &[bool], target: Target) -> Graph {
+    let Some(other) = optimise::recompute(&graph) else { return graph };
+    let bytes = |graph: &Graph| {
+        let mut driver = Driver::new(target, Machine::TYPICAL, None);
+        let planned = schedule_and_plan(&optimise::order(graph.clone()), donated, &mut driver);
+        planned.map_or(usize::MAX, |(_, plan)| plan.arena_bytes)
+    };
+    if bytes(&other) < bytes(&graph) / 8 * 7 { other } else { graph }
 }
 
 fn schedule_and_plan(

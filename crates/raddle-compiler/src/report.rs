@@ -39,7 +39,7 @@ pub struct Report {
     lines: Vec<(usize, String)>,
 }
 
-/// What one kernel does each time that its pass runs.
+/// What one kernel does each time that its pass runs, if run-time sizes are at their greatest.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct KernelCost {
@@ -49,8 +49,8 @@ pub struct KernelCost {
     pub flops: u64,
     /// The bytes of the cells that it reads, and of those that it writes, wherever they are cached.
     pub bytes: u64,
-    /// The bands that it runs in.
-    pub bands: u64,
+    /// The points of its iteration space.
+    pub points: u64,
 }
 
 fn touched_bytes(nest: &Nest, arrays: &Arrays) -> u64 {
@@ -114,16 +114,27 @@ fn script_flops(nest: &Nest, statements: &[Statement]) -> u64 {
     statements.iter().map(own).fold(0, u64::saturating_add)
 }
 
-fn flops_per_point(nest: &Nest) -> u64 {
+fn flops(nest: &Nest, arrays: &Arrays) -> u64 {
+    let points = arrays.capacity(&nest.extents) as u64;
     if !nest.script.is_empty() {
-        return script_flops(nest, &nest.script);
+        return script_flops(nest, &nest.script).saturating_mul(points);
     }
     let combines = nest.reductions.iter().filter(|reduction| {
         !matches!(reduction.operator, Operator::Custom { .. })
             && nest.body.dtype(reduction.outputs[0].value).is_float()
     });
-    (0..nest.body.0.len()).map(|term| flops_of(nest, Term(term))).sum::<u64>()
-        + combines.count() as u64
+    // The operands of a tiled nest are computed as they are packed, and not at each point.
+    let dependencies = Tiling::find(nest, arrays).map(|_| nest.body.dependencies());
+    let own = |term: usize| {
+        let extents =
+            dependencies.as_ref().map(|all| all[term].iter().map(|x| nest.extents[x].clone()));
+        let points =
+            extents.map_or(points, |extents| arrays.capacity(&extents.collect::<Vec<_>>()) as u64);
+        flops_of(nest, Term(term)).saturating_mul(points)
+    };
+    (0..nest.body.0.len())
+        .map(own)
+        .fold(points.saturating_mul(combines.count() as u64), u64::saturating_add)
 }
 
 impl Report {
@@ -184,7 +195,7 @@ impl Report {
                     _ => false,
                 };
                 report.flops =
-                    report.flops.saturating_add(points.saturating_mul(flops_per_point(nest)));
+                    report.flops.saturating_add(often.saturating_mul(flops(nest, arrays)));
                 let mut space = format!("{:?}", nest.extents);
                 if Tiling::find(nest, arrays).is_some() {
                     space += ", tiled";
@@ -216,14 +227,11 @@ impl Report {
                     .into_iter()
                     .map(|(source, names)| format!("{source}: {}", names.join(", ")))
                     .collect();
-                report.costs.extend(profiles.then(|| {
-                    KernelCost {
-                        lines: lines.clone(),
-                        flops: (arrays.capacity(&nest.extents) as u64)
-                            .saturating_mul(flops_per_point(nest)),
-                        bytes: touched_bytes(nest, arrays),
-                        bands: bands as u64,
-                    }
+                report.costs.extend(profiles.then(|| KernelCost {
+                    lines: lines.clone(),
+                    flops: flops(nest, arrays),
+                    bytes: touched_bytes(nest, arrays),
+                    points: arrays.capacity(&nest.extents) as u64,
                 }));
                 report.lines.extend(lines.into_iter().map(|line| (depth + 2, line)));
             }

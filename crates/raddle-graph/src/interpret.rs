@@ -317,7 +317,7 @@ fn scan(x: &Tensor, dtype: DType, axis: usize, combiner: Combiner, reverse: bool
     for step in 0..x.cells.len() {
         let at = if reverse { x.cells.len() - 1 - step } else { step };
         let so_far = match step / stride % x.shape[axis] {
-            0 => combiner.neutral(wide),
+            0 => combiner.identity(wide),
             _ => result.cells[if reverse { at + stride } else { at - stride }],
         };
         result.cells[at] = combiner.operation().evaluate(&[so_far, result.cells[at]]);

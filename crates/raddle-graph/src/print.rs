@@ -22,6 +22,7 @@ impl Op {
             Op::Scalar(op) => op.name(),
             Op::Loop(_) => "loop".into(),
             Op::Branch(_) => "branch".into(),
+            Op::External(call) => call.failure.operation.into(),
             other => {
                 let text = format!("{other:?}");
                 text.split(|x: char| !x.is_alphabetic()).next().unwrap_or("").to_lowercase()

@@ -80,7 +80,8 @@ pub enum Service {
     Deliver = -3,
     /// Takes the address of a slot's buffer, or 0, and frees that.
     Release = -4,
-    /// Takes -1 as a kernel starts on a band, and the kernel's number as it ends.
+    /// Takes -1 as a kernel starts on a band, and the kernel's number as it ends. Then come the band's points, and
+    /// 0 if it is the first of its run.
     Time = -5,
 }
 

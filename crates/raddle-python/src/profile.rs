@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use std::path::PathBuf;
 
 /// Times the kernels that this thread calls, until it finishes.
-#[pyclass(unsendable, module = "raddle._core")]
+#[pyclass(module = "raddle._core")]
 pub struct Profiler(Option<raddle::Profiler>);
 
 #[pymethods]
@@ -26,7 +26,7 @@ impl Profiler {
 #[derive(Default)]
 pub struct Profile(raddle::Profile);
 
-/// What one kernel did. Run-time sizes count at their greatest.
+/// What one kernel did.
 #[pyclass(frozen, get_all, module = "raddle")]
 pub struct KernelProfile {
     /// Its source lines, each with the operations from there.
@@ -41,6 +41,16 @@ pub struct KernelProfile {
     flops: u64,
     /// The bytes of the cells that it read and wrote, wherever they were cached.
     bytes: u64,
+}
+
+#[pymethods]
+impl KernelProfile {
+    fn __repr__(&self) -> String {
+        let KernelProfile { lines, runs, seconds, threads, flops, bytes } = self;
+        format!(
+            "KernelProfile(lines={lines:?}, runs={runs}, seconds={seconds:.3e}, threads={threads}, flops={flops}, bytes={bytes})"
+        )
+    }
 }
 
 #[pymethods]
@@ -60,7 +70,7 @@ impl Profile {
         self.0.kernels().into_iter().map(convert).collect()
     }
 
-    /// Writes a timeline of the threads, in the JSON trace format that Perfetto opens.
+    /// Writes a timeline of the first 262,144 bands of kernels, in the JSON trace format that Perfetto opens.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         crate::site::located(py, "save", true, || self.0.save(path)).map_err(raise)
     }

@@ -4,7 +4,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pyo3::{ffi, intern};
 use raddle::Source;
-use raddle::binding::{as_operation, is_tracing};
+use raddle::binding::{as_operation, is_profiling, is_tracing};
 use rustc_hash::FxHashSet;
 use std::sync::{LazyLock, Mutex, PoisonError};
 
@@ -16,7 +16,7 @@ pub fn is_python(source: Source) -> bool {
 }
 
 /// Runs `body` as `operation`. Finding the line takes longer than most operations do, so it is done
-/// only under a trace, or if the operation `fails_late`: when its program runs.
+/// only under a trace or a profile, or if the operation `fails_late`: when its program runs.
 #[inline]
 pub fn located<R>(
     py: Python<'_>,
@@ -24,7 +24,7 @@ pub fn located<R>(
     fails_late: bool,
     body: impl FnOnce() -> R,
 ) -> R {
-    let source = if fails_late || is_tracing() { users_line(py) } else { None };
+    let source = if fails_late || is_tracing() || is_profiling() { users_line(py) } else { None };
     as_operation(operation, source.unwrap_or(NOWHERE), body)
 }
 

@@ -119,7 +119,7 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
                         .lock()
                         .unwrap_or_else(PoisonError::into_inner)
                         .get_or_insert_default()
-                        .add(span);
+                        .add(span, *rest.add(1) as u64, *rest.add(2) == 0);
                 }
                 (context, code, Ok(()))
             }

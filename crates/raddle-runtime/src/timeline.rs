@@ -22,6 +22,9 @@ pub struct Span {
 #[allow(missing_docs)]
 pub struct Total {
     pub bands: u64,
+    /// The runs whose first band it took.
+    pub runs: u64,
+    pub points: u64,
     pub time: Duration,
 }
 
@@ -57,12 +60,15 @@ impl Timeline {
         })
     }
 
-    pub(crate) fn add(&mut self, span: Span) {
+    pub(crate) fn add(&mut self, span: Span, points: u64, is_first: bool) {
         self.totals.resize(self.totals.len().max(span.kernel + 1), Vec::new());
         let threads = &mut self.totals[span.kernel];
         threads.resize(threads.len().max(span.thread + 1), Total::default());
-        threads[span.thread].bands += 1;
-        threads[span.thread].time += span.length;
+        let total = &mut threads[span.thread];
+        total.bands += 1;
+        total.runs += u64::from(is_first);
+        total.points = total.points.saturating_add(points);
+        total.time += span.length;
         self.spans.extend((self.spans.len() < MOST_SPANS).then_some(span));
     }
 }

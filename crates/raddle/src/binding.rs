@@ -39,6 +39,12 @@ pub fn is_tracing() -> bool {
     trace::is_active()
 }
 
+/// Whether this thread is taking a profile.
+#[inline]
+pub fn is_profiling() -> bool {
+    crate::Settings::current().is_ok_and(crate::Settings::profiles)
+}
+
 /// Whether reading `array` would compute nothing.
 #[inline]
 pub fn is_computed(array: &Array) -> bool {

@@ -11,12 +11,11 @@ use std::cell::RefCell;
 use std::fmt;
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
-/// What one kernel did while a [`Profile`] was taken. Run-time sizes count at their greatest.
+/// What one kernel did while a [`Profile`] was taken.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct KernelProfile {
@@ -48,11 +47,13 @@ pub struct Profile {
     /// The position of each program's first kernel, by the address of its costs, which are kept alive here.
     programs: FxHashMap<usize, (usize, Arc<[KernelCost]>)>,
     spans: Vec<Span>,
+    /// The bands that ran, kept or not.
+    bands: u64,
 }
 
 thread_local! {
-    /// The profiles that this thread is taking, outermost first.
-    static OPEN: RefCell<Vec<Profile>> = const { RefCell::new(Vec::new()) };
+    /// The profiles that this thread is taking.
+    static OPEN: RefCell<Vec<Weak<Mutex<Profile>>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Runs `body`, and times each kernel that this thread calls meanwhile. Functions are compiled again, with
@@ -65,7 +66,8 @@ thread_local! {
 /// let (result, profile) = profile(|| square.call(&x))?;
 /// println!("{profile}");
 /// assert_eq!(profile.kernels()[0].flops, 2_000_000);
-/// # result.map(drop)
+/// # result.map(drop)?;
+/// # Ok::<(), raddle::Error>(())
 /// ```
 #[track_caller]
 pub fn profile<R>(body: impl FnOnce() -> R) -> Result<(R, Profile)> {
@@ -74,41 +76,48 @@ pub fn profile<R>(body: impl FnOnce() -> R) -> Result<(R, Profile)> {
 }
 
 /// Takes a profile on this thread for as long as it lives.
-pub struct Profiler {
-    depth: usize,
-    _thread: PhantomData<*const ()>,
-}
+pub struct Profiler(Arc<Mutex<Profile>>);
 
 impl Profiler {
     /// Fails if the [`Settings`] are bad.
     #[track_caller]
     pub fn start() -> Result<Profiler> {
         Settings::current()?.with_profiling(true).make_current();
-        let depth = OPEN.with_borrow_mut(|open| (open.len(), open.push(Profile::default())).0);
-        Ok(Profiler { depth, _thread: PhantomData })
+        let profile = Arc::default();
+        OPEN.with_borrow_mut(|open| open.push(Arc::downgrade(&profile)));
+        Ok(Profiler(profile))
     }
 
     /// What has run since the start.
     pub fn finish(self) -> Profile {
-        OPEN.with_borrow_mut(|open| open.get_mut(self.depth).map(std::mem::take))
-            .unwrap_or_default()
+        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }
 
 impl Drop for Profiler {
     fn drop(&mut self) {
-        OPEN.with_borrow_mut(|open| open.truncate(self.depth));
-        if let Ok(settings) = Settings::current() {
-            settings.with_profiling(self.depth > 0).make_current();
-        }
+        self.0 = Arc::default();
+        still_open();
     }
+}
+
+/// The profiles that this thread is taking. Once there is none, its kernels are no longer timed.
+fn still_open() -> Vec<Arc<Mutex<Profile>>> {
+    OPEN.with_borrow_mut(|open| open.retain(|profile| profile.strong_count() > 0));
+    let open: Vec<_> = OPEN.with_borrow(|open| open.iter().filter_map(Weak::upgrade).collect());
+    if let Ok(settings) = Settings::current() {
+        settings.with_profiling(!open.is_empty()).make_current();
+    }
+    open
 }
 
 /// Adds the call that has just ended, of a program with these kernels, to the profiles being taken.
 #[cold]
 pub(crate) fn record(costs: &Arc<[KernelCost]>) {
     let timeline = Timeline::take();
-    OPEN.with_borrow_mut(|open| open.iter_mut().for_each(|profile| profile.add(costs, &timeline)));
+    for profile in still_open() {
+        profile.lock().unwrap_or_else(PoisonError::into_inner).add(costs, &timeline);
+    }
 }
 
 impl Profile {
@@ -123,13 +132,18 @@ impl Profile {
         for ((kernel, cost), threads) in
             self.kernels[first..].iter_mut().zip(&costs[..]).zip(&timeline.totals)
         {
-            let runs = threads.iter().map(|thread| thread.bands).sum::<u64>() / cost.bands.max(1);
-            kernel.runs += runs;
+            let points = threads.iter().map(|thread| u128::from(thread.points)).sum::<u128>();
+            let share = |whole: u64| {
+                let share = points.saturating_mul(whole.into()) / u128::from(cost.points.max(1));
+                u64::try_from(share).unwrap_or(u64::MAX)
+            };
+            self.bands += threads.iter().map(|thread| thread.bands).sum::<u64>();
+            kernel.runs += threads.iter().map(|thread| thread.runs).sum::<u64>();
             kernel.thread_time += threads.iter().map(|thread| thread.time).sum::<Duration>();
             kernel.threads =
                 kernel.threads.max(threads.iter().filter(|thread| thread.bands > 0).count());
-            kernel.flops = kernel.flops.saturating_add(cost.flops.saturating_mul(runs));
-            kernel.bytes = kernel.bytes.saturating_add(cost.bytes.saturating_mul(runs));
+            kernel.flops = kernel.flops.saturating_add(share(cost.flops));
+            kernel.bytes = kernel.bytes.saturating_add(share(cost.bytes));
         }
         let kept = timeline.spans.iter().take(MOST_SPANS - self.spans.len());
         self.spans.extend(kept.map(|span| Span { kernel: first + span.kernel, ..*span }));
@@ -152,14 +166,25 @@ impl Profile {
             file.write_all(b"[")?;
             for (position, span) in self.spans.iter().enumerate() {
                 let kernel = &self.kernels[span.kernel];
-                let [bandwidth, rate] =
-                    [kernel.bytes, kernel.flops].map(|count| count as f64 / kernel.seconds() / 1e9);
+                let [bandwidth, rate] = [kernel.bytes, kernel.flops]
+                    .map(|count| (count as f64 / kernel.seconds() / 1e8).round() / 10.0);
                 let event = json!({
                     "name": kernel.lines.last(), "ph": "X", "pid": 0, "tid": span.thread,
                     "ts": micros(span.start - origin), "dur": micros(span.length),
                     "args": { "lines": kernel.lines, "GB/s": bandwidth, "GFLOP/s": rate },
                 });
                 write!(file, "{}\n{event}", if position == 0 { "" } else { "," })?;
+            }
+            if let (Some(last), left @ 1..) =
+                (self.spans.last(), self.bands - self.spans.len() as u64)
+            {
+                let (name, time) =
+                    (format!("{left} later bands are left out"), micros(last.start - origin));
+                write!(
+                    file,
+                    ",\n{}",
+                    json!({ "name": name, "ph": "i", "s": "g", "pid": 0, "tid": 0, "ts": time })
+                )?;
             }
             Ok(file.write_all(b"\n]\n")?)
         };
@@ -171,11 +196,19 @@ impl fmt::Display for Profile {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let kernels = self.kernels();
         let total: f64 = kernels.iter().map(|kernel| kernel.seconds()).sum();
+        if kernels.is_empty() {
+            return writeln!(
+                formatter,
+                "No kernel ran on this thread. Outside `jit`, an array is computed when it is read."
+            );
+        }
         writeln!(formatter, "        ms share     runs threads    GB/s GFLOP/s  source")?;
         for kernel in kernels {
             let (seconds, KernelProfile { runs, threads, .. }) = (kernel.seconds(), kernel);
-            let [bandwidth, rate] =
-                [kernel.bytes, kernel.flops].map(|count| count as f64 / seconds / 1e9);
+            let per_second = |count: u64| {
+                if count == 0 { "-".into() } else { format!("{:.1}", count as f64 / seconds / 1e9) }
+            };
+            let [bandwidth, rate] = [kernel.bytes, kernel.flops].map(per_second);
             let (time, share, lines) = (
                 seconds * 1e3,
                 100.0 * seconds / total,
@@ -183,9 +216,9 @@ impl fmt::Display for Profile {
             );
             writeln!(
                 formatter,
-                "{time:10.3} {share:4.0}% {runs:8} {threads:7} {bandwidth:7.1} {rate:7.1}  {lines}"
+                "{time:10.3} {share:4.0}% {runs:8} {threads:7} {bandwidth:>7} {rate:>7}  {lines}"
             )?;
         }
-        Ok(())
+        writeln!(formatter, "{:10.3} in all", total * 1e3)
     }
 }

@@ -3,7 +3,7 @@
 //! A bool is carried as the integer that it is stored as, because masks cannot be shuffled or stored.
 
 use super::evaluate::{Evaluation, apply, combine};
-use crate::nest::{Expression, Nest, Operator, Reduction, Store, Term};
+use crate::nest::{Expression, Form, Nest, Operator, Reduction, Store, Term};
 use raddle_base::{Combiner, DType, Scalar, ScalarOp};
 use raddle_kernel::{Builder, Value, Values, arithmetic};
 
@@ -21,6 +21,9 @@ pub fn neutral(builder: &mut Builder, nest: &Nest, lanes: u8) -> Values {
     let of_reduction = |reduction: &Reduction| -> Vec<Scalar> {
         let dtype = nest.body.dtype(reduction.outputs[0].value);
         match &reduction.operator {
+            Operator::Builtin(combiner) if nest.form == Form::Scan => {
+                vec![combiner.identity(dtype)]
+            }
             Operator::Builtin(combiner) => vec![combiner.neutral(dtype)],
             Operator::SumOfProducts => vec![Combiner::Add.neutral(dtype)],
             Operator::Custom { neutral, .. } => neutral.clone(),

@@ -225,9 +225,12 @@ impl<'a> Band<'a> {
             };
             module.next_timed.set(Some(number + 1));
             let [start, number] = [-1, number].map(|x| builder.index(x));
-            request(builder, Service::Time, &[start]);
+            let place = pieces.iter().fold(Size::ZERO, |sum, x| sum + &x.number + &x.origin);
+            let [points, place] =
+                [Size::product(&nest.extents), place].map(|x| scope.value(builder, &x));
+            request(builder, Service::Time, &[start, points, place]);
             let bytes = stage::call(builder, &scope, &nest, workspace);
-            request(builder, Service::Time, &[number]);
+            request(builder, Service::Time, &[number, points, place]);
             bytes
         };
         self.private_bytes + group.works.iter().enumerate().map(call).max().unwrap_or(0)

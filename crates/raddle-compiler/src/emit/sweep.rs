@@ -73,12 +73,16 @@ struct Round<'a> {
 
 impl Round<'_> {
     fn task(&self, builder: &mut Builder, trips: Value, is_wedge: Value) -> usize {
-        let &Sweep { rows, strip, segments, length, lag, .. } = self.sweep;
+        let &Sweep { rows, strip, segments, unit, lag, .. } = self.sweep;
         let field = builder.context_field(offset_of!(Context, task));
         let (number, [zero, last]) =
             (builder.load(Type::INDEX, field), [0, segments - 1].map(|x| builder.index(x)));
-        let start = builder.binary_with(Binary::Multiply, number, length);
-        let end = builder.binary_with(Binary::Add, start, length);
+        let [start, end] = [0, 1].map(|further| {
+            let number = builder.binary_with(Binary::Add, number, further);
+            let share = builder.binary_with(Binary::Multiply, number, rows);
+            let units = builder.binary_with(Binary::DivideUnsigned, share, segments * unit);
+            builder.binary_with(Binary::Multiply, units, unit)
+        });
         let is_wedge = builder.compare(Predicate::NotEqual, is_wedge, zero);
         let [is_first, is_last] =
             [zero, last].map(|x| builder.compare(Predicate::Equal, number, x));

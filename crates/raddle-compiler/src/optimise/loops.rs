@@ -8,8 +8,8 @@ use raddle_base::{Affine, Atom, BinaryOp, ScalarOp, Shape, Size, Source};
 use raddle_graph::{Contraction, Graph, Loop, MOST_CELLS, Op, Rewriter, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The most memory that one contraction may take for this.
-const MOST_BYTES: i64 = 64 << 20;
+/// The most memory that the contractions on one side of a loop may take for this.
+const MOST_BYTES: i64 = 128 << 20;
 /// A product that is computed beforehand is at most so many times as large as the input that it comes from.
 const MOST_GROWTH: i64 = 8;
 const FEWEST_TRIPS: i64 = 4;
@@ -71,13 +71,19 @@ impl Trips {
             .then(|| Op::View { index, shape: self.stacked(shape) })
     }
 
-    /// The cells of `value`, if a row of them for each trip is not too much.
-    fn affordable(&self, graph: &Graph, value: Value) -> Option<i64> {
-        let cells = graph[value].kind.count().known()?;
-        (cells.saturating_mul(self.count) <= MOST_BYTES / graph[value].kind.dtype.bytes() as i64
-            && graph[value].kind.rank() < 8)
-            .then_some(cells)
+    /// The bytes of a row of `value` for each trip.
+    fn bytes(&self, graph: &Graph, value: Value) -> i64 {
+        let kind = &graph[value].kind;
+        let cells = kind.count().known().filter(|_| kind.rank() < 8).unwrap_or(i64::MAX);
+        cells.saturating_mul(self.count).saturating_mul(kind.dtype.bytes() as i64)
     }
+}
+
+/// Takes `bytes` from `budget`, if it has so many.
+fn spend(budget: &mut i64, bytes: i64) -> bool {
+    let is_affordable = bytes <= *budget;
+    *budget -= if is_affordable { bytes } else { 0 };
+    is_affordable
 }
 
 /// `labels` with a new one at the front of those of its three lists that have `true`.
@@ -106,15 +112,16 @@ fn is_large_contraction(graph: &Graph, value: Value) -> bool {
 /// The contractions in the loop `repeat` that can go before it, each with its scanned side and all rows of that.
 fn liftable(graph: &Graph, repeat: &Loop) -> Vec<(Value, (usize, Op, Atom))> {
     let Some(trips) = Trips::of(graph, repeat) else { return Vec::new() };
+    let mut budget = MOST_BYTES;
     let lift = |&value: &Value| {
         let operands = &graph[value].operands;
         let side = (0..2).find(|&side| {
             trips.inner.contains(&operands[side]) && !trips.inner.contains(&operands[1 - side])
         })?;
-        (trips.affordable(graph, value)?
-            <= MOST_GROWTH * graph[operands[side]].kind.count().known()?)
-        .then_some(())?;
-        Some((value, (side, trips.all_rows(graph, operands[side])?, trips.index?)))
+        let [own, given] = [value, operands[side]].map(|x| graph[x].kind.count().known());
+        let lifted = (side, trips.all_rows(graph, operands[side])?, trips.index?);
+        (own? <= MOST_GROWTH * given? && spend(&mut budget, trips.bytes(graph, value)))
+            .then_some((value, lifted))
     };
     repeat.body.nodes.iter().filter(|&&x| is_large_contraction(graph, x)).filter_map(lift).collect()
 }
@@ -133,7 +140,7 @@ fn add_sunk(graph: &mut Graph, mut repeat: Loop, initial: &[Value], source: Sour
         .iter()
         .for_each(|&x| graph.for_each_input(x, |input| *uses.entry(input).or_default() += 1));
     repeat.body.results.iter().for_each(|&result| *uses.entry(result).or_default() += 1);
-    let (count, mut sunk) = (repeat.stacked.len(), Vec::new());
+    let (count, mut sunk, mut budget) = (repeat.stacked.len(), Vec::new(), MOST_BYTES);
     for (position, parameter) in
         repeat.carries().zip(repeat.body.parameters[1..].to_vec()).collect::<Vec<_>>()
     {
@@ -148,7 +155,7 @@ fn add_sunk(graph: &mut Graph, mut repeat: Loop, initial: &[Value], source: Sour
             let rows = graph[*term]
                 .operands
                 .iter()
-                .map(|&x| trips.affordable(graph, x).filter(|_| trips.inner.contains(&x)));
+                .map(|&x| graph[x].kind.count().known().filter(|_| trips.inner.contains(&x)));
             is_large_contraction(graph, *term)
                 && rows
                     .sum::<Option<i64>>()
@@ -157,6 +164,15 @@ fn add_sunk(graph: &mut Graph, mut repeat: Loop, initial: &[Value], source: Sour
         if !terms.contains(&parameter)
             || !terms.iter().all(|term| uses[term] == 1 && (*term == parameter || pays(term)))
         {
+            continue;
+        }
+        let rows = terms.iter().flat_map(|&term| &graph[term].operands);
+        let stacked = rows
+            .filter(|&&row| trips.all_rows(graph, row).is_none() || graph[row].kind.rank() >= 8);
+        if !spend(
+            &mut budget,
+            stacked.map(|&row| trips.bytes(graph, row)).fold(0, i64::saturating_add),
+        ) {
             continue;
         }
         repeat.body.results[position] = parameter;

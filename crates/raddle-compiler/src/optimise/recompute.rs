@@ -69,15 +69,15 @@ fn again(
     copier.node(graph, value);
 }
 
-pub fn recompute(graph: Graph) -> Graph {
+/// Gives nothing unless it could save much, if every value were stored whole.
+pub fn recompute(graph: &Graph) -> Option<Graph> {
     // Cell-by-cell work alone is likely to fuse, and so never to be stored at all.
     let products =
         graph.body.nodes.iter().filter(|&&value| matches!(graph[value].op, Op::Contract(_)));
-    if products.map(|&value| bytes(&graph, value)).fold(0, u64::saturating_add) < LEAST_SAVED_BYTES
-    {
-        return graph;
+    if products.map(|&value| bytes(graph, value)).fold(0, u64::saturating_add) < LEAST_SAVED_BYTES {
+        return None;
     }
-    let (turn, live, mut lengths) = (peak(&graph), graph.live(), FxHashMap::default());
+    let (turn, live, mut lengths) = (peak(graph), graph.live(), FxHashMap::default());
     let (early, late) = graph.body.nodes.split_at(turn.min(graph.body.nodes.len()));
     // For each early value that can be computed again, the longest chain of such values that leads to it.
     for &value in early {
@@ -104,25 +104,25 @@ pub fn recompute(graph: Graph) -> Graph {
     wanted.sort_unstable();
     wanted.dedup();
     if wanted.len() > MOST_KEPT {
-        return graph;
+        return None;
     }
     let cut = |may_repeat: &dyn Fn(Value) -> bool| {
         let price = |x: Value| {
-            if graph[x].op.is_free() && may_repeat(x) { ENDLESS } else { bytes(&graph, x) }
+            if graph[x].op.is_free() && may_repeat(x) { ENDLESS } else { bytes(graph, x) }
         };
         let kept = graph.cheapest_cut(&wanted, |x| (price(x), may_repeat(x)));
-        (kept.iter().map(|&x| bytes(&graph, x)).sum::<u64>(), kept)
+        (kept.iter().map(|&x| bytes(graph, x)).sum::<u64>(), kept)
     };
     let (before, _) = cut(&|x| lengths.contains_key(&x) && graph[x].op.is_free());
     let (after, kept) = cut(&|x| lengths.contains_key(&x) && !graph.body.results.contains(&x));
     if before.saturating_sub(after) < LEAST_SAVED_BYTES.max(before / 4) {
-        return graph;
+        return None;
     }
     let repeated: Vec<_> =
         wanted.into_iter().filter(|x| lengths.contains_key(x) && !kept.contains(x)).collect();
     let is_late = FxHashSet::from_iter(late.iter().copied());
     let (mut copier, mut done, mut known) = (Copier::default(), FxHashSet::default(), None);
-    Rewriter::run(&graph, |rewriter, old, mut node| {
+    Some(Rewriter::run(graph, |rewriter, old, mut node| {
         if is_late.contains(&old) {
             let kept = known.get_or_insert_with(|| {
                 kept.iter()
@@ -141,5 +141,5 @@ pub fn recompute(graph: Graph) -> Graph {
             }
         }
         rewriter.keep(node)
-    })
+    }))
 }

@@ -5,9 +5,13 @@ use super::survey::Survey;
 use crate::nest::{Expression, Form, Store};
 use crate::schedule::overlap::are_disjoint;
 use crate::schedule::{Arrays, Construct, Control, Group, Schedule, StorageId, Work};
+use rustc_hash::FxHashMap;
 
 /// The most nests that one is weighed against.
 const MOST_CONTACTS: usize = 32;
+/// A buffer with a border from before the loop keeps its memory all through. So many large ones may.
+const MOST_KEPT: usize = 2;
+const LARGE_BYTES: usize = 256 << 10;
 
 fn is_settled(
     position: usize,
@@ -89,14 +93,26 @@ pub fn hoist_borders(schedule: &mut Schedule) {
     }
     let (works, arrays) = (schedule.take_works(), &schedule.arrays);
     let survey = Survey::new(&works, arrays);
-    let place = |position: usize| {
+    let mut kept: FxHashMap<usize, Vec<StorageId>> = FxHashMap::default();
+    let mut place = |position: usize| {
         let repeat = survey.around[position]
             .last()
             .filter(|x| x.repeats && works[position].control.is_none())?;
         let is_serial =
             matches!(&works[repeat.first].control, Some(Control::Repeat(x)) if !x.is_map);
-        (is_serial && is_settled(position, *repeat, &works, &survey, arrays))
-            .then_some(repeat.first)
+        (is_serial && is_settled(position, *repeat, &works, &survey, arrays)).then_some(())?;
+        // A carry, whose edges are loaded, keeps its memory anyway.
+        let (nest, kept) = (&works[position].nest, kept.entry(repeat.first).or_default());
+        let targets = nest
+            .stores
+            .iter()
+            .filter(|x| !matches!(nest.body.expression(x.value), Expression::Load(_)));
+        let large = targets
+            .map(|x| arrays.storage(x.target.array))
+            .filter(|x| arrays.storages[x.0].bytes >= LARGE_BYTES);
+        let more: Vec<_> = large.filter(|x| !kept.contains(x)).collect();
+        (kept.len() + more.len() <= MOST_KEPT).then(|| kept.extend(more))?;
+        Some(repeat.first)
     };
     let places: Vec<_> = (0..works.len())
         .map(|position| place(position).map_or((position, 1), |head| (head, 0)))

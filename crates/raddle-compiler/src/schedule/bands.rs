@@ -34,15 +34,8 @@ const SLIGHT: f64 = 16.0;
 pub fn band(schedule: &mut Schedule, target: &Target, threads: usize) {
     let works = schedule.take_works();
     let arrays = &mut schedule.arrays;
-    let holds_result = arrays.holds_result();
-    let is_shared = |storage: usize| storage < arrays.inputs || holds_result[storage];
-    let mut uses: Vec<_> = (0..holds_result.len()).map(|x| usize::from(is_shared(x))).collect();
-    works
-        .iter()
-        .flat_map(|work| arrays.effects(work))
-        .for_each(|(storage, _)| uses[storage.0] += 1);
     let input_bytes = arrays.storages[..arrays.inputs].iter().map(|input| input.bytes as f64).sum();
-    let uses: Rc<[usize]> = uses.into();
+    let uses: Rc<[usize]> = arrays.uses(works.iter()).into();
     let chain = |work: Work, arrays: &Arrays, takes_halos: bool| {
         let profile = Profile::new(&work, arrays, target, input_bytes);
         Chain { takes_halos, ..Chain::new(work, profile, arrays, &uses) }

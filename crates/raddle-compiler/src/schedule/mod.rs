@@ -273,6 +273,17 @@ impl Arrays {
         holds
     }
 
+    /// For each buffer, how many accesses it has in `works`, and one more if the caller sees it.
+    pub fn uses<'a>(&self, works: impl Iterator<Item = &'a Work>) -> Vec<usize> {
+        let seen = self.holds_result().into_iter().enumerate();
+        let mut uses: Vec<_> =
+            seen.map(|(storage, holds)| usize::from(holds || storage < self.inputs)).collect();
+        for work in works {
+            self.effects(work).for_each(|(storage, _)| uses[storage.0] += 1);
+        }
+        uses
+    }
+
     /// The atoms that `nest` and its arrays' shapes mention, possibly more than once.
     pub fn atoms_of<'a>(&'a self, nest: &'a Nest) -> impl Iterator<Item = Atom> + 'a {
         let shapes = nest.accesses().flat_map(|(access, _)| &self[access.array].shape);

@@ -124,6 +124,11 @@ pub fn relayout(schedule: &mut Schedule) {
                     (start, reads) = (repeat.first, reads * trips.greatest(arrays) as f64);
                 }
             }
+            // The whole array is copied, however little of it is read.
+            let touched =
+                (0..nest.extents.len()).filter(|&x| load.index.iter().any(|index| index.uses(x)));
+            let touched: f64 = touched.map(|x| nest.extents[x].greatest(arrays) as f64).product();
+            reads *= (2.0 * touched / arrays.capacity(&kind.shape) as f64).min(1.0);
             if reads < READS || is_written(position, position) {
                 continue;
             }

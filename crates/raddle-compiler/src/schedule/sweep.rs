@@ -14,6 +14,8 @@ use std::rc::Rc;
 /// A shorter axis holds the components of a field rather than its rows.
 const FEWEST_ROWS: i64 = 32;
 const MOST_NESTS: usize = 64;
+/// Temporary arrays may take this, or twice what the others do.
+const SPARE_BYTES: i64 = 32 << 20;
 /// The trips of a round. Between two rounds the loop asks whether to stop.
 const TRIPS: std::ops::RangeInclusive<i64> = 3..=256;
 
@@ -40,8 +42,8 @@ pub struct Sweep {
     /// The threads share out this many segments, each of which shrinks from trip to trip. Then they fill the
     /// wedges between them.
     pub segments: i64,
-    /// The rows of each segment but the last.
-    pub length: i64,
+    /// Each starts at a multiple of this.
+    pub unit: i64,
 }
 
 /// The buffers that a loop writes. Those that are exchanged count as one.
@@ -148,7 +150,12 @@ fn least_lag(earlier: &[Reach], own: &Reach, in_order: bool) -> i64 {
         .unwrap_or(0)
 }
 
-fn plan(repeat: &Repeat, works: &[&Work], arrays: &Arrays, machine: &Machine) -> Option<Sweep> {
+fn plan(
+    repeat: &Repeat,
+    works: &[&Work],
+    (arrays, uses): (&Arrays, &[usize]),
+    machine: &Machine,
+) -> Option<Sweep> {
     let is_fixed =
         |work: &&Work| arrays.effects(work).all(|(storage, _)| !arrays.is_elastic(storage));
     (works.len() <= MOST_NESTS && repeat.goes_on.is_none() && works.iter().all(is_fixed))
@@ -183,11 +190,22 @@ fn plan(repeat: &Repeat, works: &[&Work], arrays: &Arrays, machine: &Machine) ->
         }
     }
     let bytes = touched.values().sum::<usize>() as i64;
+    // Temporary arrays are whole and share no memory in a sweep, where they might have been bands of scratch.
+    let own_uses = |storage| {
+        works.iter().flat_map(|work| arrays.effects(work)).filter(|x| x.0 == storage).count()
+    };
+    let is_temporary = |x: &StorageId| {
+        uses[x.0] == own_uses(*x)
+            && written.buffers.values().filter(|ring| ring.0 == *x).count() == 1
+    };
+    let temporary =
+        touched.iter().filter(|x| is_temporary(x.0)).map(|x| *x.1).sum::<usize>() as i64;
+    (temporary <= (2 * (bytes - temporary)).max(SPARE_BYTES)).then_some(())?;
     let (row_bytes, threads) = ((bytes / rows).max(1), machine.threads as i64);
     let segments = if threads == 1 { 1 } else { 2 * threads };
     // Long segments start on whole vectors, in case a row is one cell.
-    let length = rows / segments;
-    let length = if length >= 1024 { length / 16 * 16 } else { length };
+    let unit = if rows / segments >= 1024 { 16 } else { 1 };
+    let shortest = Some(rows / segments / unit * unit).filter(|&rows| rows > 0)?;
     let caches =
         [machine.cache_bytes[0] as i64 * 5 / 8, machine.cache_bytes[1] as i64 / (3 * threads)];
     let (strip, trips) =
@@ -195,7 +213,7 @@ fn plan(repeat: &Repeat, works: &[&Work], arrays: &Arrays, machine: &Machine) ->
             let least = cache / 8 / row_bytes;
             let strip = if least >= 64 { least / 64 * 64 } else { least.max(1) };
             // A strip and what lags behind it stay in the cache, and the wedges take at most half of the rows.
-            let room = (cache / row_bytes - strip).min(length / 2) - depth;
+            let room = (cache / row_bytes - strip).min(shortest / 2) - depth;
             let trips = (room / lag.max(1)).max(if lag == 0 && room >= 0 { i64::MAX } else { 0 });
             let trips = trips.min(*TRIPS.end()).min(repeat.trips.greatest(arrays));
             TRIPS.contains(&trips).then_some((strip, trips))
@@ -207,13 +225,14 @@ fn plan(repeat: &Repeat, works: &[&Work], arrays: &Arrays, machine: &Machine) ->
         rows,
         strip,
         segments,
-        length,
+        unit,
     })
 }
 
 pub fn sweep(schedule: &mut Schedule, machine: &Machine) {
     let Schedule { groups, arrays, .. } = schedule;
     let loops = constructs(groups.iter().map(|group| &group.works[0]));
+    let uses = arrays.uses(groups.iter().flat_map(|group| &group.works));
     let is_map = |position: usize| matches!(&groups[position].works[0].control, Some(Control::Repeat(x)) if x.is_map);
     let maps: Vec<_> = loops.iter().filter(|x| is_map(x.first)).copied().collect();
     // From the last, so that the positions of the others hold. A loop that is swept has no other inside it.
@@ -226,7 +245,7 @@ pub fn sweep(schedule: &mut Schedule, machine: &Machine) {
         let works: Vec<_> =
             groups[own.first + 1..own.last].iter().flat_map(|group| &group.works).collect();
         let Some(Control::Repeat(repeat)) = &groups[own.first].works[0].control else { continue };
-        let Some(sweep) = plan(repeat, &works, arrays, machine) else {
+        let Some(sweep) = plan(repeat, &works, (arrays, &uses), machine) else {
             continue;
         };
         let mut nests = sweep.nests.iter();

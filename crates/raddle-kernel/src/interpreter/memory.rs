@@ -255,7 +255,7 @@ impl<'a> AddressSpace<'a> {
 
     pub fn serve(&mut self, service: Service, arguments: &[u64]) -> Result<(), String> {
         match (service, arguments) {
-            (Service::Poll, []) | (Service::Time, [_]) => {}
+            (Service::Poll, []) | (Service::Time, [_, _, _]) => {}
             (Service::Reserve, &[slot, _, ref factors @ ..]) => {
                 let bytes = factors.iter().fold(1u64, |product, &x| product.saturating_mul(x));
                 let (words, _) = self.read(slot, 16, false)?.as_chunks();

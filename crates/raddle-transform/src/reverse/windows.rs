@@ -1,11 +1,11 @@
 //! The transpose of a view of overlapping windows whose cotangent is a contraction, as in a convolution.
 //!
 //! Adding each window back would write every cell many times. A contraction with the windows of a padded
-//! operand writes it once.
+//! operand writes it once. But that multiplies the padding too, so weights that are not finite take the first way.
 
 use crate::builder::Builder;
-use raddle_base::{Affine, Size};
-use raddle_graph::{Contraction, Op, Value};
+use raddle_base::{Affine, BinaryOp, Size};
+use raddle_graph::{Contraction, Node, Op, Value};
 
 /// The labels of a window's place and of its taps, with the number of taps and the cells between two.
 struct Window {
@@ -70,6 +70,31 @@ impl Builder<'_> {
         let padded = self.apply(Op::Update { index: inside, add: false }, &[zeros, operands[side]]);
         operands[side] = self.view(padded, viewed, &extents);
         let [left, right] = labels;
-        Some(self.apply(Op::Contract(Contraction { left, right, result }), &operands))
+        let gathered = self.apply(Op::Contract(Contraction { left, right, result }), &operands);
+        Some(self.unless_weights_overflow(gathered, index, cotangent, 1 - side))
+    }
+
+    /// `gathered`, or the windows added back if operand `side` of `cotangent` is not all finite.
+    fn unless_weights_overflow(
+        &mut self,
+        gathered: Value,
+        index: &[Affine],
+        cotangent: Value,
+        side: usize,
+    ) -> Value {
+        let Node { op, mut operands, .. } = self.graph[cotangent].clone();
+        let weights = self.apply(Op::StopGradient, &[operands[side]]);
+        let vanished = self.with(BinaryOp::Multiply, weights, 0.0);
+        let total = self.sum_over(vanished, (0..self.kind(weights).rank()).collect());
+        let is_finite = self.equal(total, total);
+        self.graph.open_region();
+        // This keeps the contraction in the arm, apart from the equal one outside.
+        operands[side] = self.apply(Op::Materialize, &[operands[side]]);
+        let (zeros, windows) = (self.like(gathered, 0.0), self.apply(op, &operands));
+        let added = self.apply(Op::Update { index: index.to_vec(), add: true }, &[zeros, windows]);
+        let slow = self.graph.close_region(vec![added]);
+        self.graph.open_region();
+        let arms = vec![slow, self.graph.close_region(vec![gathered])];
+        self.graph.add_branch(is_finite, arms, self.source)[0]
     }
 }

@@ -162,6 +162,9 @@ impl Closure {
         key.write_usize(settings.variant() | self.leaves.len() << 8);
         self.leaves.iter().for_each(|leaf| leaf.0.kind.hash(&mut key));
         for Member { step, operands, is_wanted, .. } in &self.members {
+            if settings.profiles() {
+                step.source.hash(&mut key);
+            }
             let mut movable = movable_offsets(step).peekable();
             key.write_usize(
                 usize::from(*is_wanted)

@@ -231,7 +231,7 @@ fn misfit(call: &Call) -> Error {
         let kinds: Vec<_> = call.arrays.iter().map(|array| &array.0.kind).collect();
         let problem = format!(
             "the arguments {kinds:?} differ from those that the function was compiled for, in \
-             structure, type, shape, donation or back end"
+             structure, type, shape or donation, or else the back end does, or whether a profile is being taken"
         );
         Error::new(ErrorKind::Shape, "call", problem).at(call.site.source)
     })

@@ -142,7 +142,13 @@ impl Scripter<'_, '_> {
                     true => line = line.drain(own..).rev().collect(),
                     false => line.truncate(own + 1),
                 }
-                self.combine(operands[0], combiner, &line)
+                let cells = line
+                    .iter()
+                    .map(|index| self.cell(operands[0], index))
+                    .collect::<Option<Vec<_>>>()?;
+                cells
+                    .into_iter()
+                    .reduce(|total, next| self.apply(combiner.operation(), &[total, next]))
             }
             Op::Contract(labels) => self.contract(labels, operands, point),
             _ => None,
