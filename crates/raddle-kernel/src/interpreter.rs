@@ -259,7 +259,7 @@ impl Invocation<'_, '_> {
         };
         match callee.tasks {
             None => run(self.space),
-            Some(count) => self.space.parallel(self.registers.scalar(count) as i64, run),
+            Some(count) => self.space.parallel((self.registers.scalar(count) as i64).abs(), run),
         }
     }
 

@@ -32,7 +32,8 @@ pub type Entry = unsafe extern "C" fn(arguments: *const i64, context: *mut Conte
 
 /// Runs `task(arguments, _)` `count` times, on any threads, each time with a context that has its
 /// own [`Context::task`] and scratch, and returns when all have finished. The failure of the lowest
-/// task that failed is left in `context`, and the tasks' streaming stores are fenced.
+/// task that failed is left in `context`, and the tasks' streaming stores are fenced. A negative `count`
+/// stands for as many tasks, which are too short to share with other threads.
 pub type Parallel =
     unsafe extern "C" fn(context: *mut Context, task: Entry, arguments: *const i64, count: i64);
 

@@ -216,7 +216,7 @@ unsafe extern "C" fn parallel(
 ) {
     // SAFETY: generated code does not touch its context during this call.
     let context = unsafe { &mut *context };
-    let width = THREADS.get().min(MAX_THREADS).min(count.max(0) as usize);
+    let (width, count) = (THREADS.get().min(MAX_THREADS).min(count.max(0) as usize), count.abs());
     // If another call has the pool, the cores are busy already.
     let mut crew = (width > 1).then(|| CREW.try_lock().ok()).flatten();
     let ready = crew.as_mut().and_then(|crew| crew.ready(width, context.scratch_bytes));

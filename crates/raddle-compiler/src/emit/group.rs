@@ -5,16 +5,18 @@ use super::grid::{Grid, Piece, Side};
 use super::scope::{Memory, Range, Scope};
 use super::trips::{request, return_on_failure};
 use super::{Module, stage};
-use crate::nest::{Access, Form, Translation};
+use crate::nest::{Access, Form, Term, Translation};
 use crate::plan::{Home, Plan, band_shape};
 use crate::schedule::{Arrays, BandAxis, Control, Group, Schedule, StorageId};
 use raddle_base::{Affine, Atom, Lmad, Size};
-use raddle_kernel::{Binary, Builder, Context, Op, Service, Type, Value, Values};
+use raddle_kernel::{Binary, Builder, Context, Op, Predicate, Service, Type, Value, Values};
 use rustc_hash::FxHashMap;
 use std::mem::offset_of;
 
 /// A nest that runs this many points in a call is worth unrolling, though that takes longer to compile.
 const HOT_POINTS: usize = 64 << 10;
+/// Fewer scalar operations than this are done before a second thread would have joined in.
+const FEWEST_SHARED_STEPS: i64 = 48 << 10;
 
 /// Adds the group at `position` to the entry, and gives the scratch that it needs.
 pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
@@ -37,12 +39,15 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
         }
         scratch_bytes
     } else {
-        let mut task = Builder::default();
+        let (mut task, given) = (Builder::default(), shared.clone());
         let arguments = shared.pass_to(&mut task);
         let field = task.context_field(offset_of!(Context, task));
         let place = [task.load(Type::INDEX, field), Entry::in_scratch(&mut task, 0)];
         let scratch_bytes = band.emit(&mut task, module, &shared, place);
-        entry.call(module.add(task.finish()), arguments, Some(bands));
+        let (is_short, zero) = (band.is_short(entry, module, &given), entry.index(0));
+        let unshared = entry.subtract(zero, bands);
+        let tasks = entry.select(is_short, unshared, bands);
+        entry.call(module.add(task.finish()), arguments, Some(tasks));
         scratch_bytes
     };
     if group.works.iter().any(|work| work.nest.has_checks()) {
@@ -137,6 +142,32 @@ impl<'a> Band<'a> {
             && effects.all(|effect| effect != (storage, false))
     }
 
+    /// Whether the run-time extents leave too little work to share. The bands are the same either way.
+    fn is_short(&self, builder: &mut Builder, module: &Module, shared: &Shared) -> Value {
+        let Group { works, axes, .. } = self.group;
+        let is_unsure = axes.iter().any(|axis| axis.extent.known().is_none())
+            && works.iter().all(|work| work.nest.form == Form::Plain);
+        let steps = works.iter().filter(|_| is_unsure).map(|work| {
+            let body = &work.nest.body;
+            let each: u32 = (0..body.0.len()).map(|term| body.cost(Term(term)).max(1)).sum();
+            Size::product(&work.nest.extents) * i64::from(each + 1)
+        });
+        let steps = steps.reduce(|sum, own| sum + own).unwrap_or(FEWEST_SHARED_STEPS.into());
+        let steps = self.scope(module, shared, false).value(builder, &steps);
+        let fewest = builder.index(FEWEST_SHARED_STEPS);
+        builder.compare(Predicate::LessUnsigned, steps, fewest)
+    }
+
+    fn scope<'m>(&self, module: &'m Module, shared: &Shared, is_hot: bool) -> Scope<'m> {
+        let scope = Scope::new(module, is_hot);
+        for &(atom, value) in &shared.atoms {
+            let size = Size::from(atom);
+            let (least, greatest) = (size.least(self.arrays), size.greatest(self.arrays));
+            scope.define(atom, value, Range { least, greatest, choices: None });
+        }
+        scope
+    }
+
     /// Emits the band whose number is `task`, and gives the bytes that it needs from `scratch` on.
     fn emit(
         &self,
@@ -170,15 +201,7 @@ impl<'a> Band<'a> {
             arrays.capacity(&work.nest.extents).saturating_mul(each).saturating_mul(self.runs)
                 >= HOT_POINTS
         });
-        let scope = Scope::new(module, is_hot);
-        for &(atom, value) in &shared.atoms {
-            let size = Size::from(atom);
-            scope.define(
-                atom,
-                value,
-                Range { least: size.least(arrays), greatest: size.greatest(arrays), choices: None },
-            );
-        }
+        let scope = self.scope(module, shared, is_hot);
         let pieces = pieces(builder, &scope);
         let mut pointers = FxHashMap::default();
         for (access, _) in group.works.iter().flat_map(|work| work.nest.accesses()) {

@@ -227,6 +227,8 @@ impl<'a> Kernel<'a> {
     /// Roughly the instructions that the whole stage runs.
     fn cost(&self) -> f64 {
         let (nest, lanes, transposed) = (self.nest, f64::from(self.lanes), self.transposed());
+        let looks_up = nest.extents.len() > 1
+            && nest.loads().any(|load| loaded_terms(&load.index).next().is_some());
         let access = |access: &Access, writes: bool| {
             let is_narrow = stored(self.scope.pointer(access.array).1.dtype).1 != Memory::Lane;
             match self.stride(access) {
@@ -241,6 +243,8 @@ impl<'a> Kernel<'a> {
                     2.0 * stride as f64
                 }
                 None if !writes && self.is_gathered(access) => lanes * 5.0,
+                // Beside a gather, lanes that lie far apart would each take a line from the caches.
+                Some(stride) if looks_up && stride.abs() >= 64 => lanes * 8.0,
                 _ => lanes * if writes { 3.0 } else { 2.0 },
             }
         };
@@ -278,6 +282,18 @@ impl<'a> Kernel<'a> {
         points * each + tails * (loads + stores) + finishes * finish
     }
 
+    /// How far a loaded index moves `access`: anywhere, unless it picks within rows that an iterator walks.
+    fn jump(&self, access: &Access) -> f64 {
+        let longest = |is_loaded: bool| {
+            let terms = access.index[0]
+                .terms()
+                .iter()
+                .filter(|x| Term::of_variable(x.0).is_some() == is_loaded);
+            terms.map(|x| x.1.greatest(self.scope).unsigned_abs()).max().unwrap_or(0)
+        };
+        if longest(true) < longest(false) { longest(true) as f64 } else { 1e6 }
+    }
+
     /// `iterators` from the outermost loop to the innermost: those with the longest strides first.
     pub fn loop_order(&self, iterators: impl Iterator<Item = usize>) -> Vec<usize> {
         let weight = |iterator: usize| -> f64 {
@@ -289,7 +305,7 @@ impl<'a> Kernel<'a> {
                 let is_near = self.scope.pointer(access.array).1.is_near;
                 let importance =
                     if is_near { 0.2 } else { 1.0 + f64::from(u8::from(writes)) / 2.0 };
-                (if is_loaded { 1e6 } else { stride as f64 }).ln_1p() * importance
+                (if is_loaded { self.jump(access) } else { stride as f64 }).ln_1p() * importance
             };
             self.nest.accesses().map(weight).sum()
         };

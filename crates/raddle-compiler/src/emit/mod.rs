@@ -24,6 +24,7 @@ mod stage;
 mod sweep;
 mod tile;
 mod trips;
+mod widen;
 
 use crate::Machine;
 use crate::plan::Plan;

@@ -6,7 +6,7 @@
 
 use super::kernel::Kernel;
 use super::scope::{Memory, Range, Scope, remainder};
-use super::{Module, external, map, reduce, script, sort, tile};
+use super::{Module, external, map, reduce, script, sort, tile, widen};
 use crate::nest::{Access, ArrayId, Form, Nest, Translation};
 use crate::schedule::Tiling;
 use raddle_base::{Affine, Atom, MAX_ELEMENTS, Size};
@@ -41,6 +41,8 @@ impl Workspace {
 /// Calls the stage for `nest`, whose accesses are addresses from `scope`'s pointers, and gives the
 /// bytes that it uses from `workspace` on.
 pub fn call(builder: &mut Builder, scope: &Scope, nest: &Nest, workspace: Value) -> usize {
+    let wide = widen::widened(nest, scope);
+    let nest = wide.as_ref().unwrap_or(nest);
     let (iterators, extents) = coalesce(nest, scope);
     let mut normaliser = Normaliser { scope, iterators, slots: Vec::new(), atoms: Vec::new() };
     let mut normal = nest.translated(&mut normaliser);

@@ -13,7 +13,8 @@ use smallvec::SmallVec;
 const LARGEST_TREE: u32 = 120;
 /// A value that is read in a few pieces is computed piece by piece, if it is large enough to repay the code.
 const MOST_PIECES: u32 = 4;
-const LEAST_IN_PIECES: i64 = 4096;
+/// That takes fewer cells in a loop.
+const LEAST_IN_PIECES: [i64; 2] = [4096, 128];
 const LEAST_SCATTERED: i64 = 64;
 /// A reduction over this many cells or fewer is written out as scalar operations.
 const LONGEST_UNROLLED: i64 = 4;
@@ -32,6 +33,7 @@ struct Demand {
     is_taken_over: bool,
     /// Whether a loop reads it that it is outside of.
     is_hoisted: bool,
+    is_in_loop: bool,
 }
 
 /// What computing one cell takes, given the decisions about the operands.
@@ -95,6 +97,7 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
     survey(graph, &graph.body, 0, (&mut depths, &mut demands));
     graph.body.results.iter().for_each(|result| demands[result.index()].in_memory = true);
     for value in live_nodes(graph, live).rev() {
+        demands[value.index()].is_in_loop = depths[value.index()] > 0;
         let (node, own) = (&graph[value], demands[value.index()]);
         for (position, &operand) in node.operands.iter().enumerate() {
             let demand = &mut demands[operand.index()];
@@ -158,7 +161,7 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
             // A view is as cheap as its operand, whose own demand counted the view's.
             let is_in_pieces = demand.sites <= MOST_PIECES
                 && demand.share < 1.001
-                && count(graph, value) >= LEAST_IN_PIECES;
+                && count(graph, value) >= LEAST_IN_PIECES[usize::from(demand.is_in_loop)];
             let is_read_once = (demand.sites <= 1 || is_in_pieces) && !demand.repeated;
             let may_inline = !demand.is_hoisted && effort.expressions <= LARGEST_TREE;
             // Stored, this is only another shape of its operand's buffer.

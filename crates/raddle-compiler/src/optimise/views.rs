@@ -127,27 +127,54 @@ impl Simplifier<'_> {
 
     /// `x` as a gather, if it rolls the long rows of a large array. Its readers then need no copy.
     pub fn rotated_rows(&mut self, x: Value) -> Option<Value> {
+        let Node { op, kind, .. } = &self.graph[x];
+        (matches!(op, Op::Concatenate { .. })
+            && kind.shape.last()?.least(self.graph) >= 32
+            && kind.count().known()? >= 16 << 10)
+            .then_some(())?;
+        self.gathered_rows(x)
+    }
+
+    /// `x` as a gather, if it rolls rows or is some columns of what does.
+    pub fn gathered_rows(&mut self, mut x: Value) -> Option<Value> {
+        if let Op::View { .. } = self.graph[x].op {
+            x = self.view_of_parts(&self.graph[x].clone())?;
+        }
         let Node { op: Op::Concatenate { axis }, operands, kind, .. } = self.graph[x].clone()
         else {
             return None;
         };
-        let (&[first, second], (lines, row)) = (&operands[..], kind.shape.split_at(axis + 1))
+        let (&[first, second], lines) =
+            (&operands[..], kind.shape.get(..=axis).filter(|x| x.len() < kind.rank())?)
         else {
             return None;
         };
-        (row.last()?.least(self.graph) >= 32 && kind.count().known()? >= 16 << 10).then_some(())?;
-        let whole =
-            *self.graph[first].operands.first().filter(|&&whole| self.graph[whole].kind == kind)?;
-        let start = |part: Value| {
-            let Node { op: Op::View { index, shape }, operands, .. } = &self.graph[part] else {
-                return None;
-            };
-            let mut plain = plain_index(shape);
-            plain.get_mut(axis)?.offset = index.get(axis)?.offset.clone();
-            (operands[0] == whole && *index == plain).then(|| index[axis].offset.known())?
+        let slice = |part: Value| match &self.graph[part] {
+            Node { op: Op::View { index, shape }, operands, .. } => {
+                let start = index.get(axis)?.offset.known()?;
+                Some((operands[0], index.clone(), start, shape.clone()))
+            }
+            _ => None,
         };
-        let (starts, split) =
-            ([start(first)?, start(second)?], self.graph[first].kind.shape[axis].known()?);
+        let (early, late) = (slice(first)?, slice(second)?);
+        let (starts, split) = ([early.2, late.2], early.3[axis].known()?);
+        // Both parts must be slices, along the axis alone, of one view of the same shape as `x`.
+        let mut index = early.1;
+        index[axis] = Affine::variable(axis);
+        infer(
+            &Op::View { index: index.clone(), shape: kind.shape.clone() },
+            &[&self.graph[early.0].kind],
+            self.graph,
+        )
+        .ok()?;
+        let whole = self.view(early.0, index, &kind.shape);
+        for (part, start, shape) in [(first, early.2, early.3), (second, late.2, late.3)] {
+            let mut index = Affine::identity(shape.len());
+            index[axis].offset = start.into();
+            (start + shape[axis].known()? <= kind.shape[axis].known()?
+                && self.view(whole, index, &shape) == part)
+                .then_some(())?;
+        }
         let mut line = |axis: usize, offset: i64| {
             self.add(
                 Op::Iota {

@@ -9,17 +9,24 @@ use raddle_graph::{Axes, Contraction, Op, Region, Value};
 impl Scripter<'_, '_> {
     pub(super) fn node(&mut self, value: Value) -> Option<()> {
         let node = &self.lowering.graph[value];
+        // A region that is written out meets its nodes again.
+        self.held.remove(&value);
         let (before, is_small) = (self.cycles[0], small(&node.kind).is_some());
         let held = match &node.op {
             Op::Loop(repeat) => {
                 let initial: Option<Vec<_>> =
                     node.operands.iter().map(|&x| self.carried(x)).collect();
-                let results = self.repeat(value, repeat, initial?)?;
-                return self.results.insert(value, results).is_none().then_some(());
+                let results = match self.trips_to_write_out(value, repeat) {
+                    Some(trips) => self.written_out(repeat, trips, initial?)?,
+                    None => self.repeat(value, repeat, initial?)?,
+                };
+                self.results.insert(value, results);
+                return Some(());
             }
             Op::Branch(arms) => {
                 let results = self.branch(node.operands[0], arms)?;
-                return self.results.insert(value, results).is_none().then_some(());
+                self.results.insert(value, results);
+                return Some(());
             }
             &Op::Result { position, .. } => {
                 Some(self.results.get(&node.operands[0])?[position].clone())

@@ -7,6 +7,7 @@
 mod cells;
 mod control;
 mod memory;
+mod unroll;
 
 use super::Lowering;
 use crate::nest::{ArrayId, Expression, Form, Nest, Term};

@@ -3,7 +3,7 @@
 use super::check;
 use super::draw::Draw;
 use raddle::DType::*;
-use raddle::{Array, Slice, arange, concatenate, fori_loop, select, vmap};
+use raddle::{Array, Slice, arange, concatenate, fori_loop, scan, select, vmap};
 
 /// The part of `x` that lacks `reach` cells of each axis, of which `start` come before it.
 fn window(x: &Array, start: &[usize], reach: &[usize]) -> Array {
@@ -126,6 +126,70 @@ fn rolls(draw: &mut Draw) -> Vec<Array> {
     }
 }
 
+/// Cell-by-cell work on long rows that are joined from parts.
+fn joins(draw: &mut Draw) -> Vec<Array> {
+    let extents: &[&[usize]] = &[&[160], &[9000], &[5, 140], &[150, 170], &[2, 3, 200]];
+    let shape: Vec<_> = draw.pick(extents).iter().map(|&x| draw.near(&[x]).max(1)).collect();
+    let (dtype, length) = (draw.pick(&[F32, F64, I32, U8]), shape[shape.len() - 1]);
+    let (x, y) = (draw.small(dtype, &shape), draw.small(dtype, &shape));
+    let [first, second, rows] = [(); 3].map(|()| draw.pick(&[1, 1, 2, 17, length - 1]));
+    let kinds = [(); 3].map(|()| draw.number(0..=6));
+    let joined = |kind: usize, x: &Array, i: &Array| match kind {
+        0 => x.roll(first, -1),
+        1 => x.roll(rows, 0).roll(second, -1),
+        2 => x.roll(second, -1).roll(rows, 0),
+        3 => {
+            concatenate(&[x.narrow(-1, 0, first).zeros_like(), x.narrow(-1, 0, length - first)], -1)
+        }
+        4 => concatenate(
+            &[x.narrow(-1, 0, 1), x.narrow(-1, 2, length - 2).flip(0), y.narrow(-1, 5, 1)],
+            -1,
+        ),
+        5 => x.roll((i * first as i64).to_size_in(0..=100_000).unwrap(), -1),
+        _ => x.flip(-1),
+    };
+    let step = |i: &Array, x: Array| {
+        let sum = joined(kinds[0], &x, i) + &y - joined(kinds[1], &x, i);
+        select(arange(length).less(second as i64), &sum, joined(kinds[2], &sum, i) - &x)
+    };
+    match draw.number(0..=2) {
+        0 => vec![fori_loop(0, 3, step, x)],
+        1 => vec![step(&Array::scalar(2i64), x).sum(-1)],
+        _ => {
+            vec![step(&Array::scalar(1i64), x.clone()), joined(kinds[0], &x, &Array::scalar(1i64))]
+        }
+    }
+}
+
+/// Short loops inside another, whose index picks cells of small arrays.
+fn short_inner_loops(draw: &mut Draw) -> Vec<Array> {
+    let (dtype, length, batch) =
+        (draw.pick(&[F64, I32]), draw.number(2..=12), draw.pick(&[1, 5, 40]));
+    let (rows, kind) = (draw.small(dtype, &[batch, 4, length]), draw.number(0..=2));
+    let inner = |above: Array, row: Array| match kind {
+        0 => {
+            scan(
+                |left: Array, (x, y): (Array, Array)| (left.minimum(&x) + &y, left - x),
+                row.get(0),
+                &(above, row),
+            )
+            .1
+        }
+        1 => {
+            fori_loop(1, length as i64, |j, x: Array| x.at(j).set(x.get(j - 1) + row.get(j)), above)
+        }
+        _ => fori_loop(
+            0,
+            length as i64,
+            |j, x: Array| select(row.get(j).less(0), x.roll(1, 0), x.at(j).add(1)),
+            above,
+        ),
+    };
+    let outer =
+        |rows: &Array| fori_loop(0, 4, |i, above: Array| inner(above, rows.get(i)), rows.get(0));
+    vec![vmap(outer)(&rows)]
+}
+
 /// Short work in many trips, which is hot enough to be aligned, and for each element of a map.
 fn hot_loops(draw: &mut Draw) -> Vec<Array> {
     let (dtype, length) = (draw.pick(&[F32, F64, I32, I64]), draw.near(&[80, 200, 300, 1000]));
@@ -165,6 +229,16 @@ fn eliminations_match_the_reference() {
 #[test]
 fn rolls_match_the_reference() {
     check(rolls, 8, |x| x.interpreted >= 6);
+}
+
+#[test]
+fn joins_match_the_reference() {
+    check(joins, 24, |x| x.interpreted >= 20);
+}
+
+#[test]
+fn short_inner_loops_match_the_reference() {
+    check(short_inner_loops, 12, |x| x.interpreted >= 12);
 }
 
 #[test]
