@@ -4,7 +4,8 @@ use crate::plan::{
     Plan, alternate, check_lowering, check_plan, hoist_borders, plan, reuse_buffers, short_circuit,
 };
 use crate::schedule::{
-    Schedule, band, coarsen, merge, prefetch, relayout, relieve_pressure, sweep, unroll,
+    Schedule, band, coarsen, copy_columns, merge, prefetch, relayout, relieve_pressure, sweep,
+    unroll,
 };
 use crate::{Machine, Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
@@ -74,6 +75,7 @@ fn schedule_and_plan(
     driver.plan("alternate", &mut schedule, infallible(alternate))?;
     driver.plan("hoist-borders", &mut schedule, infallible(hoist_borders))?;
     driver.change("relayout", &mut schedule, relayout)?;
+    driver.change("copy-columns", &mut schedule, copy_columns)?;
     driver.change("band", &mut schedule, |schedule| band(schedule, &target, machine.threads))?;
     driver
         .change("coarsen", &mut schedule, |schedule| coarsen(schedule, &target, machine.threads))?;

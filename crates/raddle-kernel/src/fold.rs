@@ -57,7 +57,26 @@ fn binary(op: Binary, lane: Lane, x: u64, y: u64) -> Option<u64> {
         Binary::ShiftLeft => x << count?,
         Binary::ShiftRight => (signed(lane, x) >> count?) as u64,
         Binary::ShiftRightUnsigned => x >> count?,
+        Binary::Packed(op, part) => packed(op, part, x, y),
     })
+}
+
+fn packed(op: Packed, part: Memory, x: u64, y: u64) -> u64 {
+    let bits = 8 * part.bytes(Lane::I32);
+    let (ones, is_signed) = ((1 << bits) - 1, matches!(part, Memory::I8 | Memory::I16));
+    let one = |shift: usize| {
+        let [x, y] = [x, y].map(|whole| whole >> shift & ones);
+        let sign = u64::from(is_signed) << (bits - 1);
+        let value = match op {
+            Packed::Add => x + y,
+            Packed::Subtract => x.wrapping_sub(y),
+            Packed::Multiply => x * y,
+            Packed::Lesser => (x ^ sign).min(y ^ sign) ^ sign,
+            Packed::Greater => (x ^ sign).max(y ^ sign) ^ sign,
+        };
+        (value & ones) << shift
+    };
+    (0..32).step_by(bits).map(one).sum()
 }
 
 fn compare(predicate: Predicate, lane: Lane, x: u64, y: u64) -> bool {

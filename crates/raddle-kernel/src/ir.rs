@@ -148,6 +148,20 @@ pub enum Binary {
     ShiftLeft,
     ShiftRight,
     ShiftRightUnsigned,
+    /// On each byte or half of the lanes of an `I32` vector, read as this narrow type.
+    Packed(Packed, Memory),
+}
+
+/// An operation on narrow integers, several to a lane. They wrap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum Packed {
+    Add,
+    Subtract,
+    /// Not on bytes.
+    Multiply,
+    Lesser,
+    Greater,
 }
 
 /// A comparison of floats or integers, which gives the mask of their width.

@@ -120,6 +120,9 @@ impl<'a> Printer<'a> {
             Op::Argument(position) => format!("argument {position}"),
             Op::Table(words) => format!("table of {} words", words.len()),
             Op::Unary(op, x) => format!("{} {}", word(op), self.name(x)),
+            Op::Binary(Binary::Packed(op, part), x, y) => {
+                format!("{} {} by {}", word(op), self.names(&[x, y]), word(part))
+            }
             Op::Binary(op, x, y) => format!("{} {}", word(op), self.names(&[x, y])),
             Op::MultiplyAdd(x, y, z) => format!("multiply_add {}", self.names(&[x, y, z])),
             Op::Compare(op, x, y) => format!("{} {}", word(op), self.names(&[x, y])),

@@ -258,6 +258,12 @@ impl<'a> Verifier<'a> {
                     DivideUnsigned => integer && scalar,
                     And | Or | Xor | AndNot => true,
                     ShiftLeft | ShiftRight | ShiftRightUnsigned => integer,
+                    Packed(op, part) => {
+                        kind.lane == Lane::I32
+                            && !scalar
+                            && part != Memory::Lane
+                            && (op != crate::Packed::Multiply || part.bytes(Lane::I32) == 2)
+                    }
                 }
             }
             Op::MultiplyAdd(x, y, z) => {

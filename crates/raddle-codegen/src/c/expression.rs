@@ -153,12 +153,29 @@ impl<D: Dialect> Expressions<'_, D> {
             Binary::ShiftLeft => ("<< ", kind.class),
             Binary::ShiftRight => (">> ", signed),
             Binary::ShiftRightUnsigned => (">> ", kind.class),
+            Binary::Packed(op, part) => return self.packed(op, part, x, y),
         };
         let text = format!("{} {operator}{}", self.read_as(x, class), self.read_as(y, class));
         match class == kind.class {
             true => text,
             false => self.cast(format!("({text})"), kind.with(class), kind),
         }
+    }
+
+    fn packed(&mut self, op: Packed, part: Memory, x: Value, y: Value) -> String {
+        let (kind, stored) = (self.kind(x), in_memory(part, self.kind(x)));
+        let orders = matches!(op, Packed::Lesser | Packed::Greater);
+        let class = if orders { stored.class } else { Class::Unsigned };
+        let parts = CType { class, lanes: kind.lanes * (32 / stored.bits) as u8, ..stored };
+        let [x, y] = [x, y].map(|value| self.cast(self.name(value), kind, parts));
+        let text = match op {
+            Packed::Add => format!("({x} + {y})"),
+            Packed::Subtract => format!("({x} - {y})"),
+            Packed::Multiply => format!("({x} * {y})"),
+            Packed::Lesser => self.dialect.intrinsic(Intrinsic::Lesser, parts, parts, &[&x, &y]),
+            Packed::Greater => self.dialect.intrinsic(Intrinsic::Greater, parts, parts, &[&x, &y]),
+        };
+        self.cast(text, parts, kind)
     }
 
     fn extreme(&mut self, intrinsic: Intrinsic, operator: char, x: Value, y: Value) -> String {

@@ -23,7 +23,8 @@
 #undef bool
 #define bool _Bool
 #define VECTOR(lane, count) typedef lane lane##x##count __attribute__((vector_size(count * sizeof(lane))));
-#define TYPE(name, type) typedef type name; VECTOR(name, 2) VECTOR(name, 4) VECTOR(name, 8) VECTOR(name, 16)
+#define TYPE(name, type) typedef type name; VECTOR(name, 2) VECTOR(name, 4) VECTOR(name, 8) VECTOR(name, 16) \
+    VECTOR(name, 32) VECTOR(name, 64)
 TYPE(u8, unsigned char) TYPE(u16, unsigned short) TYPE(u32, unsigned) TYPE(u64, unsigned long)
 TYPE(s8, signed char) TYPE(s16, short) TYPE(s32, int) TYPE(s64, long)
 TYPE(f32, float) TYPE(f64, double)

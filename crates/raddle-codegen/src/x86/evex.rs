@@ -55,6 +55,9 @@ forms! {
             Vpaddd Vpsubd Vpmulld Vpminsd Vpmaxsd Vpsllvd Vpsrlvd Vpsravd]
             _xmm_xmm_xmmm128 _ymm_ymm_ymmm256
             => _xmm_k1z_xmm_xmmm128b32 _ymm_k1z_ymm_ymmm256b32 _zmm_k1z_zmm_zmmm512b32;
+        [Vpaddb Vpaddw Vpsubb Vpsubw Vpmullw Vpminsb Vpminub Vpminsw Vpminuw Vpmaxsb Vpmaxub
+            Vpmaxsw Vpmaxuw] _xmm_xmm_xmmm128 _ymm_ymm_ymmm256
+            => _xmm_k1z_xmm_xmmm128 _ymm_k1z_ymm_ymmm256 _zmm_k1z_zmm_zmmm512;
         [Vpand Vpandn Vpor Vpxor] _xmm_xmm_xmmm128 _ymm_ymm_ymmm256
             => d_xmm_k1z_xmm_xmmm128b32 d_ymm_k1z_ymm_ymmm256b32 d_zmm_k1z_zmm_zmmm512b32;
         [Vunpckhpd Vpaddq Vpsubq Vpsllvq Vpsrlvq] _xmm_xmm_xmmm128 _ymm_ymm_ymmm256

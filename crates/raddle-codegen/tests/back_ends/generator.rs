@@ -393,6 +393,20 @@ impl Generator {
                 let count = self.bounded(b, kind, width - 1, depth);
                 (self.pick(&[ShiftLeft, ShiftRight, ShiftRightUnsigned]), count)
             }
+            5 if kind.lanes > 1 && kind.lane == Lane::I32 => {
+                use raddle_kernel::Memory::{I8, I16, U8, U16};
+                use raddle_kernel::Packed as Narrow;
+                let op = self.pick(&[
+                    Narrow::Add,
+                    Narrow::Subtract,
+                    Narrow::Multiply,
+                    Narrow::Lesser,
+                    Narrow::Greater,
+                ]);
+                let parts: &[_] =
+                    if op == Narrow::Multiply { &[I16, U16] } else { &[I8, U8, I16, U16] };
+                (Packed(op, self.pick(parts)), self.value(b, kind, depth))
+            }
             2 if kind.lanes == 1 => return b.unary(Unary::TrailingZeros, x),
             2 => (Add, b.pure(Op::LaneNumbers, kind)),
             3 | 4 if kind.lanes == 1 => {

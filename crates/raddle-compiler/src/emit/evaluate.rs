@@ -165,30 +165,40 @@ impl<'a> Evaluation<'a> {
             None => builder.not(holds),
         };
         let (any, zero) = (builder.any(fails), builder.index(0));
-        builder.rarely(any, &[], |builder| {
-            let field = offset_of!(Context, failure);
-            let status = builder.context_field(field + offset_of!(Failure, check));
-            let earlier = builder.load(Type::INDEX, status);
-            let is_first = builder.compare(Predicate::Equal, earlier, zero);
-            builder.when(is_first, &[], |builder| {
-                let number = builder.index(check as i64 + 1);
-                builder.store(status, number);
-                for (position, values) in [first, second].into_iter().enumerate() {
-                    let value = first_where(builder, fails, values);
-                    let place =
-                        builder.context_field(field + offset_of!(Failure, values) + 8 * position);
-                    builder.store(place, value);
+        let (zeros, is_script) = (builder.splat(zero, lanes), !self.kernel.nest.script.is_empty());
+        let checked = builder.rarely(
+            any,
+            if is_script { &[] } else { std::slice::from_ref(&first) },
+            |builder| {
+                let field = offset_of!(Context, failure);
+                let status = builder.context_field(field + offset_of!(Failure, check));
+                let earlier = builder.load(Type::INDEX, status);
+                let is_first = builder.compare(Predicate::Equal, earlier, zero);
+                builder.when(is_first, &[], |builder| {
+                    let number = builder.index(check as i64 + 1);
+                    builder.store(status, number);
+                    for (position, values) in [first, second].into_iter().enumerate() {
+                        let value = first_where(builder, fails, values);
+                        let place = builder
+                            .context_field(field + offset_of!(Failure, values) + 8 * position);
+                        builder.store(place, value);
+                    }
+                    Values::new()
+                });
+                // What follows in a script relies on the check, and may not end without it.
+                if is_script {
+                    let always = builder.constant(Type::scalar(Lane::Mask64), u64::MAX);
+                    builder.effect(Op::ReturnIf(always));
+                    return Values::new();
                 }
-                Values::new()
-            })
-        });
-        // What follows in a script relies on the check, and may not end without it.
-        if !self.kernel.nest.script.is_empty() {
-            builder.effect(Op::ReturnIf(any));
-            return first;
+                [if lanes == 1 { zeros } else { builder.select(holds, first, zeros) }][..].into()
+            },
+        );
+        match active {
+            _ if is_script => first,
+            Some(_) => builder.select(holds, first, zeros),
+            None => checked[0],
         }
-        let zeros = builder.splat(zero, lanes);
-        builder.select(holds, first, zeros)
     }
 }
 

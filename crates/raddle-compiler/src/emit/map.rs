@@ -2,6 +2,7 @@
 
 use super::evaluate::Evaluation;
 use super::kernel::{Kernel, Point, Span};
+use super::packed::Packing;
 use super::scope::{Range, remainder};
 use crate::nest::{Access, Expression};
 use raddle_base::Size;
@@ -20,6 +21,7 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
     let targets = nest.stores.iter().map(|store| &store.target);
     let streamable = targets.filter(|target| transposed.is_none() && is_streamable(kernel, target));
     let (aligned, unaligned): (Vec<_>, Vec<_>) = streamable.partition(|x| is_aligned(kernel, x));
+    let packing = Packing::find(kernel);
     kernel.loops(builder, &outer, &kernel.origin(), &[], &mut |builder, point, _| {
         let at = |builder: &mut Builder, point: &Point| {
             Evaluation::new(kernel, point).stores(builder, &[])
@@ -40,6 +42,10 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
                         square(builder, kernel, along, point)
                     });
                 })
+            }
+            (Some(vector), None) if packing.is_some() => {
+                let rest = packing.expect("it was found").row(builder, kernel, vector, point);
+                sweep(builder, kernel, &rest, point, &[]);
             }
             (Some(vector), None) if !aligned.is_empty() => {
                 sweep(builder, kernel, &kernel.whole(vector), point, &aligned)

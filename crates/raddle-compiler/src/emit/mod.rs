@@ -14,6 +14,7 @@ mod kernel;
 mod map;
 mod microkernel;
 mod network;
+mod packed;
 mod reduce;
 mod rows;
 mod scan;

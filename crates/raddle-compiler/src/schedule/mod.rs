@@ -2,6 +2,7 @@
 
 mod bands;
 mod coarsen;
+mod columns;
 mod cost;
 mod merge;
 mod order;
@@ -19,6 +20,7 @@ mod verify;
 
 pub use bands::band;
 pub use coarsen::coarsen;
+pub use columns::copy_columns;
 pub use merge::merge;
 pub use prefetch::prefetch;
 pub use pressure::relieve_pressure;

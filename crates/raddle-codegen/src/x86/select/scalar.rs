@@ -36,6 +36,7 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
                 let (y, x) = (self.register(y), self.operand(x));
                 self.combine(general!(width, VEX_Andn, r, r, rm), y, x)
             }
+            Binary::Packed(..) => unreachable!("only vectors are packed"),
             Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightUnsigned => {
                 if let Some(count) = self.bits(y) {
                     let x = self.register(x);

@@ -4,7 +4,8 @@ use super::Selector;
 use crate::x86::instruction::{Argument, Register, Width};
 use crate::x86::opcodes::{binary, integer};
 use iced_x86::Code;
-use raddle_kernel::{Binary, Lane, Type, Value};
+use raddle_kernel::Memory::{I8, I16, U8};
+use raddle_kernel::{Binary, Lane, Packed, Type, Value};
 
 const SIGN: u64 = 1 << 63;
 
@@ -52,6 +53,28 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
                     _ => integer!(kind, Vpsrlv),
                 };
                 self.apply(code, x, y)
+            }
+            Binary::Packed(op, part) => {
+                let code = match (op, part) {
+                    (Packed::Add, I8 | U8) => binary!(width, Vpaddb),
+                    (Packed::Add, _) => binary!(width, Vpaddw),
+                    (Packed::Subtract, I8 | U8) => binary!(width, Vpsubb),
+                    (Packed::Subtract, _) => binary!(width, Vpsubw),
+                    (Packed::Multiply, _) => binary!(width, Vpmullw),
+                    (Packed::Lesser, I8) => binary!(width, Vpminsb),
+                    (Packed::Lesser, U8) => binary!(width, Vpminub),
+                    (Packed::Lesser, I16) => binary!(width, Vpminsw),
+                    (Packed::Lesser, _) => binary!(width, Vpminuw),
+                    (Packed::Greater, I8) => binary!(width, Vpmaxsb),
+                    (Packed::Greater, U8) => binary!(width, Vpmaxub),
+                    (Packed::Greater, I16) => binary!(width, Vpmaxsw),
+                    (Packed::Greater, _) => binary!(width, Vpmaxuw),
+                };
+                if op == Packed::Subtract {
+                    self.apply(code, x, y)
+                } else {
+                    self.apply_commuted(code, x, y)
+                }
             }
             _ => unreachable!("{op:?} of {kind:?}"),
         }

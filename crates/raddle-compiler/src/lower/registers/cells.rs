@@ -11,7 +11,7 @@ impl Scripter<'_, '_> {
         let node = &self.lowering.graph[value];
         // A region that is written out meets its nodes again.
         self.held.remove(&value);
-        let (before, is_small) = (self.cycles[0], small(&node.kind).is_some());
+        let (before, is_small) = (self.cycles[0], small(&node.kind, self.most_cells).is_some());
         let held = match &node.op {
             Op::Loop(repeat) => {
                 let initial: Option<Vec<_>> =
@@ -49,7 +49,7 @@ impl Scripter<'_, '_> {
             Op::Materialize if !is_small => Some(self.held.get(&node.operands[0])?.clone()),
             Op::Reshape(_) => Some(Held::Cells(self.cells(node.operands[0])?)),
             _ => {
-                let cells = points(&small(&node.kind)?)
+                let cells = points(&small(&node.kind, self.most_cells)?)
                     .into_iter()
                     .map(|point| self.compute(value, &point));
                 Some(Held::Cells(cells.collect::<Option<_>>()?))
@@ -72,7 +72,7 @@ impl Scripter<'_, '_> {
 
     /// The index of `x` at each point of `axes`, with `kept` along the others.
     fn along(&self, x: Value, axes: Axes, kept: &[Affine]) -> Option<Vec<Vec<Affine>>> {
-        let extents = small(&self.lowering.graph[x].kind)?;
+        let extents = small(&self.lowering.graph[x].kind, self.most_cells)?;
         let full = |point: Vec<Affine>| {
             let mut sides = [kept.iter(), point.iter()];
             (0..extents.len())
@@ -176,7 +176,11 @@ impl Scripter<'_, '_> {
         point: &[Affine],
     ) -> Option<Term> {
         let kind = &self.lowering.graph[operands[0]].kind;
-        let summed = labels.left.iter().zip(small(kind)?).filter(|x| !labels.result.contains(x.0));
+        let summed = labels
+            .left
+            .iter()
+            .zip(small(kind, self.most_cells)?)
+            .filter(|x| !labels.result.contains(x.0));
         let (summed, extents): (Vec<u8>, Vec<_>) = summed.unzip();
         let mut total = self.constant(Combiner::Add.neutral(kind.dtype));
         for within in points(&extents) {
@@ -210,7 +214,7 @@ impl Scripter<'_, '_> {
     ) -> Option<Vec<Held>> {
         let node = &self.lowering.graph[value];
         let (mut results, stages) = (vec![Vec::new(); start.len()], self.stages);
-        for point in points(&small(&node.kind)?) {
+        for point in points(&small(&node.kind, self.most_cells)?) {
             let mut so_far = start.to_vec();
             for index in self.along(node.operands[0], axes, &point)? {
                 for &operand in &node.operands {
@@ -240,7 +244,7 @@ impl Scripter<'_, '_> {
         let (base, values) = (node.operands[0], node.operands[1]);
         // Everything is read before anything is written.
         let mut changes = Vec::new();
-        for point in points(&small(&self.lowering.graph[values].kind)?) {
+        for point in points(&small(&self.lowering.graph[values].kind, self.most_cells)?) {
             let index = match &node.op {
                 Op::Update { index, .. } => {
                     index.iter().map(|x| self.at(x, &point)).collect::<Option<_>>()?
@@ -253,7 +257,7 @@ impl Scripter<'_, '_> {
             Op::Scatter(combiner) => combiner,
             _ => matches!(node.op, Op::Update { add: true, .. }).then_some(Combiner::Add),
         };
-        let Some(extents) = small(&node.kind) else {
+        let Some(extents) = small(&node.kind, self.most_cells) else {
             let place = self.take(base)?;
             for (index, mut cell) in changes {
                 if let Some(combiner) = combiner {
@@ -266,6 +270,9 @@ impl Scripter<'_, '_> {
         };
         let (mut cells, points) = (self.cells(base)?, points(&extents));
         for (index, given) in changes {
+            if index.iter().any(|x| !x.terms().is_empty() || x.offset.known().is_none()) {
+                self.pick_among(cells.len());
+            }
             for (cell, point) in cells.iter_mut().zip(&points) {
                 let Some(condition) = self.coincide(&index, point) else { continue };
                 let new = combiner

@@ -52,7 +52,7 @@ impl Scripter<'_, '_> {
             if trips.is_none() && self.lanes.is_some() { Some(parameters[0]) } else { self.mask };
         let before = std::mem::replace(&mut self.cycles, [1.0; 2]);
         self.depth += 1;
-        let (body, next) = self.nested(mask, |this| body(this, counter, &parameters))?;
+        let (mut body, next) = self.nested(mask, |this| body(this, counter, &parameters))?;
         self.depth -= 1;
         let (most, [whole, unpolled]) = (bound.greatest(self.lowering.graph), self.cycles);
         let period = polling_period(unpolled, most);
@@ -70,7 +70,10 @@ impl Scripter<'_, '_> {
             next: next[x],
             output: outputs[x],
         };
-        let carries = (0..initial.len()).map(carry).collect();
+        let mut carries: Vec<_> = (0..initial.len()).map(carry).collect();
+        if let Some(trips) = trips {
+            carries.extend(self.forward_stores((counter, trips), &mut body));
+        }
         self.block.push(Statement::Repeat(Box::new(Repetition {
             trips,
             counter,
@@ -99,7 +102,7 @@ impl Scripter<'_, '_> {
 
     /// `value` as a loop's own first carry.
     pub(super) fn carried(&mut self, value: Value) -> Option<Held> {
-        match small(&self.lowering.graph[value].kind) {
+        match small(&self.lowering.graph[value].kind, self.most_cells) {
             Some(_) => self.cells(value).map(Held::Cells),
             None => self.take(value).map(Held::Memory),
         }
@@ -136,7 +139,9 @@ impl Scripter<'_, '_> {
         carries: &[ArrayId],
     ) -> Option<Vec<ArrayId>> {
         let kinds = self.lowering.graph.result_kinds(value);
-        let cells = |position: usize| small(&kinds[position]).map(|extents| points(&extents));
+        let most_cells = self.most_cells;
+        let cells =
+            |position: usize| small(&kinds[position], most_cells).map(|extents| points(&extents));
         let first =
             |(position, &array): (usize, &ArrayId)| match (self.renew(array), cells(position)) {
                 (_, Some(points)) => {
@@ -223,8 +228,10 @@ impl Scripter<'_, '_> {
                     let row = body.results[position];
                     // Without lanes, a nest of its own makes a long copy far faster, unless a loop made the row.
                     let is_made = matches!(graph[row].op, raddle_graph::Op::Result { .. });
-                    (this.lanes.is_some() || is_made || small(&graph[row].kind).is_some())
-                        .then_some(())?;
+                    (this.lanes.is_some()
+                        || is_made
+                        || small(&graph[row].kind, this.most_cells).is_some())
+                    .then_some(())?;
                     this.write(row, array, &|point| repeat.with_trip(point, index.clone()))?;
                 }
                 let mut next = Vec::new();
@@ -276,7 +283,10 @@ impl Scripter<'_, '_> {
             overwritten.extend(before.iter().filter(|x| this.versions[x.0] != *x.1).map(|x| *x.0));
             let mut terms = Vec::new();
             for (&result, place) in arm.results.iter().zip(&mut places) {
-                match (small(&this.lowering.graph[result].kind), this.held.get(&result)) {
+                match (
+                    small(&this.lowering.graph[result].kind, this.most_cells),
+                    this.held.get(&result),
+                ) {
                     (Some(_), _) => terms.extend(this.cells(result)?),
                     (_, Some(&Held::Memory(own)))
                         if this.is_current(own)
@@ -348,7 +358,7 @@ impl Scripter<'_, '_> {
         Some(self.choice(mask, [then, (Vec::new(), zeros)]))
     }
 
-    fn choice(
+    pub(super) fn choice(
         &mut self,
         condition: Term,
         [then, otherwise]: [(Vec<Statement>, Vec<Term>); 2],

@@ -103,7 +103,7 @@ impl Scripter<'_, '_> {
         let node = &self.lowering.graph[value];
         match (self.held.get(&value), self.lowering.homes[value.index()], &node.op) {
             (Some(Held::Cells(cells)), ..) => {
-                let extents = small(&node.kind)?;
+                let extents = small(&node.kind, self.most_cells)?;
                 let step = |so_far: i64, (index, extent): (&Affine, &i64)| {
                     let known = index
                         .offset
@@ -114,8 +114,9 @@ impl Scripter<'_, '_> {
                 if let Some(position) = index.iter().zip(&extents).try_fold(0, step) {
                     return Some(cells[position as usize]);
                 }
-                let mut found = None;
-                for (cell, point) in cells.clone().into_iter().zip(points(&extents)) {
+                let (cells, mut found) = (cells.clone(), None);
+                self.pick_among(cells.len());
+                for (cell, point) in cells.into_iter().zip(points(&extents)) {
                     found = match (self.coincide(index, &point), found) {
                         (Some(Some(is_it)), Some(other)) => {
                             Some(self.apply(ScalarOp::Select, &[is_it, cell, other]))
@@ -145,7 +146,7 @@ impl Scripter<'_, '_> {
 
     /// The cells of a small value.
     pub(super) fn cells(&mut self, value: Value) -> Option<Vec<Term>> {
-        points(&small(&self.lowering.graph[value].kind)?)
+        points(&small(&self.lowering.graph[value].kind, self.most_cells)?)
             .iter()
             .map(|point| self.cell(value, point))
             .collect()
@@ -164,7 +165,7 @@ impl Scripter<'_, '_> {
             this.store(array, &target(point), cell);
             Some(())
         };
-        match small(kind) {
+        match small(kind, self.most_cells) {
             Some(extents) => points(&extents).iter().try_for_each(|point| write(self, point)),
             None => self.for_each_point(&kind.shape, Vec::new(), &write),
         }

@@ -6,6 +6,7 @@
 
 mod cells;
 mod control;
+mod forward;
 mod memory;
 mod unroll;
 
@@ -22,6 +23,8 @@ const STAGE: u64 = 48;
 const MOST_TERMS: usize = 8000;
 /// A map with fewer trips leaves most lanes idle.
 const FEWEST_LANES: i64 = 4;
+/// Picking among more registers than this takes longer than going through memory.
+const MOST_PICKED: i64 = 8;
 
 /// Where the cells of a value are.
 #[derive(Clone)]
@@ -67,11 +70,15 @@ struct Scripter<'a, 'g> {
     /// What writing arrays out cell by cell adds, and the stages that it saves.
     excess: u64,
     stages: u64,
+    /// A larger array stays in memory.
+    most_cells: i64,
+    /// The cells of the smallest array in registers that is too long for the run-time index that it met.
+    least_picked: Option<i64>,
 }
 
 /// The extents of a type that is small enough for registers.
-fn small(kind: &Type) -> Option<Vec<i64>> {
-    kind.count().known().filter(|&count| count <= MOST_CELLS)?;
+fn small(kind: &Type, most_cells: i64) -> Option<Vec<i64>> {
+    kind.count().known().filter(|&count| count <= most_cells)?;
     kind.shape.iter().map(Size::known).collect()
 }
 
@@ -112,6 +119,26 @@ pub fn lower<'g>(
         }
     });
     fits.then_some(())?;
+    let (first, least_picked) = attempt(lowering, (value, repeat, carries), lanes, MOST_CELLS);
+    let second = least_picked
+        .and_then(|cells| attempt(lowering, (value, repeat, carries), lanes, cells - 1).0);
+    let cycles = |(nest, _): &Script| if let Form::Script(cycles) = nest.form { cycles } else { 0 };
+    let (nest, results) = first.into_iter().chain(second).min_by_key(cycles)?;
+    let guards = lowering.arrays.guards(lowering.arrays.atoms_of(&nest));
+    lowering.push(Work { nest, guards, origins, ..Work::default() });
+    Some(results)
+}
+
+/// A nest and the arrays of its loop's results.
+type Script = (Nest, Vec<ArrayId>);
+
+/// The script with arrays of up to `most_cells` in registers, and its [`Scripter::least_picked`].
+fn attempt<'g>(
+    lowering: &mut Lowering<'g>,
+    (value, repeat, carries): (Value, &'g Loop, &[ArrayId]),
+    lanes: Option<&'g Loop>,
+    most_cells: i64,
+) -> (Option<Script>, Option<i64>) {
     let mut this = Scripter {
         lowering,
         lanes,
@@ -131,22 +158,21 @@ pub fn lower<'g>(
         cycles: [0.0; 2],
         excess: 0,
         stages: 0,
+        most_cells,
+        least_picked: None,
     };
     let results = if lanes.is_some() {
-        this.map(value, repeat)?
+        this.map(value, repeat)
     } else {
-        this.lone_loop(value, repeat, carries)?
+        this.lone_loop(value, repeat, carries)
     };
-    (lanes.is_some() || this.excess <= STAGE * this.stages).then_some(())?;
-    let Scripter { lowering, mut nest, prologue, block, cycles, .. } = this;
+    let results = results.filter(|_| lanes.is_some() || this.excess <= STAGE * this.stages);
+    let Scripter { lowering, mut nest, prologue, block, cycles, least_picked, .. } = this;
     (nest.script, nest.form) =
         ([prologue, block].concat(), Form::Script(cycles[0].min(1e15) as u64 + 1));
     nest.polls |=
         polling_period(cycles[0] / 16.0, lowering.arrays.capacity(&nest.extents) as i64).is_some();
-    let nest = nest.pruned();
-    let guards = lowering.arrays.guards(lowering.arrays.atoms_of(&nest));
-    lowering.push(Work { nest, guards, origins, ..Work::default() });
-    Some(results)
+    (results.map(|results| (nest.pruned(), results)), least_picked)
 }
 
 impl Scripter<'_, '_> {
@@ -167,6 +193,12 @@ impl Scripter<'_, '_> {
     fn variable(&mut self, dtype: DType, varies: bool) -> Term {
         self.serial_number += 1;
         self.add(Expression::Variable(self.serial_number, varies), dtype)
+    }
+
+    /// Notes that a run-time index picks among so many registers.
+    fn pick_among(&mut self, cells: usize) {
+        let cells = Some(cells as i64).filter(|&cells| cells > MOST_PICKED);
+        self.least_picked = cells.into_iter().chain(self.least_picked).min();
     }
 
     fn spend(&mut self, cycles: f64) {

@@ -13,7 +13,8 @@ impl Scripter<'_, '_> {
     pub(super) fn trips_to_write_out(&self, value: Value, repeat: &Loop) -> Option<i64> {
         let graph = self.lowering.graph;
         let trips = repeat.trips.known().filter(|x| (1..=MOST_CELLS).contains(x))?;
-        let is_small = graph.result_kinds(value).iter().all(|kind| small(kind).is_some());
+        let is_small =
+            graph.result_kinds(value).iter().all(|kind| small(kind, self.most_cells).is_some());
         let (mut cells, mut picks) = (0, false);
         let is_plain = repeat.body.nodes.iter().map(|&x| &graph[x]).all(|node| {
             let moves = |index: &[Affine]| index.iter().any(|x| x.offset.known().is_none());
@@ -21,7 +22,9 @@ impl Scripter<'_, '_> {
                 let array = node.operands[0];
                 let is_stored =
                     self.lowering.homes[array.index()].is_some() && !self.held.contains_key(&array);
-                picks |= moves(index) && !is_stored && small(&graph[array].kind).is_some();
+                picks |= moves(index)
+                    && !is_stored
+                    && small(&graph[array].kind, self.most_cells).is_some();
             }
             let computed =
                 if let Op::Update { .. } = node.op { &graph[node.operands[1]] } else { node };
@@ -52,7 +55,10 @@ impl Scripter<'_, '_> {
             let index = self.constant(if repeat.reverse { trips - 1 - trip } else { trip });
             let given = [Held::Cells(vec![index])].into_iter().chain(carries);
             self.held.extend(body.parameters.iter().copied().zip(given));
+            let stages = self.stages;
             self.region(body)?;
+            // As a loop, its body would be compiled once, and run in registers too.
+            self.stages = if trip == 0 { self.stages } else { stages };
             let results = body
                 .results
                 .iter()
