@@ -22,6 +22,7 @@ mod scope;
 mod script;
 mod sort;
 mod stage;
+mod strips;
 mod sweep;
 mod tile;
 mod trips;

@@ -36,6 +36,20 @@ pub struct Memory {
     pub is_near: bool,
 }
 
+impl Memory {
+    /// Part of a stage's workspace.
+    pub fn scratch(dtype: DType) -> Memory {
+        Memory {
+            dtype,
+            buffer: usize::MAX,
+            streams: false,
+            is_aligned: false,
+            skew: Some(0),
+            is_near: true,
+        }
+    }
+}
+
 /// The builder is kept apart, because the bodies of its loops borrow it while they use this.
 pub struct Scope<'m> {
     pub module: &'m Module,

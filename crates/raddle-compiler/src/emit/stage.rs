@@ -6,7 +6,7 @@
 
 use super::kernel::Kernel;
 use super::scope::{Memory, Range, Scope, remainder};
-use super::{Module, external, map, reduce, script, sort, tile, widen};
+use super::{Module, external, map, reduce, script, sort, strips, tile, widen};
 use crate::nest::{Access, ArrayId, Form, Nest, Translation};
 use crate::schedule::Tiling;
 use raddle_base::{Affine, Atom, MAX_ELEMENTS, Size};
@@ -196,7 +196,11 @@ fn function(module: &Module, stage: Stage) -> (FunctionId, usize) {
             sort::emit(&mut builder, &Kernel::new(&scope, nest, Some(nest.extents.len() - 1)))
         }
         None if nest.reductions.is_empty() => {
-            map::emit(&mut builder, &Kernel::vectorised(&scope, nest))
+            let kernel = Kernel::vectorised(&scope, nest);
+            match strips::prepared(&kernel) {
+                Some(prepared) => strips::emit(&mut builder, &kernel, &prepared, &workspace),
+                None => map::emit(&mut builder, &kernel),
+            }
         }
         None => reduce::emit(&mut builder, &Kernel::vectorised(&scope, nest), &workspace),
     }

@@ -55,17 +55,6 @@ enum Source<'a> {
     Packed(ArrayId),
 }
 
-fn scratch(dtype: DType) -> Memory {
-    Memory {
-        dtype,
-        buffer: usize::MAX,
-        streams: false,
-        is_aligned: false,
-        skew: Some(0),
-        is_near: true,
-    }
-}
-
 pub fn emit(
     builder: &mut Builder,
     scope: &Scope,
@@ -92,7 +81,7 @@ pub fn emit(
     let packed = |builder: &mut Builder, elements: i64| {
         Source::Packed(scope.add_pointer(
             workspace.reserve(builder, (elements * bytes) as usize),
-            scratch(nest.body.dtype(tiling.left)),
+            Memory::scratch(nest.body.dtype(tiling.left)),
         ))
     };
     let is_within =
@@ -247,7 +236,7 @@ impl<'a> Tiler<'a> {
             nest.extents.push(extent);
         }
         let target = Access {
-            array: self.scope.add_pointer(table, scratch(DType::I64)),
+            array: self.scope.add_pointer(table, Memory::scratch(DType::I64)),
             index: vec![position],
         };
         let value = nest.body.add(Expression::Index(offset), DType::I64);

@@ -16,8 +16,6 @@ const MOST_PIECES: u32 = 4;
 /// That takes fewer cells in a loop.
 const LEAST_IN_PIECES: [i64; 2] = [4096, 64];
 const LEAST_SCATTERED: i64 = 64;
-/// More instructions than this are better done in vectors beforehand.
-const MOST_SCALAR: u32 = 6;
 /// A reduction over this many cells or fewer is written out as scalar operations.
 const LONGEST_UNROLLED: i64 = 4;
 
@@ -36,8 +34,6 @@ struct Demand {
     /// Whether a loop reads it that it is outside of.
     is_hoisted: bool,
     is_in_loop: bool,
-    /// Whether scalar code reads it, as a scatter does its indices.
-    is_scalar: bool,
 }
 
 /// What computing one cell takes, given the decisions about the operands.
@@ -132,7 +128,6 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                 }
                 Op::Scatter(_) => {
                     demand.repeated |= count(graph, node.operands[1]) > count(graph, operand);
-                    demand.is_scalar |= position > 1 && count(graph, operand) >= LEAST_SCATTERED;
                 }
                 Op::Contract(labels) => {
                     let (own, other) =
@@ -168,9 +163,7 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
                 && demand.share < 1.001
                 && count(graph, value) >= LEAST_IN_PIECES[usize::from(demand.is_in_loop)];
             let is_read_once = (demand.sites <= 1 || is_in_pieces) && !demand.repeated;
-            let may_inline = !demand.is_hoisted
-                && (!demand.is_scalar || effort.instructions <= MOST_SCALAR)
-                && effort.expressions <= LARGEST_TREE;
+            let may_inline = !demand.is_hoisted && effort.expressions <= LARGEST_TREE;
             // Stored, this is only another shape of its operand's buffer.
             let is_alias = demand.is_taken_over
                 && is_reshaping_view(graph, value)

@@ -49,6 +49,8 @@ struct Scripter<'a, 'g> {
     /// The map whose trips are the lanes.
     lanes: Option<&'g Loop>,
     nest: Nest,
+    /// Its body is too long to search for equal expressions.
+    terms: FxHashMap<(Expression, DType), Term>,
     /// For each term, whether it differs between lanes.
     varies: Vec<bool>,
     /// Loads that are safe to do before anything else, and the block being written.
@@ -114,6 +116,10 @@ pub fn lower<'g>(
                 let own = lanes.map_or(1, |lanes| lanes.trips.greatest(graph));
                 own >= 16 || map.trips.greatest(graph) <= own.max(FEWEST_LANES)
             }
+            // Without lanes, a large matrix is far better read by a nest of its own.
+            Op::Contract(_) if lanes.is_none() => {
+                node.operands.iter().all(|&x| graph[x].kind.count().least(graph) <= 4 * MOST_CELLS)
+            }
             Op::External(_) | Op::ArgSort | Op::Sort => false,
             _ => true,
         }
@@ -143,6 +149,7 @@ fn attempt<'g>(
         lowering,
         lanes,
         nest: Nest::default(),
+        terms: FxHashMap::default(),
         varies: Vec::new(),
         prologue: Vec::new(),
         block: Vec::new(),
@@ -180,9 +187,11 @@ impl Scripter<'_, '_> {
         let is_own = matches!(expression, Expression::Variable(_, true))
             || expression.affines().iter().any(|x| x.uses(0));
         let varies = is_own || expression.operands().any(|term| self.varies[term.0]);
-        let term = self.nest.body.add(expression, dtype);
-        self.varies.resize(self.nest.body.0.len(), varies);
-        term
+        *self.terms.entry((expression, dtype)).or_insert_with_key(|entry| {
+            self.nest.body.0.push(entry.clone());
+            self.varies.push(varies);
+            Term(self.varies.len() - 1)
+        })
     }
 
     fn constant(&mut self, value: impl Into<Scalar>) -> Term {

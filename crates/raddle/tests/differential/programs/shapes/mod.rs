@@ -4,6 +4,8 @@
 
 mod contractions;
 mod draw;
+mod narrow;
+mod recurrences;
 mod reductions;
 mod short_axes;
 mod sorts;
