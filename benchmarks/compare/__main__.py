@@ -26,7 +26,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     add("--size", choices=[*SIZES, "both"], help="default: both for programs, large for operations")
     add("--seconds", type=float, help="how long to time each case; 0 only checks a first call")
-    add("--peer", action="append", choices=libraries.PEERS, help="run no other peer but the reference; may repeat")
+    add(
+        "--peer",
+        action="append",
+        choices=libraries.PEERS,
+        help="run no other peer but the reference; may repeat",
+    )
     add("--json", type=Path, metavar="FILE", help="save the measurements")
     add("--markdown", action="store_true", help="print the tables as Markdown")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speed-ups")

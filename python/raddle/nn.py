@@ -91,7 +91,9 @@ def attention(
 
 def _extents(window: object) -> Sequence[int]:
     if not isinstance(window, Sequence):
-        raise TypeError(f"`window` needs an entry for each pooled axis, as in (2, 2), not {window!r}")
+        raise TypeError(
+            f"`window` needs an entry for each pooled axis, as in (2, 2), not {window!r}"
+        )
     return window
 
 

@@ -247,3 +247,30 @@ def test_values_are_not_computed_twice_where_bands_already_save_their_memory():
 
     weights = [np.ones((64, 64), np.float32) for _ in range(5)]
     assert report(rd.grad(loss), weights, np.ones((160_000, 64), np.float32)).scratch_bytes < 60e6
+
+
+@pytest.mark.parametrize("exponent", [-16, -12, -3, -2.5, -1.5, 2.5, 5, 6, 7.5, 15, 16])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_constant_powers_are_within_two_units_whatever_their_neighbours(exponent, dtype):
+    rng, tiny = np.random.default_rng(0), np.finfo(dtype).tiny
+    special = [0, -0.0, np.inf, -np.inf, np.nan, 1, -1, -2.5, tiny, 1 / tiny]
+    span = 1.2 * np.log2(1 / tiny) / abs(exponent)
+    x = np.concatenate([special, 2 ** rng.uniform(-span, span, 5000), rng.uniform(1, 2, 5000)])
+    x = x.astype(dtype)
+    power = rd.jit(lambda x: x**exponent)
+    with np.errstate(all="ignore"):
+        exact = np.power(x.astype(np.longdouble), np.longdouble(exponent))
+        rounded, found = exact.astype(dtype), np.asarray(power(x))
+        is_ordinary = np.isfinite(rounded) & (rounded != 0)
+        error = abs(found - exact) / np.spacing(abs(rounded))
+    assert error[is_ordinary].max() <= 2
+    assert_array_equal(found[~is_ordinary], rounded[~is_ordinary])
+    order = rng.permutation(len(x))
+    assert_array_equal(power(x[order]), found[order])
+
+
+def test_a_gather_of_sliding_windows_is_a_view():
+    x, starts = np.arange(300.0) % 17, np.arange(0, 280, 2)[:, None]
+    windows = rd.jit(lambda x: x[rd.arange(0, 280, 2)[:, None] + rd.arange(20)].max(1))
+    assert_array_equal(windows(x), x[starts + np.arange(20)].max(1))
+    assert "gather" not in str(windows.compile(x).report)

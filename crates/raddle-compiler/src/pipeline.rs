@@ -22,6 +22,7 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     driver.finish("trace", graph)?;
     let graph = driver.run("simplify", || optimise::simplify(graph))?;
     let graph = driver.run("batch-contractions", || optimise::batch_contractions(graph))?;
+    let graph = driver.run("join-trips", || optimise::join_trips(graph))?;
     // Before anything is inlined twice or cut, so that a product rounds the same way everywhere.
     let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
     let graph = driver.run("cut-at-joins", || optimise::cut_at_joins(graph))?;

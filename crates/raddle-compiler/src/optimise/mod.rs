@@ -11,6 +11,7 @@ mod ranges;
 mod recompute;
 mod simplify;
 mod sorts;
+mod trips;
 mod updates;
 mod views;
 
@@ -21,4 +22,5 @@ pub use order::{order, overwritten};
 pub use pieces::cut_at_joins;
 pub use recompute::recompute;
 pub use simplify::simplify;
+pub use trips::join_trips;
 pub use views::is_reshaping_view;

@@ -15,6 +15,7 @@ const MOST_PIECES: usize = 5;
 fn only_copies(graph: &Graph, node: &Node) -> bool {
     let is_copied = |&part: &Value| match graph[part].op {
         Op::Concatenate { .. } => graph[part].operands.iter().all(|&x| graph[x].op.is_free()),
+        Op::Parameter(_) => true,
         ref op => op.is_free() || graph[part].kind.count() == 1,
     };
     matches!(node.op, Op::Concatenate { axis } if axis + 1 == node.kind.rank()
@@ -49,20 +50,31 @@ impl Simplifier<'_> {
     }
 
     fn in_pieces(&mut self, op: ScalarOp, node: &Node, cut: &FxHashSet<Value>) -> Option<Value> {
-        let joined: Vec<_> = node.operands.iter().copied().filter(|x| cut.contains(x)).collect();
+        // A slice of joined rows is joined from slices.
+        let mut joined = |x: Value| match self.graph[x].clone() {
+            _ if cut.contains(&x) => Some(x),
+            view @ Node { op: Op::View { .. }, .. } if cut.contains(&view.operands[0]) => {
+                let last = view.kind.rank().checked_sub(1)?;
+                self.view_of_parts(&view)
+                    .filter(|&x| self.graph[x].op == Op::Concatenate { axis: last })
+            }
+            _ => None,
+        };
+        let own: Vec<_> = node.operands.iter().map(|&x| (x, joined(x))).collect();
+        let joined: Vec<_> = own.iter().filter_map(|x| x.1).collect();
         let (ends, axis) = (self.common_ends(&joined)?, node.kind.rank() - 1);
         let (mut index, mut shape) = (Affine::identity(axis + 1), node.kind.shape.clone());
         let mut pieces = Vec::new();
         for (position, end) in ends.iter().enumerate() {
             shape[axis] = end - &index[axis].offset;
-            let mut piece = |x: Value| {
-                let piece = match cut.contains(&x) && self.ends(x) == ends {
-                    true => self.graph[x].operands[position],
-                    false => self.view(x, index.clone(), &shape),
+            let mut piece = |&(x, joined): &(Value, Option<Value>)| {
+                let piece = match joined.filter(|&joined| self.ends(joined) == ends) {
+                    Some(joined) => self.graph[joined].operands[position],
+                    None => self.view(x, index.clone(), &shape),
                 };
                 self.gathered_rows(piece).unwrap_or(piece)
             };
-            let operands: Vec<_> = node.operands.iter().map(|&x| piece(x)).collect();
+            let operands: Vec<_> = own.iter().map(&mut piece).collect();
             pieces.push(self.scalar(op, &operands));
             index[axis].offset = end.clone();
         }

@@ -62,6 +62,9 @@ impl Simplifier<'_> {
                 self.scalar(op, &operands)
             }
             Op::View { index, shape } => self.view(operands[0], index, &shape),
+            Op::Gather => {
+                self.windows(&operands, &kind.shape).unwrap_or_else(|| self.add(op, &operands))
+            }
             Op::Sort => self.sort(operands[0]),
             Op::ArgSort => self.argsort(operands[0]),
             Op::Reshape(shape) => self.reshape(operands[0], shape),

@@ -193,6 +193,20 @@ impl Simplifier<'_> {
         Some(self.add(Op::Gather, &[&[whole], &indices[..]].concat()))
     }
 
+    /// A gather as a view, if its indices are affine, as those of sliding windows are.
+    pub fn windows(&mut self, operands: &[Value], shape: &[Size]) -> Option<Value> {
+        let affine = |&x: &Value| match &self.graph[x].op {
+            Op::Iota { value, .. } => Some(value.clone()),
+            _ => Some(Affine::constant(self.graph.fill_value(x)?.bits() as i64)),
+        };
+        let rest = (self.graph[operands[1]].kind.rank()..shape.len())
+            .map(|axis| Some(Affine::variable(axis)));
+        let index: Vec<_> = operands[1..].iter().map(affine).chain(rest).collect::<Option<_>>()?;
+        let view = Op::View { index: index.clone(), shape: shape.into() };
+        infer(&view, &[&self.graph[operands[0]].kind], self.graph).ok()?;
+        Some(self.view(operands[0], index, shape))
+    }
+
     pub fn reshape(&mut self, x: Value, shape: Shape) -> Value {
         let Node { op, operands, kind, .. } = &self.graph[x];
         match (op, splitting_index(&kind.shape, &shape)) {

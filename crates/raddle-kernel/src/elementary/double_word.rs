@@ -40,6 +40,11 @@ impl<'a> DoubleWord<'a> {
         DoubleWord { low: self.low.mul_add(factor, product.low), ..product }
     }
 
+    pub fn squared(self) -> Self {
+        let square = DoubleWord::product(self.high, self.high);
+        DoubleWord { low: (self.high + self.high).mul_add(self.low, square.low), ..square }
+    }
+
     pub fn over(self, divisor: Self) -> Self {
         let high = self.high / divisor.high;
         let rest = (-high).mul_add(divisor.high, self.high) + self.low;

@@ -1,9 +1,13 @@
 //! Powers, and the length of a vector in the plane.
 
+use super::double_word::DoubleWord;
 use super::exponential::accurate_exp;
 use super::logarithm::{extended_log, is_unusual};
 use crate::Predicate;
 use crate::arithmetic::term::Term;
+
+/// Up to this, multiplying is quicker than a logarithm and an exponential.
+const LONGEST_PRODUCT: f64 = 16.0;
 
 /// The powers that a few roundings give within 2 ULP.
 fn simple_power(x: Term, exponent: f64) -> Option<Term> {
@@ -28,6 +32,40 @@ pub fn pow<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     if let Some(power) = y.known_float().and_then(|exponent| simple_power(x, exponent)) {
         return power;
     }
+    let is_short = |y: &f64| (2.0 * y).fract() == 0.0 && (1.0..=LONGEST_PRODUCT).contains(&y.abs());
+    let Some(exponent) = y.known_float().filter(is_short) else { return any_power(x, y) };
+    // Within these limits no word of the product overflows or is subnormal.
+    let room = (x.format().bias - x.format().fraction_bits - 4) as f64;
+    let limit = (room / exponent.abs()).floor().exp2();
+    let size = if exponent.fract() == 0.0 { x.abs() } else { x };
+    let is_extreme = !(size.below(limit) & size.above(1.0 / limit));
+    let product = long_product(x, exponent.abs());
+    let power = if exponent < 0.0 { 1.0 / product } else { product };
+    is_extreme.rarely([power], [x, power, is_extreme], |[x, power, is_extreme]| {
+        [power.unless(is_extreme, any_power(x, x.constant(exponent)))]
+    })[0]
+}
+
+/// `x` to a whole power of at least 1, or to half more, rounded about once.
+fn long_product<'a>(x: Term<'a>, exponent: f64) -> Term<'a> {
+    let whole = exponent as u32;
+    let step = |power: Option<DoubleWord<'a>>, bit: u32| {
+        let square = power.map_or_else(|| DoubleWord::product(x, x), DoubleWord::squared);
+        Some(if whole >> bit & 1 == 1 { square.times(x) } else { square })
+    };
+    let power = (0..whole.ilog2()).rev().fold(None, step);
+    if exponent.fract() == 0.0 {
+        return power.map_or(x, DoubleWord::rounded);
+    }
+    // The root is too small by this share of itself, times `x`.
+    let root = x.sqrt();
+    let lack = (-root).mul_add(root, x) * 0.5;
+    let low = (1..whole).fold(lack, |low, _| low * x);
+    let (high, low) = power.map_or((x, low), |power| (power.high, power.low + low));
+    high.mul_add(root, low * root)
+}
+
+fn any_power<'a>(x: Term<'a>, y: Term<'a>) -> Term<'a> {
     let exponent = extended_log(x.abs()).times(y);
     // Far outside the range of `exp` the low word may be large or NaN.
     let low = exponent.low.only_if(exponent.high.abs().below(x.format().bias as f64));

@@ -38,6 +38,20 @@ fn cells(draw: &mut Draw) -> Vec<Array> {
     }
 }
 
+/// Cell-by-cell work, whose trips are joined.
+fn whole_arrays(draw: &mut Draw) -> Vec<Array> {
+    let (shape, trips) = ([draw.pick(&[1, 7]), draw.near(&[80, 5000])], draw.number(2..=40));
+    let [x, y] = [(); 2].map(|()| draw.small(I32, &shape));
+    let (rows, kind) = (draw.small(I32, &[trips, shape[1]]), draw.number(0..=3));
+    let step = |i: &Array, (x, y, scale): (Array, Array, Array)| match kind {
+        0 => (x * &y + rows.get((i, 0)), y, scale),
+        1 => (&y + rows.get(i), x ^ y, scale),
+        2 => (select(x.less(&y), &x * 3, &x - &scale), y + i.astype(I32), scale + 1),
+        _ => (y, x + 1, scale),
+    };
+    <[Array; 3]>::from(fori_loop(0, trips as i64, step, (x, y, rows.get((0, 0))))).into()
+}
+
 fn columns(draw: &mut Draw) -> Vec<Array> {
     let order = draw.near(&[24, 100]);
     let (x, trips) = (draw.small(I32, &[order, order]), draw.pick(&[1, 3, order]) as i64);
@@ -60,6 +74,11 @@ fn computed_places(draw: &mut Draw) -> Vec<Array> {
 #[test]
 fn recurrences_on_cells_match_the_reference() {
     check(cells, 40, |x| x.interpreted >= 40);
+}
+
+#[test]
+fn joined_trips_match_the_reference() {
+    check(whole_arrays, 16, |x| x.interpreted >= 16);
 }
 
 #[test]

@@ -133,7 +133,7 @@ fn joins(draw: &mut Draw) -> Vec<Array> {
     let (dtype, length) = (draw.pick(&[F32, F64, I32, U8]), shape[shape.len() - 1]);
     let (x, y) = (draw.small(dtype, &shape), draw.small(dtype, &shape));
     let [first, second, rows] = [(); 3].map(|()| draw.pick(&[1, 1, 2, 17, length - 1]));
-    let kinds = [(); 3].map(|()| draw.number(0..=6));
+    let kinds = [(); 3].map(|()| draw.number(0..=7));
     let joined = |kind: usize, x: &Array, i: &Array| match kind {
         0 => x.roll(first, -1),
         1 => x.roll(rows, 0).roll(second, -1),
@@ -146,6 +146,11 @@ fn joins(draw: &mut Draw) -> Vec<Array> {
             -1,
         ),
         5 => x.roll((i * first as i64).to_size_in(0..=100_000).unwrap(), -1),
+        6 => concatenate(&[&x.narrow(-1, 0, 1), x, &x.narrow(-1, 3, 1)], -1).narrow(
+            -1,
+            first % 3,
+            length,
+        ),
         _ => x.flip(-1),
     };
     let step = |i: &Array, x: Array| {
