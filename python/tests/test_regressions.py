@@ -274,3 +274,26 @@ def test_a_gather_of_sliding_windows_is_a_view():
     windows = rd.jit(lambda x: x[rd.arange(0, 280, 2)[:, None] + rd.arange(20)].max(1))
     assert_array_equal(windows(x), x[starts + np.arange(20)].max(1))
     assert "gather" not in str(windows.compile(x).report)
+
+
+def test_the_gradient_of_a_long_convolution_takes_little_memory():
+    x, kernel = np.ones((1, 1, 1 << 18), np.float32), np.ones((1, 1, 4001), np.float32)
+    slope = rd.grad(lambda x, kernel: (rd.conv(x, kernel) ** 2).sum())
+    assert report(slope, x, kernel).scratch_bytes < 8 * x.nbytes
+
+
+def test_an_infinite_weight_makes_no_nan_on_the_way_to_a_gradient():
+    kernel = np.ones((2, 1, 2, 3))
+    kernel[1, 0, 1, 2] = np.inf
+    with rd.debug.check_nans():
+        slope = np.asarray(rd.grad(lambda x: rd.conv(x, kernel).sum())(rd.ones((1, 1, 6, 9))))
+    expected = np.zeros((6, 9))
+    for row, column in np.ndindex(2, 3):
+        expected[row : row + 5, column : column + 7] += kernel[:, 0, row, column].sum()
+    assert_array_equal(slope[0, 0], expected)
+
+
+def test_a_broadcast_of_rolled_rows_is_not_stored():
+    x = np.ones(8192, np.float32)
+    nearest = report(lambda x, y: abs(rd.roll(x, 1)[None, :] - y[:, None]).min(0), x, x)
+    assert nearest.scratch_bytes < 1e6

@@ -1,11 +1,12 @@
 //! The transpose of a view of overlapping windows whose cotangent is a contraction, as in a convolution.
 //!
 //! Adding each window back would write every cell many times. A contraction with the windows of a padded
-//! operand writes it once. But that multiplies the padding too, so weights that are not finite take the first way.
+//! operand writes it once. But that multiplies the padding too, so weights that are not finite take the first way,
+//! one tap at a time.
 
 use crate::builder::Builder;
-use raddle_base::{Affine, BinaryOp, Size};
-use raddle_graph::{Contraction, Node, Op, Value};
+use raddle_base::{Affine, Combiner, Comparison, Size, UnaryOp};
+use raddle_graph::{Contraction, Loop, Op, Type, Value};
 
 /// The labels of a window's place and of its taps, with the number of taps and the cells between two.
 struct Window {
@@ -25,7 +26,7 @@ impl Builder<'_> {
     ) -> Option<Value> {
         let node = self.graph[cotangent].clone();
         let (Op::Contract(Contraction { left, right, result: own }), space) =
-            (node.op, node.kind.shape)
+            (node.op, node.kind.shape.clone())
         else {
             return None;
         };
@@ -54,12 +55,33 @@ impl Builder<'_> {
             result.iter().chain(windows.iter().map(|x| &x.tap)).filter(|&x| x == label).count() == 1
         });
         (windows.iter().all(is_apart) && is_each_once).then_some(())?;
+        let axes = windows.iter().map(|x| labels[side].iter().position(|&label| label == x.place));
+        let axes: Vec<_> = axes.collect::<Option<_>>()?;
+
+        let weights = self.apply(Op::StopGradient, &[operands[1 - side]]);
+        let (sizes, infinity) =
+            (self.unary(UnaryOp::Abs, weights), self.like(weights, f64::INFINITY));
+        let is_finite = self.compare(Comparison::Less, sizes, infinity);
+        let all = Op::Reduce {
+            axes: (0..self.kind(weights).rank()).collect(),
+            combiner: Combiner::Minimum,
+        };
+        let is_finite = self.apply(all, &[is_finite]);
+
+        self.graph.open_region();
+        let zeros = self.graph.fill(&Type::new(node.kind.dtype, shape), 0.0, self.source);
+        let taps: Vec<_> = windows.iter().map(|x| (x.tap, x.taps)).collect();
+        let product =
+            Contraction { left: labels[0].clone(), right: labels[1].clone(), result: own };
+        let added = self.add_each_tap(zeros, index.to_vec(), (&product, operands), &taps);
+        let by_taps = self.graph.close_region(vec![added]);
+
+        self.graph.open_region();
         let mut padded = self.kind(operands[side]);
         let mut inside = Affine::identity(padded.rank());
         let (mut viewed, mut extents) = (inside.clone(), padded.shape.clone());
-        for Window { place, tap, taps, spacing } in windows {
-            let (axis, reach) =
-                (labels[side].iter().position(|&x| x == place)?, (taps - 1) * spacing);
+        for (Window { tap, taps, spacing, .. }, axis) in windows.into_iter().zip(axes) {
+            let reach = (taps - 1) * spacing;
             extents[axis] = &extents[axis] + reach;
             (padded.shape[axis], inside[axis].offset) = (&extents[axis] + reach, reach.into());
             viewed[axis] = inside[axis].clone().plus_term(extents.len(), -spacing);
@@ -71,30 +93,44 @@ impl Builder<'_> {
         operands[side] = self.view(padded, viewed, &extents);
         let [left, right] = labels;
         let gathered = self.apply(Op::Contract(Contraction { left, right, result }), &operands);
-        Some(self.unless_weights_overflow(gathered, index, cotangent, 1 - side))
+        let arms = vec![by_taps, self.graph.close_region(vec![gathered])];
+        Some(self.graph.add_branch(is_finite, arms, self.source)[0])
     }
 
-    /// `gathered`, or the windows added back if operand `side` of `cotangent` is not all finite.
-    fn unless_weights_overflow(
+    /// Adds a contraction to `total` at `index`, in a loop for each of `taps`: its label and its extent.
+    fn add_each_tap(
         &mut self,
-        gathered: Value,
-        index: &[Affine],
-        cotangent: Value,
-        side: usize,
+        total: Value,
+        mut index: Vec<Affine>,
+        (labels, mut operands): (&Contraction, [Value; 2]),
+        taps: &[(u8, i64)],
     ) -> Value {
-        let Node { op, mut operands, .. } = self.graph[cotangent].clone();
-        let weights = self.apply(Op::StopGradient, &[operands[side]]);
-        let vanished = self.with(BinaryOp::Multiply, weights, 0.0);
-        let total = self.sum_over(vanished, (0..self.kind(weights).rank()).collect());
-        let is_finite = self.equal(total, total);
-        self.graph.open_region();
-        // This keeps the contraction in the arm, apart from the equal one outside.
-        operands[side] = self.apply(Op::Materialize, &[operands[side]]);
-        let (zeros, windows) = (self.like(gathered, 0.0), self.apply(op, &operands));
-        let added = self.apply(Op::Update { index: index.to_vec(), add: true }, &[zeros, windows]);
-        let slow = self.graph.close_region(vec![added]);
-        self.graph.open_region();
-        let arms = vec![slow, self.graph.close_region(vec![gathered])];
-        self.graph.add_branch(is_finite, arms, self.source)[0]
+        let Some((&(tap, count), others)) = taps.split_first() else {
+            let part = self.apply(Op::Contract(labels.clone()), &operands);
+            return self.apply(Op::Update { index, add: true }, &[total, part]);
+        };
+        let (trips, source) = (Size::from(count), self.source);
+        let Ok(body) = self.graph.loop_body((&trips, &[total]), source, |graph, trip, carries| {
+            let at_trip = |labels: &[u8]| -> Vec<_> {
+                let axis = |(axis, &label)| {
+                    if label == tap { Affine::constant(&trip) } else { Affine::variable(axis) }
+                };
+                labels.iter().enumerate().map(axis).collect()
+            };
+            for (operand, own) in operands.iter_mut().zip([&labels.left, &labels.right]) {
+                let mut shape = graph[*operand].kind.shape.clone();
+                shape.iter_mut().zip(own).filter(|x| *x.1 == tap).for_each(|x| *x.0 = Size::ONE);
+                *operand = graph.view(*operand, at_trip(own), &shape, source);
+            }
+            index.iter_mut().for_each(|x| *x = x.compose(&at_trip(&labels.result)));
+            let added = Builder { graph, source }.add_each_tap(
+                carries[0],
+                index,
+                (labels, operands),
+                others,
+            );
+            Ok::<_, std::convert::Infallible>(vec![added])
+        });
+        self.graph.add_loop(Loop::new(body, trips), &[total], source)[0]
     }
 }

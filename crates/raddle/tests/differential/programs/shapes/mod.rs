@@ -47,7 +47,7 @@ fn survey(family: Family, seed: u64) -> Result<(Vec<Op>, String), Failure> {
         *found.lock().unwrap() = draw.finish();
         results
     });
-    let compile = || trace.compile(&Array::scalar(0)).map(drop).map_err(|x| x.to_string());
+    let compile = || trace.compile(Array::scalar(0)).map(drop).map_err(|x| x.to_string());
     attempt((Backend::Reference, 1), "tracing", compile)?;
     Ok(std::mem::take(&mut found.lock().unwrap()))
 }

@@ -14,7 +14,7 @@ fn cells(draw: &mut Draw) -> Vec<Array> {
     let line = |x: &Array| {
         let trip = |j: &Array, x: Array| match kind {
             0 => x.at(j).set(x.get(j - step) + x.get(j)),
-            1 => x.at(last - j).set(x.get(last - j + step).minimum(&x.get(j)) + 1),
+            1 => x.at(last - j).set(x.get(last - j + step).minimum(x.get(j)) + 1),
             2 => x.at(j).add(x.get(j - step)).at(0).add(1),
             3 => x.at(j - step).set(x.get(j) - x.get(j - step)),
             _ => x.at(j).set(select(x.get(j - step).less(1), x.get(0), x.get(j - step) - 1)),
@@ -26,7 +26,7 @@ fn cells(draw: &mut Draw) -> Vec<Array> {
         1 => vec![vmap(line)(&x)],
         _ => {
             let cell = |i: &Array, j: &Array, x: Array| {
-                x.at((i, j)).set(x.get((i, j - 1)).minimum(&x.get((i - 1, j))) + x.get((i, j)))
+                x.at((i, j)).set(x.get((i, j - 1)).minimum(x.get((i - 1, j))) + x.get((i, j)))
             };
             vec![fori_loop(
                 1,
