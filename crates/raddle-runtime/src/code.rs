@@ -8,7 +8,7 @@ use raddle_kernel::{Entry, Program};
 use std::sync::OnceLock;
 
 /// Fewer instructions than this are compiled sooner than another thread could start.
-const SHARED_INSTRUCTIONS: usize = 3000;
+const SHARED_INSTRUCTIONS: usize = 700;
 
 /// What keeps the code in memory.
 enum Holder {

@@ -190,7 +190,9 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
             };
             return self.emit(code, [target, part.read(), Argument::byte(lane)]);
         }
-        let source = self.register(value);
+        // A float that is only copied goes through a general register, which has more ports to memory.
+        let is_copied = is_whole && self.is_plain_load(value);
+        let source = if is_copied { self.load(value, width) } else { self.register(value) };
         let (code, source) = match width {
             _ if is_whole && source.width.is_vector() => (store_code(kind.bytes()), source),
             Width::Byte => (Mov_rm8_r8, source.at(width)),

@@ -5,7 +5,7 @@ use crate::x86::frame::{RAX, RDX};
 use crate::x86::instruction::{Argument, Condition, Indexed, Register, Width};
 use crate::x86::opcodes::{arithmetic, general};
 use iced_x86::Code;
-use raddle_kernel::{Binary, Lane, Op, Value};
+use raddle_kernel::{Binary, Lane, Memory, Op, Place, Value};
 use regalloc2::Operand;
 
 impl<const AVX512: bool> Selector<'_, AVX512> {
@@ -136,6 +136,13 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
 
     /// A scalar `I32` as an `I64`.
     pub(super) fn extend(&mut self, x: Value, is_signed: bool) -> Register {
+        // The load of an unsigned byte or half has cleared the rest of its register.
+        if let Op::Load { place: Place { memory: Memory::U8 | Memory::U16, .. }, .. } =
+            self.function[x].op
+            && self.deferred(x).is_some()
+        {
+            return self.register(x).at(Width::Qword);
+        }
         let x = self.operand(x);
         match is_signed {
             true => self.compute(Code::Movsxd_r64_rm32, Width::Qword, [x]),
