@@ -62,7 +62,7 @@ pub fn print(format: &str, arrays: &[&Array]) -> Result<()> {
     })
 }
 
-/// Calls `printer` with the values of `arrays` where [`print`] would print, and fails if that gives false.
+/// Calls `printer` with the values of `arrays` where [`print()`] would print, and fails if that gives false.
 /// Two printers with one `name` must do the same.
 #[track_caller]
 pub fn show(
