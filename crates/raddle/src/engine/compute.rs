@@ -82,13 +82,24 @@ impl Closure {
         let mut links = FxHashMap::with_capacity_and_hasher(2 * USUAL, FxBuildHasher);
         // The members whose operands are being visited, innermost last.
         let mut open: Vec<Member> = Vec::with_capacity(USUAL);
+        let opened = |(array, step)| Member {
+            array,
+            step,
+            operands: SmallVec::new(),
+            uses: 0,
+            has_new_user: false,
+            is_wanted: false,
+        };
         for &root in wanted.iter().filter(|array| uncomputed(array).is_some()) {
-            let mut link = closure.visit(root, &mut links, &mut open);
+            let mut link =
+                closure.visit(root, &mut links).map_err(|new| open.push(opened(new))).ok();
             while let Some(member) = open.last_mut() {
                 member.operands.extend(link.take());
-                let step = member.step.clone();
-                link = match step.operands.get(member.operands.len()) {
-                    Some(operand) => closure.visit(operand, &mut links, &mut open),
+                link = match member.step.operands.get(member.operands.len()) {
+                    Some(operand) => closure
+                        .visit(operand, &mut links)
+                        .map_err(|new| open.push(opened(new)))
+                        .ok(),
                     None => {
                         let link = Link::Member(closure.members.len() as u32);
                         links.insert(member.array.address(), link);
@@ -104,26 +115,23 @@ impl Closure {
         closure
     }
 
-    /// The link to `array`, or `None` if it has been opened as a new member.
+    /// The link to `array`, or else the makings of a new member.
     #[inline]
     fn visit(
         &mut self,
         array: &Array,
         links: &mut FxHashMap<usize, Link>,
-        open: &mut Vec<Member>,
-    ) -> Option<Link> {
+    ) -> Result<Link, (Array, Arc<Step>)> {
         if let Some(&link) = links.get(&array.address()) {
-            return Some(link);
+            return Ok(link);
         }
-        let Some(step) = uncomputed(array).and_then(|pending| pending.step()) else {
-            let link = Link::Leaf(self.leaves.len() as u32);
-            self.leaves.push(array.clone());
-            links.insert(array.address(), link);
-            return Some(link);
-        };
-        let (array, operands) = (array.clone(), SmallVec::new());
-        open.push(Member { array, step, operands, uses: 0, has_new_user: false, is_wanted: false });
-        None
+        if let Some(step) = uncomputed(array).and_then(|pending| pending.step()) {
+            return Err((array.clone(), step));
+        }
+        let link = Link::Leaf(self.leaves.len() as u32);
+        self.leaves.push(array.clone());
+        links.insert(array.address(), link);
+        Ok(link)
     }
 
     pub fn recipes(&self) -> usize {

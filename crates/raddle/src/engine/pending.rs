@@ -71,7 +71,10 @@ impl Pending {
     /// Notes that a program is computing it, and says whether that is the first.
     #[inline]
     pub fn pass_through(&self) -> bool {
-        !self.passed_through.swap(true, Relaxed)
+        // If two threads both find that they are, it is only computed once more.
+        let is_first = !self.passed_through.load(Relaxed);
+        self.passed_through.store(true, Relaxed);
+        is_first
     }
 
     pub fn finish(&self, buffer: Arc<Buffer>) {
@@ -128,8 +131,10 @@ impl Drop for Pending {
         while let Some(mut step) = next.take().or_else(|| waiting.pop()) {
             let Some(step) = Arc::get_mut(&mut step) else { continue };
             while let Some(mut operand) = step.operands.pop() {
-                if let Some(State::Pending(pending)) =
-                    Arc::get_mut(&mut operand.0).map(|x| &mut x.state)
+                // Counting is far cheaper than asking for exclusive access.
+                if Arc::strong_count(&operand.0) == 1
+                    && let Some(State::Pending(pending)) =
+                        Arc::get_mut(&mut operand.0).map(|x| &mut x.state)
                 {
                     waiting.extend(pending.take_step().and_then(|step| next.replace(step)));
                 }

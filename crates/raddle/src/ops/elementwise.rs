@@ -8,16 +8,28 @@ use crate::engine::record::{Problem, build, with_weakness};
 use raddle_base::{BinaryOp, Comparison, DType, Kind, Scalar, ScalarOp, UnaryOp};
 use raddle_graph::Op;
 use smallvec::SmallVec;
+use std::borrow::Cow;
 
 /// Applies `op` to operands of the right types.
-fn map(op: ScalarOp, operands: &[&Array]) -> Checked {
+fn map<'a>(op: ScalarOp, operands: &[&'a Array]) -> Checked {
     if operands.iter().all(|operand| operand.shape() == operands[0].shape()) {
         return apply(Op::Scalar(op), operands);
     }
     let shape = shape_of_all(operands.iter().copied())?;
-    let stretched: SmallVec<[_; 3]> =
-        operands.iter().map(|operand| broadcast(operand, &shape)).collect::<Checked<_>>()?;
-    apply(Op::Scalar(op), &stretched.iter().collect::<SmallVec<[_; 3]>>())
+    let stretch = |&x: &&'a Array| {
+        if *x.shape() == shape[..] {
+            Ok(Cow::Borrowed(x))
+        } else {
+            broadcast(x, &shape).map(Cow::Owned)
+        }
+    };
+    let stretched: SmallVec<[_; 3]> = operands.iter().map(stretch).collect::<Checked<_>>()?;
+    apply(Op::Scalar(op), &stretched.iter().map(|x| &**x).collect::<SmallVec<[_; 3]>>())
+}
+
+/// As [`convert`], without counting another reference to an array that has the type already.
+fn converted(x: &Array, dtype: DType) -> Checked<Cow<'_, Array>> {
+    if x.dtype() == dtype { Ok(Cow::Borrowed(x)) } else { convert(x, dtype).map(Cow::Owned) }
 }
 
 fn unary(op: UnaryOp, x: &Array) -> Checked {
@@ -30,7 +42,7 @@ fn unary(op: UnaryOp, x: &Array) -> Checked {
         }
         _ => float_type(x),
     };
-    apply(Op::Scalar(ScalarOp::Unary(op)), &[&cast(x, dtype)?])
+    apply(Op::Scalar(ScalarOp::Unary(op)), &[&*converted(x, dtype)?])
 }
 
 /// The type that an elementary function of two arrays has.
@@ -61,10 +73,10 @@ pub fn binary(op: BinaryOp, x: &Array, y: &Array) -> Checked {
         }
         _ => return Err(Problem::dtype(format!("not defined on {} and {}", x.dtype(), y.dtype()))),
     };
-    let (x, y) = (convert(x, dtype)?, convert(y, dtype)?);
-    match if op == Power { small_power(&x, &y)? } else { None } {
+    let (x, y) = (&*converted(x, dtype)?, &*converted(y, dtype)?);
+    match if op == Power { small_power(x, y)? } else { None } {
         Some(power) => Ok(with_weakness(power, weak)),
-        None => map(ScalarOp::Binary(op), &[&x, &y]),
+        None => map(ScalarOp::Binary(op), &[x, y]),
     }
 }
 
