@@ -164,42 +164,43 @@ impl<'a> Evaluation<'a> {
             Some(active) => builder.binary(Binary::AndNot, active, holds),
             None => builder.not(holds),
         };
-        let (any, zero) = (builder.any(fails), builder.index(0));
-        let (zeros, is_script) = (builder.splat(zero, lanes), !self.kernel.nest.script.is_empty());
-        let checked = builder.rarely(
-            any,
-            if is_script { &[] } else { std::slice::from_ref(&first) },
-            |builder| {
-                let field = offset_of!(Context, failure);
-                let status = builder.context_field(field + offset_of!(Failure, check));
-                let earlier = builder.load(Type::INDEX, status);
-                let is_first = builder.compare(Predicate::Equal, earlier, zero);
-                builder.when(is_first, &[], |builder| {
-                    let number = builder.index(check as i64 + 1);
-                    builder.store(status, number);
-                    for (position, values) in [first, second].into_iter().enumerate() {
-                        let value = first_where(builder, fails, values);
-                        let place = builder
-                            .context_field(field + offset_of!(Failure, values) + 8 * position);
-                        builder.store(place, value);
-                    }
-                    Values::new()
-                });
-                // What follows in a script relies on the check, and may not end without it.
-                if is_script {
-                    let always = builder.constant(Type::scalar(Lane::Mask64), u64::MAX);
-                    builder.effect(Op::ReturnIf(always));
-                    return Values::new();
-                }
-                [if lanes == 1 { zeros } else { builder.select(holds, first, zeros) }][..].into()
-            },
-        );
-        match active {
-            _ if is_script => first,
-            Some(_) => builder.select(holds, first, zeros),
-            None => checked[0],
+        let any = builder.any(fails);
+        // What follows in a script relies on the check, and may not end without it.
+        if !self.kernel.nest.script.is_empty() {
+            builder.rarely(any, &[], |builder| {
+                record_failure(builder, check, fails, [first, second]);
+                let always = builder.constant(Type::scalar(Lane::Mask64), u64::MAX);
+                builder.effect(Op::ReturnIf(always));
+                Values::new()
+            });
+            return first;
         }
+        let zeros = builder.integer(builder.kind(first), 0);
+        let checked = builder.rarely(any, &[first], |builder| {
+            record_failure(builder, check, fails, [first, second]);
+            [if lanes == 1 { zeros } else { builder.select(holds, first, zeros) }][..].into()
+        });
+        // An idle lane may hold anything, and never takes that branch.
+        if active.is_some() { builder.select(holds, first, zeros) } else { checked[0] }
     }
+}
+
+/// Records the first lane that `fails`, unless an earlier failure is on record.
+fn record_failure(builder: &mut Builder, check: usize, fails: Value, operands: [Value; 2]) {
+    let field = offset_of!(Context, failure);
+    let status = builder.context_field(field + offset_of!(Failure, check));
+    let (earlier, zero) = (builder.load(Type::INDEX, status), builder.index(0));
+    let is_first = builder.compare(Predicate::Equal, earlier, zero);
+    builder.when(is_first, &[], |builder| {
+        let number = builder.index(check as i64 + 1);
+        builder.store(status, number);
+        for (position, values) in operands.into_iter().enumerate() {
+            let value = first_where(builder, fails, values);
+            let place = builder.context_field(field + offset_of!(Failure, values) + 8 * position);
+            builder.store(place, value);
+        }
+        Values::new()
+    });
 }
 
 /// The lane of `values` at which `mask` is first true.

@@ -39,14 +39,11 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
         }
         scratch_bytes
     } else {
-        let (mut task, given) = (Builder::default(), shared.clone());
+        let (mut task, tasks) = (Builder::default(), band.tasks(entry, module, &shared, bands));
         let arguments = shared.pass_to(&mut task);
         let field = task.context_field(offset_of!(Context, task));
         let place = [task.load(Type::INDEX, field), Entry::in_scratch(&mut task, 0)];
         let scratch_bytes = band.emit(&mut task, module, &shared, place);
-        let (is_short, zero) = (band.is_short(entry, module, &given), entry.index(0));
-        let unshared = entry.subtract(zero, bands);
-        let tasks = entry.select(is_short, unshared, bands);
         entry.call(module.add(task.finish()), arguments, Some(tasks));
         scratch_bytes
     };
@@ -142,20 +139,31 @@ impl<'a> Band<'a> {
             && effects.all(|effect| effect != (storage, false))
     }
 
-    /// Whether the run-time extents leave too little work to share. The bands are the same either way.
-    fn is_short(&self, builder: &mut Builder, module: &Module, shared: &Shared) -> Value {
+    /// The count of `bands`, negated if run-time extents leave too little work to share. The bands are the same
+    /// either way.
+    fn tasks(
+        &self,
+        builder: &mut Builder,
+        module: &Module,
+        shared: &Shared,
+        bands: Value,
+    ) -> Value {
         let Group { works, axes, .. } = self.group;
-        let is_unsure = axes.iter().any(|axis| axis.extent.known().is_none())
-            && works.iter().all(|work| work.nest.form == Form::Plain);
-        let steps = works.iter().filter(|_| is_unsure).map(|work| {
+        if axes.iter().all(|axis| axis.extent.known().is_some())
+            || works.iter().any(|work| work.nest.form != Form::Plain)
+        {
+            return bands;
+        }
+        let steps = works.iter().fold(Size::ZERO, |sum, work| {
             let body = &work.nest.body;
             let each: u32 = (0..body.0.len()).map(|term| body.cost(Term(term)).max(1)).sum();
-            Size::product(&work.nest.extents) * i64::from(each + 1)
+            sum + Size::product(&work.nest.extents) * i64::from(each + 1)
         });
-        let steps = steps.reduce(|sum, own| sum + own).unwrap_or(FEWEST_SHARED_STEPS.into());
         let steps = self.scope(module, shared, false).value(builder, &steps);
-        let fewest = builder.index(FEWEST_SHARED_STEPS);
-        builder.compare(Predicate::LessUnsigned, steps, fewest)
+        let [zero, fewest] = [0, FEWEST_SHARED_STEPS].map(|x| builder.index(x));
+        let is_short = builder.compare(Predicate::LessUnsigned, steps, fewest);
+        let unshared = builder.subtract(zero, bands);
+        builder.select(is_short, unshared, bands)
     }
 
     fn scope<'m>(&self, module: &'m Module, shared: &Shared, is_hot: bool) -> Scope<'m> {

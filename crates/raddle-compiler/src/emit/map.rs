@@ -21,8 +21,13 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
     let targets = nest.stores.iter().map(|store| &store.target);
     let streamable = targets.filter(|target| transposed.is_none() && is_streamable(kernel, target));
     let (aligned, unaligned): (Vec<_>, Vec<_>) = streamable.partition(|x| is_aligned(kernel, x));
-    let packing = Packing::find(kernel);
+    let packing = kernel.vector.zip(Packing::find(kernel)).filter(|_| transposed.is_none());
     kernel.loops(builder, &outer, &kernel.origin(), &[], &mut |builder, point, _| {
+        if let Some((vector, packing)) = packing {
+            let rest = packing.row(builder, kernel, vector, point);
+            sweep(builder, kernel, &rest, point, &[]);
+            return Values::new();
+        }
         let at = |builder: &mut Builder, point: &Point| {
             Evaluation::new(kernel, point).stores(builder, &[])
         };
@@ -42,10 +47,6 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
                         square(builder, kernel, along, point)
                     });
                 })
-            }
-            (Some(vector), None) if packing.is_some() => {
-                let rest = packing.expect("it was found").row(builder, kernel, vector, point);
-                sweep(builder, kernel, &rest, point, &[]);
             }
             (Some(vector), None) if !aligned.is_empty() => {
                 sweep(builder, kernel, &kernel.whole(vector), point, &aligned)

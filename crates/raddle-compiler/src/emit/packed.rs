@@ -2,9 +2,9 @@
 
 use super::evaluate::Evaluation;
 use super::kernel::{Kernel, Point, Span};
-use super::scope::{Range, round_down};
+use super::scope::round_down;
 use crate::nest::{Expression, Term};
-use raddle_base::{BinaryOp, Comparison, DType, Kind, ScalarOp, Size, UnaryOp};
+use raddle_base::{BinaryOp, Comparison, DType, Kind, ScalarOp, UnaryOp};
 use raddle_kernel::{Binary, Builder, Lane, Memory, Packed, Type, Value, Values, arithmetic};
 
 /// How a stage's cells are packed.
@@ -82,13 +82,7 @@ impl Packing {
             self.stores(builder, &mut Evaluation::new(kernel, &point.at(iterator, position)));
             Values::new()
         });
-        let (left, choices) = (builder.subtract(end, whole), scope.remainders(extent, cells));
-        let range = Range {
-            least: choices[0],
-            greatest: choices[choices.len() - 1],
-            choices: Some(choices).filter(|x| x.len() <= 4),
-        };
-        let left: Size = scope.variable(builder, left, range);
+        let left = scope.left_over(builder, extent, cells);
         Span { iterator, start: extent - &left, extent: left }
     }
 

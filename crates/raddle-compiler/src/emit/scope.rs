@@ -135,6 +135,15 @@ impl<'m> Scope<'m> {
         Some(sorted(all)).filter(|all| all.len() <= 4)
     }
 
+    /// A size that stands for `size % unit`.
+    pub fn left_over(&self, builder: &mut Builder, size: &Size, unit: i64) -> Size {
+        let (value, choices) = (self.value(builder, size), self.remainders(size, unit));
+        let whole = round_down(builder, value, unit);
+        let (left, least, greatest) =
+            (builder.subtract(value, whole), choices[0], choices[choices.len() - 1]);
+        self.variable(builder, left, Range { least, greatest, choices: Some(choices) })
+    }
+
     /// Every value that `size % unit` can have.
     pub fn remainders(&self, size: &Size, unit: i64) -> Choices {
         match self.choices(size) {

@@ -374,10 +374,7 @@ impl<'a> Tiler<'a> {
         let whole = builder.binary_with(Binary::DivideUnsigned, value, width);
         let (least, greatest) = (extent.least(scope) / width, extent.greatest(scope) / width);
         let whole = scope.variable(builder, whole, Range { least, greatest, choices: None });
-        let left = scope.value(builder, &(extent - &whole * width));
-        let choices = scope.remainders(extent, width);
-        let (least, greatest) = (choices[0], choices[choices.len() - 1]);
-        let left = scope.variable(builder, left, Range { least, greatest, choices: Some(choices) });
+        let left = scope.left_over(builder, extent, width);
         let at =
             |offset| (Access { array, index: vec![Affine::constant(offset)] }, Size::from(width));
         if whole != 0 {

@@ -1,5 +1,5 @@
-//! Graph to graph passes that leave every value's bits as they are, but for the one liberty that
-//! [`fuse_products`] takes.
+//! Graph to graph passes that leave every value's bits as they are, but for the liberties that
+//! [`fuse_products`] takes, and those that regroup a sum, such as [`batch_contractions`].
 
 mod contractions;
 mod fuse_products;

@@ -54,11 +54,8 @@ impl Simplifier<'_> {
             Op::View { index: inner, .. } => {
                 let composed: Vec<_> = inner.iter().map(|x| x.compose(&index)).collect();
                 // It is out of range only if the requirements before it cannot all hold.
-                let whole = Op::View { index: composed.clone(), shape: shape.into() };
-                match infer(&whole, &[&self.graph[operands[0]].kind], self.graph) {
-                    Ok(_) => self.view(operands[0], composed, shape),
-                    Err(_) => self.add(Op::View { index, shape: shape.into() }, &[x]),
-                }
+                self.view_in_range(operands[0], composed, shape)
+                    .unwrap_or_else(|| self.add(Op::View { index, shape: shape.into() }, &[x]))
             }
             &Op::Concatenate { axis } => match self.part_around(operands, axis, &index, shape) {
                 Some((part, index)) => self.view(part, index, shape),
@@ -66,6 +63,13 @@ impl Simplifier<'_> {
             },
             _ => self.add(Op::View { index, shape: shape.into() }, &[x]),
         }
+    }
+
+    /// As [`Simplifier::view`], unless `index` is known to leave `x`.
+    fn view_in_range(&mut self, x: Value, index: Vec<Affine>, shape: &[Size]) -> Option<Value> {
+        let view = Op::View { index: index.clone(), shape: shape.into() };
+        infer(&view, &[&self.graph[x].kind], self.graph).ok()?;
+        Some(self.view(x, index, shape))
     }
 
     /// The one of `parts`, joined along `axis`, that a view lies inside, and its index there.
@@ -161,13 +165,7 @@ impl Simplifier<'_> {
         // Both parts must be slices, along the axis alone, of one view of the same shape as `x`.
         let mut index = early.1;
         index[axis] = Affine::variable(axis);
-        infer(
-            &Op::View { index: index.clone(), shape: kind.shape.clone() },
-            &[&self.graph[early.0].kind],
-            self.graph,
-        )
-        .ok()?;
-        let whole = self.view(early.0, index, &kind.shape);
+        let whole = self.view_in_range(early.0, index, &kind.shape)?;
         for (part, start, shape) in [(first, early.2, early.3), (second, late.2, late.3)] {
             let mut index = Affine::identity(shape.len());
             index[axis].offset = start.into();
@@ -202,9 +200,7 @@ impl Simplifier<'_> {
         let rest = (self.graph[operands[1]].kind.rank()..shape.len())
             .map(|axis| Some(Affine::variable(axis)));
         let index: Vec<_> = operands[1..].iter().map(affine).chain(rest).collect::<Option<_>>()?;
-        let view = Op::View { index: index.clone(), shape: shape.into() };
-        infer(&view, &[&self.graph[operands[0]].kind], self.graph).ok()?;
-        Some(self.view(operands[0], index, shape))
+        self.view_in_range(operands[0], index, shape)
     }
 
     pub fn reshape(&mut self, x: Value, shape: Shape) -> Value {
