@@ -29,6 +29,9 @@ from ._elementwise import *
 from ._files import *
 from ._info import API_VERSIONS as _API_VERSIONS
 from ._info import __array_namespace_info__ as __array_namespace_info__
+from ._info import default_device as default_device
+from ._info import device_put as device_put
+from ._info import devices as devices
 from ._manipulation import *
 from ._products import *
 from ._profile import profile as profile

@@ -9,7 +9,7 @@ import numpy as np
 from . import _core
 from ._core import Array
 from ._dtypes import as_dtype, bfloat16, float64, int64, result_type
-from ._info import check_device
+from ._info import placed
 
 if TYPE_CHECKING:
     from ._types import ArrayLike, DTypeLike, Extent, Shape
@@ -47,7 +47,10 @@ def asarray(
 
     Another library's elements are copied, so that a later change to them does not show.
     """
-    check_device(device)
+    if device is not None:
+        if copy is False and isinstance(obj, Array) and obj.device != _core.open_device(device):
+            raise ValueError("asarray: a change of device needs a copy")
+        return placed(device, lambda: asarray(obj, dtype, copy=copy))
     dtype = None if dtype is None else as_dtype(dtype)
     if isinstance(obj, Array):
         is_same = dtype is None or dtype is obj.dtype
@@ -85,7 +88,8 @@ def astype(
     x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
 ) -> Array:
     """`x` converted to `dtype`. Integers wrap; floats truncate and saturate into integers."""
-    check_device(device)
+    if device is not None:
+        return placed(device, lambda: astype(x, dtype, copy=copy))
     if not copy and isinstance(x, Array) and not x.weak_type and x.dtype is as_dtype(dtype):
         return x
     return _core.astype(x, dtype)
@@ -102,14 +106,12 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
 
 def zeros(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An array of zeros, `float64` by default."""
-    check_device(device)
-    return _core.zeros(shape, float64 if dtype is None else dtype)
+    return placed(device, _core.zeros, shape, float64 if dtype is None else dtype)
 
 
 def ones(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
     """An array of ones, `float64` by default."""
-    check_device(device)
-    return _core.ones(shape, float64 if dtype is None else dtype)
+    return placed(device, _core.ones, shape, float64 if dtype is None else dtype)
 
 
 def empty(shape: Shape, dtype: DTypeLike | None = None, *, device: str | None = None) -> Array:
@@ -125,8 +127,11 @@ def full(
     device: str | None = None,
 ) -> Array:
     """`fill_value`, broadcast to `shape`."""
-    check_device(device)
-    return _core.full(shape, fill_value, result_type(fill_value) if dtype is None else dtype)
+    return placed(device, _core.full, shape, fill_value, result_type(fill_value) if dtype is None else dtype)
+
+
+def _place(x: Array) -> str | None:
+    return None if x._is_traced else x.device
 
 
 def full_like(
@@ -139,7 +144,7 @@ def full_like(
 ) -> Array:
     """`fill_value` in the shape of `x`, and by default in its type."""
     x = _core.operand(x)
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or _place(x))
 
 
 def zeros_like(
@@ -147,7 +152,7 @@ def zeros_like(
 ) -> Array:
     """Zeros in the shape of `x`, and by default in its type."""
     x = _core.operand(x)
-    return zeros(x.shape, x.dtype if dtype is None else dtype, device=device)
+    return zeros(x.shape, x.dtype if dtype is None else dtype, device=device or _place(x))
 
 
 def ones_like(
@@ -155,7 +160,7 @@ def ones_like(
 ) -> Array:
     """Ones in the shape of `x`, and by default in its type."""
     x = _core.operand(x)
-    return ones(x.shape, x.dtype if dtype is None else dtype, device=device)
+    return ones(x.shape, x.dtype if dtype is None else dtype, device=device or _place(x))
 
 
 def empty_like(
@@ -192,7 +197,8 @@ def arange(
 
     The ends may be traced integers, and then `step` must be a Python integer.
     """
-    check_device(device)
+    if device is not None:
+        return placed(device, arange, start, stop, step, dtype)
     if stop is None:
         if _is_traced(start) and step == 1:
             return _core.astype(_core.iota(start), int64 if dtype is None else dtype)
@@ -214,9 +220,8 @@ def linspace(
     endpoint: bool = True,
 ) -> Array:
     """`num` evenly spaced numbers from `start` to `stop`, or to one step short of it."""
-    check_device(device)
     dtype = result_type(start, stop, 1.0) if dtype is None else dtype
-    return _core.linspace(start, stop, num, dtype, endpoint)
+    return placed(device, _core.linspace, start, stop, num, dtype, endpoint)
 
 
 def _diagonal(k: Extent) -> Extent:
@@ -234,9 +239,8 @@ def eye(
     device: str | None = None,
 ) -> Array:
     """A matrix with ones on the diagonal that is `k` above the main one, and zeros elsewhere."""
-    check_device(device)
     columns = n_rows if n_cols is None else n_cols
-    return _core.eye(n_rows, columns, _diagonal(k), float64 if dtype is None else dtype)
+    return placed(device, _core.eye, n_rows, columns, _diagonal(k), float64 if dtype is None else dtype)
 
 
 def identity(n: Extent, dtype: DTypeLike | None = None) -> Array:

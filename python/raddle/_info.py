@@ -2,21 +2,45 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
+from . import _core, tree
 from ._dtypes import BY_RUST_NAME, DType, complex128, float64, int64, isdtype
 
 if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+
+    from ._core import Array
     from ._types import DTypeLike
 
-CPU = "cpu"
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
-def check_device(device: str | None) -> None:
-    """Refuses a device that arrays cannot be on."""
-    if device is not None and device != CPU:
-        raise ValueError(f"the only device is {CPU!r}, not {device!r}")
+def placed(device: str | None, make: Callable[..., Array], *arguments: object) -> Array:
+    """`make(*arguments)` on `device`, or else where it goes by itself."""
+    return make(*arguments) if device is None else _core.make_on(device, make, arguments)
+
+
+def devices() -> tuple[str, ...]:
+    """The CPU, and each GPU whose driver starts: "cuda", "cuda:1", "opencl" and so on."""
+    return tuple(_core.devices())
+
+
+@contextmanager
+def default_device(device: str) -> Iterator[None]:
+    """Within this context, the thread's new arrays go to `device`."""
+    before = _core.default_device()
+    _core.set_default_device(device)
+    try:
+        yield
+    finally:
+        _core.set_default_device(before)
+
+
+def device_put(x: Any, device: str) -> Any:
+    """A tree of arrays, with each of them on `device`."""
+    return tree.map(lambda leaf: _core.to_device(leaf, device), x)
 
 
 class Info:
@@ -28,15 +52,15 @@ class Info:
 
     def default_device(self) -> str:
         """Where new arrays go."""
-        return CPU
+        return _core.default_device()
 
     def devices(self) -> tuple[str, ...]:
         """Where arrays can be."""
-        return (CPU,)
+        return devices()
 
     def default_dtypes(self, *, device: str | None = None) -> dict[str, DType]:
         """The types that Python numbers and indices take."""
-        check_device(device)
+        _core.open_device(device or "cpu")
         inexact = {"real floating": float64, "complex floating": complex128}
         return {**inexact, "integral": int64, "indexing": int64}
 
@@ -44,7 +68,7 @@ class Info:
         self, *, device: str | None = None, kind: DTypeLike | tuple[DTypeLike, ...] | None = None
     ) -> dict[str, DType]:
         """The standard's types by name. It does not list the 16-bit floats."""
-        check_device(device)
+        _core.open_device(device or "cpu")
         standard = (x for x in BY_RUST_NAME.values() if not x.name.endswith("float16"))
         return {x.name: x for x in standard if kind is None or isdtype(x, kind)}
 

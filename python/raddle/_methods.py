@@ -12,7 +12,7 @@ import numpy as np
 from . import _core, _creation, _elementwise, _manipulation, _products, _reductions, _searching
 from ._core import Array
 from ._dtypes import bfloat16, float32, uint16
-from ._info import API_VERSIONS, CPU, check_device
+from ._info import API_VERSIONS
 from ._types import ArrayLike, DTypeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -108,9 +108,10 @@ def block_until_ready(x: Array, /) -> Array:
 
 @_method
 def to_device(x: Array, device: str, /, *, stream: None = None) -> Array:
-    """The array on `device`, which must be "cpu"."""
-    check_device(device)
-    return x
+    """The array on `device`, such as "cpu", "cuda" or "opencl:1"."""
+    if stream is not None:
+        raise ValueError("to_device: each device has one stream")
+    return x if x.device == device and not x._is_traced else _core.to_device(x, device)
 
 
 @_method
@@ -354,7 +355,7 @@ def _attributes() -> Iterator[tuple[str, object]]:
     yield "mT", property(_manipulation.matrix_transpose)
     yield "real", property(_elementwise.real)
     yield "imag", property(_elementwise.imag)
-    yield "device", property(lambda x: CPU, doc="Where the elements are.")
+    yield "device", property(_core.device_of, doc="Where the elements are.")
     yield "itemsize", property(lambda x: x.dtype.itemsize, doc="The bytes of one element.")
     yield "nbytes", property(lambda x: x.size * x.itemsize, doc="The bytes of all the elements.")
     yield "__deepcopy__", __copy__

@@ -10,7 +10,7 @@ from typing import Literal, TypeAlias
 from . import _core
 from ._core import Array
 from ._dtypes import float64
-from ._info import check_device
+from ._info import placed
 from ._types import ArrayLike, Axes, DTypeLike, Extent
 
 _Norm: TypeAlias = Literal["backward", "ortho", "forward"]
@@ -105,16 +105,14 @@ def fftfreq(
     n: Extent, /, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """The frequency of each term of `fft`, for `n` samples that are `d` apart."""
-    check_device(device)
-    return _core.fftfreq(n, d, float64 if dtype is None else dtype)
+    return placed(device, _core.fftfreq, n, d, float64 if dtype is None else dtype)
 
 
 def rfftfreq(
     n: Extent, /, d: ArrayLike = 1.0, *, dtype: DTypeLike | None = None, device: str | None = None
 ) -> Array:
     """The frequency of each term of `rfft`, for `n` samples that are `d` apart."""
-    check_device(device)
-    return _core.rfftfreq(n, d, float64 if dtype is None else dtype)
+    return placed(device, _core.rfftfreq, n, d, float64 if dtype is None else dtype)
 
 
 def fftshift(x: ArrayLike, /, axes: Axes = None) -> Array:

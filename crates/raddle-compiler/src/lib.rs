@@ -14,5 +14,5 @@ mod script;
 
 pub use machine::Machine;
 pub use optimise::check_for_nans;
-pub use pipeline::{Driver, compile};
+pub use pipeline::{Driver, compile, compile_for_gpu};
 pub use report::{KernelCost, Report};

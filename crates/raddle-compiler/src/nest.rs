@@ -228,6 +228,8 @@ pub enum Form {
     External(u64),
     /// Its script says when its loads and stores happen. A point takes about this many cycles.
     Script(u64),
+    /// As `Plain`, but the points along its one serial iterator that write the same cell are neighbours.
+    Runs,
 }
 
 impl Form {
@@ -342,6 +344,18 @@ impl Nest {
         };
         (self.form == Form::Plain && self.reductions.is_empty() && self.serial.is_empty())
             .then_some((load, &store.target))
+    }
+
+    /// How `store` combines a term with the cell that it overwrites, if that is all it does.
+    pub fn combination(&self, store: &Store) -> Option<(Combiner, Term)> {
+        let Expression::Apply(op, operands) = self.body.expression(store.value) else {
+            return None;
+        };
+        let all = [Combiner::Add, Combiner::Multiply, Combiner::Minimum, Combiner::Maximum];
+        let combiner = all.into_iter().find(|combiner| combiner.operation() == *op)?;
+        let is_old =
+            matches!(self.body.expression(operands[0]), Expression::Load(x) if *x == store.target);
+        (is_old && !self.body.needed([operands[1]])[operands[0].0]).then(|| (combiner, operands[1]))
     }
 
     /// The same nest with each access replaced.

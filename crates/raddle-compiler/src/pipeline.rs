@@ -1,7 +1,12 @@
 //! The passes in order, and the driver that times, verifies and dumps each.
 
+use crate::emit::gpu::emit as emit_gpu;
 use crate::plan::{
-    Plan, alternate, check_lowering, check_plan, hoist_borders, plan, reuse_buffers, short_circuit,
+    LARGEST_PADDED, Plan, alternate, check_lowering, check_plan, hoist_borders, plan,
+    reuse_buffers, short_circuit,
+};
+use crate::schedule::gpu::{
+    chain_rows, keep_selectors, make_room_to_sort, untangle_scatters, use_library,
 };
 use crate::schedule::{
     Schedule, band, coarsen, copy_columns, merge, prefetch, relayout, relieve_pressure, sweep,
@@ -10,49 +15,71 @@ use crate::schedule::{
 use crate::{Machine, Report, emit::emit, lower::lower, optimise};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_graph::Graph;
+use raddle_kernel::gpu::{self, Geometry};
 use raddle_kernel::{Program, Target};
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-/// Compiles `graph`. `donated` says which of its first parameters the program may overwrite.
+/// Compiles `graph` for a CPU. `donated` says which of its first parameters the program may overwrite.
 pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Program, Report)> {
     let Driver { target, machine, profiles, .. } = *driver;
-    driver.finish("trace", graph)?;
-    let graph = driver.run("simplify", || optimise::simplify(graph))?;
-    let graph = driver.run("batch-contractions", || optimise::batch_contractions(graph))?;
-    let graph = driver.run("join-trips", || optimise::join_trips(graph))?;
-    // Before anything is inlined twice or cut, so that a product rounds the same way everywhere.
-    let graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
-    let graph = driver.run("cut-at-joins", || optimise::cut_at_joins(graph))?;
-    let graph = if driver.plans {
-        driver.run("recompute", || leaner(graph, donated, target))?
-    } else {
-        graph
-    };
-    let graph = driver.run("order", || optimise::order(graph))?;
-    let (schedule, plan) = match schedule_and_plan(&graph, donated, driver) {
-        // A plan that the checker cannot confirm is not used. The tests want to hear of it.
-        Err(error)
-            if error.kind() == ErrorKind::Internal && driver.plans && !cfg!(debug_assertions) =>
-        {
-            driver.plans = false;
-            schedule_and_plan(&graph, donated, driver)?
-        }
-        outcome => outcome?,
-    };
+    let (schedule, plan) = prepare(graph, donated, driver)?;
     let program = driver.run("emit", || emit(&schedule, &plan, (target, machine), profiles))?;
     let report = Report::new(&schedule, &program, profiles);
     Ok((program, report))
 }
 
+/// As [`compile`], for a GPU of this geometry.
+pub fn compile_for_gpu(
+    graph: &Graph,
+    donated: &[bool],
+    geometry: Geometry,
+    driver: &mut Driver,
+) -> Result<(gpu::Program, Report)> {
+    (driver.gpu, driver.target) = (Some(geometry), Geometry::TARGET);
+    let ((schedule, plan), profiles) = (prepare(graph, donated, driver)?, driver.profiles);
+    let (program, outline) =
+        driver.time("emit", || emit_gpu(&schedule, &plan, &geometry, profiles));
+    driver.finish("emit", &program)?;
+    let report = Report::for_gpu(&schedule, &program.code, &outline, profiles);
+    Ok((program, report))
+}
+
+fn prepare(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Schedule, Plan)> {
+    driver.finish("trace", graph)?;
+    let graph = driver.run("simplify", || optimise::simplify(graph))?;
+    let graph = driver.run("batch-contractions", || optimise::batch_contractions(graph))?;
+    let graph = driver.run("join-trips", || optimise::join_trips(graph))?;
+    // Before anything is inlined twice or cut, so that a product rounds the same way everywhere.
+    let mut graph = driver.run("fuse-products", || optimise::fuse_products(&graph))?;
+    if driver.gpu.is_none() {
+        graph = driver.run("cut-at-joins", || optimise::cut_at_joins(graph))?;
+    }
+    if driver.plans {
+        let machine = (driver.target, driver.gpu);
+        graph = driver.run("recompute", || leaner(graph, donated, machine))?;
+    }
+    let graph = driver.run("order", || optimise::order(graph))?;
+    match schedule_and_plan(&graph, donated, driver) {
+        // A plan that the checker cannot confirm is not used. The tests want to hear of it.
+        Err(error)
+            if error.kind() == ErrorKind::Internal && driver.plans && !cfg!(debug_assertions) =>
+        {
+            driver.plans = false;
+            schedule_and_plan(&graph, donated, driver)
+        }
+        outcome => outcome,
+    }
+}
+
 /// `graph` with values computed twice, if its plan is then much smaller. The choice can decide rounding, so it is
 /// made for a machine that is always the same.
-fn leaner(graph: Graph, donated: &[bool], target: Target) -> Graph {
+fn leaner(graph: Graph, donated: &[bool], (target, gpu): (Target, Option<Geometry>)) -> Graph {
     let Some(other) = optimise::recompute(&graph) else { return graph };
     let bytes = |graph: &Graph| {
-        let mut driver = Driver::new(target, Machine::TYPICAL, None);
+        let mut driver = Driver { gpu, ..Driver::new(target, Machine::TYPICAL, None) };
         let planned = schedule_and_plan(&optimise::order(graph.clone()), donated, &mut driver);
         planned.map_or(usize::MAX, |(_, plan)| plan.arena_bytes)
     };
@@ -64,9 +91,14 @@ fn schedule_and_plan(
     donated: &[bool],
     driver: &mut Driver,
 ) -> Result<(Schedule, Plan)> {
-    let Driver { target, machine, plans, .. } = *driver;
+    let Driver { target, machine, plans, gpu, allows_tf32, .. } = *driver;
     let mut schedule = driver.run("lower", || lower(graph, donated, plans))?;
     driver.time("check-lowering", || check_lowering(&mut schedule))?;
+    if let Some(gpu) = &gpu {
+        // While each scatter still has one store, to an array of its own.
+        driver.change("untangle-scatters", &mut schedule, |x| untangle_scatters(x, gpu))?;
+        driver.change("make-room-to-sort", &mut schedule, |x| make_room_to_sort(x, gpu))?;
+    }
     // Before merging, while each copy is a nest of its own, and after it, when a merged nest may read
     // a cell just before it overwrites it.
     driver.plan("short-circuit", &mut schedule, short_circuit)?;
@@ -75,17 +107,25 @@ fn schedule_and_plan(
     driver.plan("short-circuit", &mut schedule, short_circuit)?;
     driver.plan("alternate", &mut schedule, infallible(alternate))?;
     driver.plan("hoist-borders", &mut schedule, infallible(hoist_borders))?;
-    driver.change("relayout", &mut schedule, relayout)?;
-    driver.change("copy-columns", &mut schedule, copy_columns)?;
-    driver.change("band", &mut schedule, |schedule| band(schedule, &target, machine.threads))?;
-    driver
-        .change("coarsen", &mut schedule, |schedule| coarsen(schedule, &target, machine.threads))?;
-    driver.change("prefetch", &mut schedule, prefetch)?;
-    driver.plan("relieve-pressure", &mut schedule, infallible(relieve_pressure))?;
-    driver.change("sweep", &mut schedule, |schedule| sweep(schedule, &machine))?;
+    if let Some(gpu) = &gpu {
+        driver.change("use-library", &mut schedule, |x| use_library(x, gpu, allows_tf32))?;
+        driver.change("chain-rows", &mut schedule, |x| chain_rows(x, gpu))?;
+        driver.plan("relieve-pressure", &mut schedule, infallible(relieve_pressure))?;
+        driver.change("keep-selectors", &mut schedule, keep_selectors)?;
+    } else {
+        driver.change("relayout", &mut schedule, relayout)?;
+        driver.change("copy-columns", &mut schedule, copy_columns)?;
+        driver.change("band", &mut schedule, |x| band(x, &target, machine.threads))?;
+        driver.change("coarsen", &mut schedule, |x| coarsen(x, &target, machine.threads))?;
+        driver.change("prefetch", &mut schedule, prefetch)?;
+        driver.plan("relieve-pressure", &mut schedule, infallible(relieve_pressure))?;
+        driver.change("sweep", &mut schedule, |x| sweep(x, &machine))?;
+    }
     // After banding, because which cells are dead depends on which nests run together.
     driver.plan("reuse-buffers", &mut schedule, reuse_buffers)?;
-    let plan = driver.run("plan", || plan(&schedule))?;
+    // To reserve memory, a GPU's host must wait to be told the size.
+    let largest_padded = gpu.map_or(LARGEST_PADDED, |gpu| gpu.threads() as usize * 1024);
+    let plan = driver.run("plan", || plan(&schedule, largest_padded))?;
     driver.time("check-plan", || check_plan(&schedule, &plan))?;
     Ok((schedule, plan))
 }
@@ -100,19 +140,19 @@ fn infallible(pass: fn(&mut Schedule)) -> impl FnOnce(&mut Schedule) -> Result<(
 /// What a pass gives.
 pub trait Stage: Display {
     /// Checks the rules of this form.
-    fn verify(&self, _target: &Target) -> Result<()> {
+    fn verify(&self, _driver: &Driver) -> Result<()> {
         Ok(())
     }
 }
 
 impl Stage for Graph {
-    fn verify(&self, _: &Target) -> Result<()> {
+    fn verify(&self, _: &Driver) -> Result<()> {
         raddle_graph::verify(self)
     }
 }
 
 impl Stage for Schedule {
-    fn verify(&self, _: &Target) -> Result<()> {
+    fn verify(&self, _: &Driver) -> Result<()> {
         crate::schedule::verify(self)
     }
 }
@@ -120,8 +160,14 @@ impl Stage for Schedule {
 impl Stage for Plan {}
 
 impl Stage for Program {
-    fn verify(&self, target: &Target) -> Result<()> {
-        raddle_kernel::verify(self, target)
+    fn verify(&self, driver: &Driver) -> Result<()> {
+        raddle_kernel::verify(self, &driver.target)
+    }
+}
+
+impl Stage for gpu::Program {
+    fn verify(&self, driver: &Driver) -> Result<()> {
+        driver.gpu.map_or(Ok(()), |geometry| self.verify(&geometry))
     }
 }
 
@@ -129,6 +175,9 @@ impl Stage for Program {
 pub struct Driver {
     target: Target,
     machine: Machine,
+    gpu: Option<Geometry>,
+    /// Whether a GPU's library may round `f32` factors to TF32.
+    pub allows_tf32: bool,
     /// Whether the program tells the runtime when each kernel ends.
     pub profiles: bool,
     /// Whether arrays are built where they end up, rather than each in a buffer of its own.
@@ -149,6 +198,8 @@ impl Driver {
         Driver {
             target,
             machine,
+            gpu: None,
+            allows_tf32: false,
             profiles: false,
             plans: true,
             folder: dump.map(|dump| dump.join(name())),
@@ -212,7 +263,7 @@ impl Driver {
 
     fn finish(&mut self, name: &'static str, stage: &impl Stage) -> Result<()> {
         self.dump(name, || stage.to_string())?;
-        let verdict = if cfg!(debug_assertions) { stage.verify(&self.target) } else { Ok(()) };
+        let verdict = if cfg!(debug_assertions) { stage.verify(self) } else { Ok(()) };
         verdict.map_err(|error| {
             Error::new(ErrorKind::Internal, name, format!("the pass broke the program: {error}"))
         })

@@ -1,5 +1,6 @@
 //! What a compiled function does on each call, for its user to read.
 
+use crate::emit::gpu::Outline;
 use crate::nest::{Expression, Form, Nest, Operator, Term, iterators_of, loaded_terms};
 use crate::schedule::{Arrays, Control, Purpose, Repeat, Schedule, Tiling, Work};
 use crate::script::Statement;
@@ -7,6 +8,7 @@ use raddle_base::{ScalarOp, Source};
 use raddle_kernel::Program;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::time::Duration;
 
 const LONG_LOOP: i64 = 256;
@@ -139,13 +141,60 @@ fn flops(nest: &Nest, arrays: &Arrays) -> u64 {
 
 impl Report {
     pub(crate) fn new(schedule: &Schedule, program: &Program, profiles: bool) -> Report {
+        Report::with_units(schedule, program, None, profiles)
+    }
+
+    /// A pass is one of the outline's units here, and is timed as one kernel.
+    pub(crate) fn for_gpu(
+        schedule: &Schedule,
+        program: &Program,
+        outline: &Outline,
+        profiles: bool,
+    ) -> Report {
+        let mut report = Report::with_units(schedule, program, Some(&outline.units), profiles);
+        let mut costs = std::mem::take(&mut report.costs).into_iter();
+        for unit in outline.units.iter().filter(|_| profiles) {
+            let works = schedule.groups[unit.clone()].iter().flat_map(|group| &group.works);
+            let mut whole = KernelCost { lines: Vec::new(), flops: 0, bytes: 0, points: 1 };
+            for cost in costs.by_ref().take(works.filter(|work| work.control.is_none()).count()) {
+                whole.lines.extend(cost.lines);
+                (whole.flops, whole.bytes) = (
+                    whole.flops.saturating_add(cost.flops),
+                    whole.bytes.saturating_add(cost.bytes),
+                );
+            }
+            report.costs.push(whole);
+        }
+        report
+    }
+
+    fn with_units(
+        schedule: &Schedule,
+        program: &Program,
+        units: Option<&[Range<usize>]>,
+        profiles: bool,
+    ) -> Report {
+        let mut units = units.map(|units| units.iter().peekable());
+        // The step that the unit at hand ends before, and how often it runs.
+        let mut unit = (0, 1);
         let arrays = &schedule.arrays;
         let scratch_bytes = program.arena_bytes.saturating_add(program.scratch_bytes);
         let mut report = Report { scratch_bytes, ..Report::default() };
         // How often each of the blocks around a group runs.
         let mut runs = vec![1u64];
-        for group in &schedule.groups {
+        for (position, group) in schedule.groups.iter().enumerate() {
             let (often, depth) = (runs[runs.len() - 1], runs.len() - 1);
+            if let Some(next) = units.as_mut().and_then(|x| x.next_if(|x| x.start == position)) {
+                let how = match &group.works[0] {
+                    Work { product: Some(_), .. } => "in the device's library",
+                    Work { nest: Nest { form: Form::External(_), .. }, .. } => "on the host",
+                    _ if next.len() > 1 => "in one kernel that goes through its steps",
+                    _ if group.axes.is_empty() => "on the whole device",
+                    _ => "with a team for each row",
+                };
+                report.lines.push((depth, format!("pass {}, {how}", report.passes)));
+                (report.passes, unit) = (report.passes + 1, (next.end, often));
+            }
             if let Some(control) = &group.works[0].control {
                 let source =
                     group.works[0].origins.first().map(|x| x.0.to_string()).unwrap_or_default();
@@ -182,9 +231,13 @@ impl Report {
                 report.lines.push((depth, text));
                 continue;
             }
-            let bands: i64 = group.axes.iter().map(|axis| axis.bands(arrays)).product();
-            report.lines.push((depth, format!("pass {}, bands {bands}", report.passes)));
-            report.passes += 1;
+            if units.is_none() {
+                let bands: i64 = group.axes.iter().map(|axis| axis.bands(arrays)).product();
+                report.lines.push((depth, format!("pass {}, bands {bands}", report.passes)));
+                report.passes += 1;
+            }
+            // A loop inside a unit is timed with it.
+            let within = if position < unit.0 { often / unit.1.max(1) } else { 1 };
             for Work { nest, origins, purpose, hindrance, .. } in &group.works {
                 let points = (arrays.capacity(&nest.extents) as u64).saturating_mul(often);
                 report.kernels += 1;
@@ -229,8 +282,8 @@ impl Report {
                     .collect();
                 report.costs.extend(profiles.then(|| KernelCost {
                     lines: lines.clone(),
-                    flops: flops(nest, arrays),
-                    bytes: touched_bytes(nest, arrays),
+                    flops: flops(nest, arrays).saturating_mul(within),
+                    bytes: touched_bytes(nest, arrays).saturating_mul(within),
                     points: arrays.capacity(&nest.extents) as u64,
                 }));
                 report.lines.extend(lines.into_iter().map(|line| (depth + 2, line)));

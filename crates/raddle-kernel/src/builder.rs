@@ -2,6 +2,7 @@
 //! equal one and placed outside every loop that it does not depend on.
 
 use crate::fold;
+use crate::gpu::Gpu;
 use crate::interleave::interleave;
 use crate::ir::*;
 use rustc_hash::FxHashMap;
@@ -281,6 +282,24 @@ impl Builder {
         self.pinned(op, Type::INDEX);
     }
 
+    /// An operation of a GPU that has no block.
+    pub fn gpu(&mut self, op: Gpu) -> Value {
+        match op {
+            Gpu::Thread | Gpu::Block | Gpu::Shared => self.pure(Op::Gpu(op.into()), Type::INDEX),
+            Gpu::Exchange(x, _) => self.pinned(Op::Gpu(op.into()), self.kind(x)),
+            _ => self.pinned(Op::Gpu(op.into()), Type::INDEX),
+        }
+    }
+
+    /// See [`Gpu::Attempt`].
+    pub fn attempt(&mut self, body: impl FnOnce(&mut Builder)) {
+        let block = self.block(true, &[], |this, _| {
+            body(this);
+            Values::new()
+        });
+        self.gpu(Gpu::Attempt(block));
+    }
+
     /// Calls `function` once, or as `tasks` parallel tasks.
     pub fn call(&mut self, function: FunctionId, arguments: Vec<Value>, tasks: Option<Value>) {
         self.effect(Op::Call(Box::new(Call { function, arguments, tasks })));
@@ -424,6 +443,11 @@ fn remove_unused(block: &mut Block, instructions: &mut [Instruction], used: &mut
             Op::If(branch) => {
                 remove_unused(&mut branch.then, instructions, used);
                 remove_unused(&mut branch.otherwise, instructions, used);
+            }
+            Op::Gpu(op) => {
+                if let Gpu::Attempt(block) = &mut **op {
+                    remove_unused(block, instructions, used);
+                }
             }
             _ => {}
         }

@@ -374,6 +374,7 @@ impl Invocation<'_, '_> {
                 }
             }
             Op::Constant(_) | Op::Parameter | Op::Prefetch(_) | Op::Fence | Op::ReturnIf(_) => {}
+            Op::Gpu(_) => return Err("only a GPU does that".into()),
             Op::For(_) | Op::Repeat(_) | Op::If(_) | Op::Call(_) => unreachable!("run by `block`"),
         }
         Ok(())
@@ -381,7 +382,7 @@ impl Invocation<'_, '_> {
 }
 
 /// The bits of the lane that lies in `bytes`.
-fn extend(bytes: &[u8], memory: Memory) -> u64 {
+pub(crate) fn extend(bytes: &[u8], memory: Memory) -> u64 {
     let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
     match memory {
         Memory::I8 => u64::from(bits as i8 as u32),

@@ -3,6 +3,7 @@
 //! Registers hold only 32-bit and 64-bit lanes. Narrower integers, bools and 16-bit floats are
 //! widened when they are loaded. A pointer is a scalar `I64`.
 
+use crate::gpu::Gpu;
 use smallvec::SmallVec;
 
 /// What one lane holds. Integer lanes have no sign; the operations on them do.
@@ -397,6 +398,8 @@ pub enum Op {
     Call(Box<Call>),
     /// Leaves the function if a scalar mask is true.
     ReturnIf(Value),
+    /// Only in the kernels of a GPU.
+    Gpu(Box<Gpu>),
 }
 
 /// An operation and the type of its value; [`Type::INDEX`] where it gives none.
@@ -455,6 +458,12 @@ impl Op {
             }
             Op::Repeat(repeat) => visit_all(&repeat.initial),
             Op::If(branch) => visit(branch.condition),
+            Op::Gpu(op) => match &**op {
+                Gpu::Exchange(x, _) => visit(*x),
+                Gpu::Atomic(_, address, x) => visit_address(address, [Some(*x), None]),
+                Gpu::Fail(operands) => visit_all(operands),
+                Gpu::Thread | Gpu::Block | Gpu::Shared | Gpu::Barrier(_) | Gpu::Attempt(_) => {}
+            },
             Op::Call(call) => {
                 visit_all(&call.arguments);
                 visit_all(call.tasks.as_slice());
@@ -468,6 +477,10 @@ impl Op {
             Op::For(each) => smallvec::smallvec![&each.body],
             Op::Repeat(repeat) => smallvec::smallvec![&repeat.body],
             Op::If(branch) => smallvec::smallvec![&branch.then, &branch.otherwise],
+            Op::Gpu(op) => match &**op {
+                Gpu::Attempt(block) => smallvec::smallvec![block],
+                _ => SmallVec::new(),
+            },
             _ => SmallVec::new(),
         }
     }
@@ -477,5 +490,6 @@ impl Op {
         use Op::*;
         matches!(self, Store { .. } | Prefetch(_) | Fence | Call(_) | ReturnIf(_))
             || matches!(self, For(_) | Repeat(_) | If(_))
+            || matches!(self, Op::Gpu(op) if op.has_effect())
     }
 }

@@ -5,6 +5,7 @@ pub mod arithmetic;
 mod builder;
 mod elementary;
 mod fold;
+pub mod gpu;
 mod interleave;
 mod interpreter;
 mod ir;

@@ -1,6 +1,7 @@
 //! The text form of the IR. It can print ill-formed functions too, so that errors can quote them.
 
 use crate::fold::signed;
+use crate::gpu::Gpu;
 use crate::ir::*;
 use crate::program::{Destination, Program};
 use raddle_base::{Error, ErrorKind};
@@ -175,6 +176,16 @@ impl<'a> Printer<'a> {
                 }
             }
             Op::ReturnIf(mask) => format!("return if {}", self.name(mask)),
+            Op::Gpu(ref op) => match **op {
+                Gpu::Thread | Gpu::Block | Gpu::Shared => word(op),
+                Gpu::Barrier(reach) => format!("barrier for the {}", word(reach)),
+                Gpu::Exchange(x, distance) => format!("exchange {} at {distance}", self.name(x)),
+                Gpu::Atomic(op, address, x) => {
+                    format!("atomic {} {}, {}", word(op), self.address(address), self.typed(x))
+                }
+                Gpu::Fail(operands) => format!("fail {}", self.names(&operands)),
+                Gpu::Attempt(_) => "attempt".into(),
+            },
         }
     }
 

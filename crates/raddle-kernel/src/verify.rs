@@ -1,5 +1,6 @@
 //! The typing and scoping rules of the IR, in executable form.
 
+use crate::gpu::Gpu;
 use crate::ir::*;
 use crate::print::fault_at;
 use crate::program::{Destination, Program, Target};
@@ -11,17 +12,7 @@ const OPERATION: &str = "verify";
 /// [`interpret`](crate::interpret).
 pub fn verify(program: &Program, target: &Target) -> Result<()> {
     let internal = |message: String| Error::new(ErrorKind::Internal, OPERATION, message);
-    let mut arities = Vec::with_capacity(program.functions.len());
-    for (id, function) in (0..).map(FunctionId).zip(&program.functions) {
-        let states = vec![State::Undefined; function.instructions.len()];
-        let mut verifier =
-            Verifier { function, target, arities: &arities, states, arity: 0, current: None };
-        verifier.block(&function.body, &[], &[]).map_err(|problem| match verifier.current {
-            Some(value) => fault_at(OPERATION, program, id, value, &problem),
-            None => internal(format!("in f{}: {problem}", id.0)),
-        })?;
-        arities.push(verifier.arity);
-    }
+    let arities = verify_functions(program, target)?;
     let mut passed = program.inputs.len() + 1;
     for (position, result) in program.results.iter().enumerate() {
         match *result {
@@ -39,6 +30,22 @@ pub fn verify(program: &Program, target: &Target) -> Result<()> {
         }
         Some(_) => Ok(()),
     }
+}
+
+/// Checks each function, and gives how many arguments it reads.
+pub(crate) fn verify_functions(program: &Program, target: &Target) -> Result<Vec<usize>> {
+    let mut arities = Vec::with_capacity(program.functions.len());
+    for (id, function) in (0..).map(FunctionId).zip(&program.functions) {
+        let states = vec![State::Undefined; function.instructions.len()];
+        let mut verifier =
+            Verifier { function, target, arities: &arities, states, arity: 0, current: None };
+        verifier.block(&function.body, &[], &[]).map_err(|problem| match verifier.current {
+            Some(value) => fault_at(OPERATION, program, id, value, &problem),
+            None => Error::new(ErrorKind::Internal, OPERATION, format!("in f{}: {problem}", id.0)),
+        })?;
+        arities.push(verifier.arity);
+    }
+    Ok(arities)
 }
 
 /// A broken rule, in words.
@@ -184,6 +191,9 @@ impl<'a> Verifier<'a> {
                 self.block(&branch.otherwise, &[], &kinds)?;
                 (&branch.outputs, kinds)
             }
+            Op::Gpu(_) if !op.blocks().is_empty() => {
+                return self.block(op.blocks()[0], &[], &[]).map(|()| &[][..]);
+            }
             _ => return self.statement(op).map(|()| &[][..]),
         };
         self.parameters(outputs, &kinds)?;
@@ -212,6 +222,15 @@ impl<'a> Verifier<'a> {
                 self.expect(call.tasks.as_slice(), Type::INDEX)
             }
             Op::ReturnIf(mask) => self.condition(mask),
+            Op::Gpu(ref op) => match **op {
+                Gpu::Atomic(_, ref address, x) => {
+                    let kind = self.operand(x)?;
+                    require(is_integer(kind) && kind.lanes == 1, "only an integer is atomic")?;
+                    self.address(address)
+                }
+                Gpu::Fail(ref operands) => self.expect(operands, Type::INDEX),
+                _ => Ok(()),
+            },
             _ => Ok(()),
         }
     }
@@ -318,6 +337,10 @@ impl<'a> Verifier<'a> {
                 self.expect(count.as_slice(), Type::INDEX)?;
                 number && !scalar && self.target.has_masks
             }
+            Op::Gpu(ref op) => match **op {
+                Gpu::Exchange(x, _) => self.operand(x)? == kind && number && scalar,
+                _ => kind == Type::INDEX,
+            },
             _ => return Err("constants and parameters belong to no block".into()),
         };
         require(allowed, "the operation is not defined on these types")

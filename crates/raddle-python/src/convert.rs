@@ -7,6 +7,7 @@ use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyComplex, PyFloat, PyInt, PyList, PyTuple};
+use raddle::binding::{adrift, released};
 use raddle::{Array, AxisList, Complex, DType, Size};
 use std::path::PathBuf;
 
@@ -52,7 +53,7 @@ impl FromPython for Array {
         }
         let converted =
             AS_ARRAY.import(object.py(), "raddle._creation", "asarray")?.call1((object,));
-        Ok(converted?.cast_exact::<Handle>()?.get().value())
+        Ok(adrift(converted?.cast_exact::<Handle>()?.get().value()))
     }
 }
 
@@ -206,7 +207,7 @@ impl IntoPython for () {
 impl IntoPython for Array {
     #[inline]
     fn into_python(self, py: Python<'_>) -> PyResult<Object<'_>> {
-        Handle::new(checked(self)?).into_python(py)
+        Handle::new(released(checked(self)?)).into_python(py)
     }
 }
 
@@ -215,7 +216,7 @@ pub struct Created(pub Array);
 
 impl IntoPython for Created {
     fn into_python(self, py: Python<'_>) -> PyResult<Object<'_>> {
-        Handle::created(checked(self.0)?).into_python(py)
+        Handle::created(released(checked(self.0)?)).into_python(py)
     }
 }
 

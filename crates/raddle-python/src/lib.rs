@@ -7,6 +7,7 @@ mod callback;
 mod control;
 mod convert;
 mod derivatives;
+mod devices;
 mod errors;
 mod handle;
 mod index;
@@ -39,6 +40,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<tree::Structure>()?;
     module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
     control::add_to(module)?;
+    devices::add_to(module)?;
     module.add_function(wrap_pyfunction!(derivatives::checkpoint, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::custom, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::jacobian, module)?)?;

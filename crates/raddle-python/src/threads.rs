@@ -30,7 +30,7 @@ pub fn detached<R: Send>(py: Python<'_>, body: impl FnOnce() -> R + Send) -> R {
 
 /// Computes `array`, if that is still to be done.
 pub fn compute(py: Python<'_>, array: &Array) -> PyResult<()> {
-    match raddle::binding::is_computed(array) {
+    match raddle::binding::is_ready(array) {
         true => Ok(()),
         false => detached(py, || raddle::evaluate(array)).map_err(raise),
     }
@@ -58,7 +58,7 @@ pub fn block_until_ready(x: Object<'_>) -> PyResult<Object<'_>> {
     let mut pending = Vec::new();
     let leaf = &mut |leaf: &Object<'_>| {
         if leaf.is_exact_instance_of::<Handle>() {
-            pending.extend(plain_array(leaf).filter(|array| !raddle::binding::is_computed(array)));
+            pending.extend(plain_array(leaf).filter(|array| !raddle::binding::is_ready(array)));
         }
         Ok(true)
     };

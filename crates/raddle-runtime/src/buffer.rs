@@ -1,18 +1,13 @@
 //! Memory that holds an array's elements, and who it belongs to.
 
+use crate::Device;
+use crate::gpu::{Gpu, GpuMemory};
 use crate::memory::Allocation;
 use memmap2::Mmap;
 use raddle_base::{Error, ErrorKind, Result};
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
-
-/// Where a buffer lives.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Device {
-    /// Main memory.
-    Cpu,
-}
 
 /// Who a buffer's memory belongs to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,13 +24,13 @@ enum Backing {
     Ours(Allocation),
     MappedFile(Arc<Mmap>, usize),
     Foreign(Box<dyn AsRef<[u8]> + Send + Sync>),
+    Gpu(GpuMemory),
 }
 
 /// The bytes of one array. They need not be aligned unless raddle allocated them.
 pub struct Buffer {
     backing: Backing,
     length: usize,
-    device: Device,
 }
 
 impl Buffer {
@@ -45,7 +40,7 @@ impl Buffer {
     /// Every byte must be written through [`Buffer::address`] before it is read.
     #[inline]
     pub(crate) unsafe fn uninitialised(length: usize) -> Result<Buffer> {
-        Ok(Buffer { backing: Backing::Ours(Allocation::new(length)?), length, device: Device::Cpu })
+        Ok(Buffer { backing: Backing::Ours(Allocation::new(length)?), length })
     }
 
     /// A buffer of zero bytes.
@@ -74,34 +69,75 @@ impl Buffer {
             let message = format!("bytes {range:?} lie outside a file of {} bytes", file.len());
             return Err(Error::new(ErrorKind::File, "map", message));
         };
-        Ok(Buffer { backing: Backing::MappedFile(file, range.start), length, device: Device::Cpu })
+        Ok(Buffer { backing: Backing::MappedFile(file, range.start), length })
     }
 
     /// The bytes of `owner`, which is dropped with the buffer.
     pub fn foreign(owner: impl AsRef<[u8]> + Send + Sync + 'static) -> Buffer {
         let owner = Box::new(owner);
-        Buffer {
-            length: (*owner).as_ref().len(),
-            backing: Backing::Foreign(owner),
-            device: Device::Cpu,
-        }
+        Buffer { length: (*owner).as_ref().len(), backing: Backing::Foreign(owner) }
     }
 
     /// Who the memory belongs to.
     pub fn owner(&self) -> Owner {
         match self.backing {
-            Backing::Ours(_) => Owner::Ours,
+            Backing::Ours(_) | Backing::Gpu(_) => Owner::Ours,
             Backing::MappedFile(..) => Owner::MappedFile,
             Backing::Foreign(_) => Owner::Foreign,
         }
     }
 
     /// Where the memory is.
+    #[inline]
     pub fn device(&self) -> Device {
-        self.device
+        self.on_gpu().map_or(Device::CPU, GpuMemory::device)
     }
 
-    /// The contents.
+    pub(crate) fn in_gpu(memory: GpuMemory, length: usize) -> Buffer {
+        Buffer { backing: Backing::Gpu(memory), length }
+    }
+
+    /// The memory, if it is a GPU's.
+    #[inline]
+    pub fn on_gpu(&self) -> Option<&GpuMemory> {
+        if let Backing::Gpu(memory) = &self.backing { Some(memory) } else { None }
+    }
+
+    /// A copy of `bytes` on `device`.
+    pub fn copy_onto(device: Device, bytes: &[u8]) -> Result<Buffer> {
+        match device.is_cpu() {
+            true => Buffer::copy_of(bytes),
+            false => Ok(Buffer::in_gpu(Gpu::open(device)?.copy_of(bytes)?, bytes.len())),
+        }
+    }
+
+    /// A copy on `device`.
+    pub fn copy_to(&self, device: Device) -> Result<Buffer> {
+        match self.on_gpu() {
+            None => Buffer::copy_onto(device, self.bytes()),
+            Some(memory) if memory.device() == device => {
+                Ok(Buffer::in_gpu(memory.duplicate(self.length)?, self.length))
+            }
+            Some(memory) => {
+                let mut near = Buffer::zeroed(self.length)?;
+                memory.read(near.bytes_mut().unwrap_or_default())?;
+                if device.is_cpu() { Ok(near) } else { near.copy_to(device) }
+            }
+        }
+    }
+
+    /// The contents, fetched if they are on a GPU.
+    pub fn read(&self) -> Result<Cow<'_, [u8]>> {
+        let Some(memory) = self.on_gpu() else { return Ok(Cow::Borrowed(self.bytes())) };
+        let mut bytes = Vec::new();
+        bytes
+            .try_reserve_exact(self.length)
+            .map_err(|x| Error::new(ErrorKind::Limit, "read", x.to_string()))?;
+        bytes.resize(self.length, 0);
+        memory.read(&mut bytes).map(|()| Cow::Owned(bytes))
+    }
+
+    /// The contents, which must be in main memory.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match &self.backing {
@@ -112,6 +148,7 @@ impl Buffer {
             },
             Backing::MappedFile(file, start) => &file[*start..][..self.length],
             Backing::Foreign(owner) => (**owner).as_ref(),
+            Backing::Gpu(_) => panic!("a GPU's buffer is taken for main memory"),
         }
     }
 
@@ -123,7 +160,9 @@ impl Buffer {
         Some(unsafe { std::slice::from_raw_parts_mut(memory.address(), self.length) })
     }
 
-    pub(crate) fn length(&self) -> usize {
+    /// The number of bytes.
+    #[inline]
+    pub fn length(&self) -> usize {
         self.length
     }
 

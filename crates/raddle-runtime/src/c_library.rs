@@ -1,28 +1,18 @@
-//! Compiles C with the system's compiler and loads it, through a cache on disk.
-//!
-//! A cache entry is a shared library followed by a seal: the hash of its key and its contents. It
-//! is renamed into place when it is whole, and one whose seal does not match is built again.
+//! Compiles C with the system's compiler and loads it, through the cache on disk.
 
+use crate::disk_cache::{self, Cache};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_codegen::c::ENTRY_SYMBOL;
 use raddle_kernel::Entry;
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::io;
-use std::path::{Path, PathBuf};
+use std::fs;
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
 
 const OPERATION: &str = "C back end";
 const FLAGS: [&str; 6] =
     ["-O2", "-march=native", "-ffp-contract=off", "-fno-math-errno", "-shared", "-fPIC"];
-
-/// Beyond this size, the entries that were used longest ago are removed.
-const CACHE_BYTES: u64 = 64 << 20;
-
-/// A folder to build in that is this old was left by a process that died.
-const ABANDONED: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A loaded library that was built from the output of [`raddle_codegen::c::print`].
 #[derive(Debug)]
@@ -36,17 +26,14 @@ impl CLibrary {
     /// Compiles `source` with `$CC`, or `cc`, unless it is in the cache: `$RADDLE_CACHE_DIR`, or
     /// `raddle` in the user's cache folder.
     pub fn build(source: &str) -> Result<CLibrary> {
-        let chosen = std::env::var_os("RADDLE_CACHE_DIR").filter(|folder| !folder.is_empty());
-        let folder = chosen.map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("raddle")));
-        let missing = || failure("this user has no cache folder; set RADDLE_CACHE_DIR to one");
-        CLibrary::build_in(&folder.ok_or_else(missing)?, source)
+        CLibrary::build_in(&disk_cache::root()?, source)
     }
 
     /// As [`CLibrary::build`], with the cache in `folder`.
     pub fn build_in(folder: &Path, source: &str) -> Result<CLibrary> {
         let command = std::env::var("CC").ok().filter(|command| !command.trim().is_empty());
         let compiler = Compiler { command: command.as_deref().unwrap_or("cc") };
-        Cache { folder: folder.join("c"), limit: CACHE_BYTES }.get(&compiler, source)
+        Cache::new(folder.join("c")).get(&compiler, source)
     }
 
     /// The program's entry, which must not be called once the library has been dropped.
@@ -110,42 +97,12 @@ impl Compiler<'_> {
     }
 }
 
-struct Cache {
-    folder: PathBuf,
-    limit: u64,
-}
-
 impl Cache {
     fn get(&self, compiler: &Compiler, source: &str) -> Result<CLibrary> {
-        let key = blake3::keyed_hash(compiler.identity()?.as_bytes(), source.as_bytes());
-        let path = self.folder.join(format!("{key}.so"));
-        if let Some(library) = Cache::find(&key, &path) {
+        let key = &blake3::keyed_hash(compiler.identity()?.as_bytes(), source.as_bytes());
+        if let Some(library) = self.find(key).and_then(|_| CLibrary::load(&self.path(key)).ok()) {
             return Ok(library);
         }
-        let library = self.insert(compiler, source, &key, &path)?;
-        // Other processes trim too, and a cache that stays too large for now harms nothing.
-        let _ = self.trim();
-        Ok(library)
-    }
-
-    fn find(key: &blake3::Hash, path: &Path) -> Option<CLibrary> {
-        let bytes = fs::read(path).ok()?;
-        let (contents, seal) = bytes.split_last_chunk()?;
-        if blake3::keyed_hash(key.as_bytes(), contents) != *seal {
-            return None;
-        }
-        // A cache that cannot be written can still be read.
-        let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
-        CLibrary::load(path).ok()
-    }
-
-    fn insert(
-        &self,
-        compiler: &Compiler,
-        source: &str,
-        key: &blake3::Hash,
-        path: &Path,
-    ) -> Result<CLibrary> {
         let unusable = |error: &dyn std::error::Error| {
             let cause = error.source().map(|cause| format!(": {cause}")).unwrap_or_default();
             failure(format!(
@@ -158,59 +115,21 @@ impl Cache {
         let [input, output] = ["program.c", "program.so"].map(|name| workshop.path().join(name));
         fs::write(&input, source).map_err(|error| unusable(&error))?;
         compiler.run(|command| command.arg(&input).arg("-o").arg(&output).arg("-lm"))?;
-        seal(key, &output).map_err(|error| unusable(&error))?;
+        Cache::seal(key, &output).map_err(|error| unusable(&error))?;
         // It is loaded first because, once it is in place, another process may remove it.
         let library = CLibrary::load(&output).map_err(|error| unusable(&error))?;
-        fs::rename(&output, path).map_err(|error| unusable(&error))?;
+        self.place(key, &output).map_err(|error| unusable(&error))?;
         Ok(library)
     }
-
-    /// A new folder to build in, which is removed when it is dropped. The loader takes one path to
-    /// mean one library, so the name holds the key.
-    fn workshop(&self, key: &blake3::Hash) -> io::Result<tempfile::TempDir> {
-        let mut builder = fs::DirBuilder::new();
-        #[cfg(unix)]
-        std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-        builder.recursive(true).create(&self.folder)?;
-        tempfile::Builder::new().prefix(&format!("{key}.")).tempdir_in(&self.folder)
-    }
-
-    /// Brings the cache within its limit, touching only what is named after a key.
-    fn trim(&self) -> io::Result<()> {
-        let mut entries = Vec::new();
-        for entry in fs::read_dir(&self.folder)?.flatten() {
-            let path = entry.path();
-            let stem = path.file_stem().unwrap_or_default().as_encoded_bytes();
-            let (Ok(_), Ok(metadata)) = (blake3::Hash::from_hex(stem), entry.metadata()) else {
-                continue;
-            };
-            let used = metadata.modified()?;
-            if metadata.is_file() {
-                entries.push((used, metadata.len(), path));
-            } else if used.elapsed().is_ok_and(|age| age > ABANDONED) {
-                let _ = fs::remove_dir_all(path);
-            }
-        }
-        entries.sort_unstable();
-        let mut total = 0;
-        for (_, bytes, path) in entries.into_iter().rev() {
-            total += bytes;
-            if total > self.limit {
-                let _ = fs::remove_file(path);
-            }
-        }
-        Ok(())
-    }
-}
-
-fn seal(key: &blake3::Hash, path: &Path) -> io::Result<()> {
-    let seal = blake3::keyed_hash(key.as_bytes(), &fs::read(path)?);
-    io::Write::write_all(&mut File::options().append(true).open(path)?, seal.as_bytes())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::disk_cache::{ABANDONED, CACHE_BYTES};
+    use std::fs::File;
+    use std::path::PathBuf;
+    use std::time::{Duration, SystemTime};
 
     const CC: Compiler = Compiler { command: "cc" };
 

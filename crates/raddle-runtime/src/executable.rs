@@ -110,7 +110,7 @@ impl Executable {
         };
         drop(regions);
         if failure.check != 0 {
-            return Err(self.explain(failure));
+            return Err(explain(program, failure));
         }
         let (mut fresh, mut results) = (fresh.drain(..), Buffers::new());
         let mut delivered = delivered.into_iter();
@@ -128,19 +128,6 @@ impl Executable {
             });
         }
         Ok(results)
-    }
-
-    #[cold]
-    fn explain(&self, Failure { check, values }: Failure) -> Error {
-        match Service::of(check) {
-            None => self.program.checks[check as usize - 1].error(values),
-            Some(Service::Poll) => Error::new(ErrorKind::Interrupted, "call", "it was interrupted"),
-            Some(_) => Error::new(
-                ErrorKind::Limit,
-                "call",
-                format!("{} bytes of memory could not be had", values[0]),
-            ),
-        }
     }
 
     #[inline]
@@ -177,5 +164,17 @@ impl Executable {
             crate::timeline::LATEST.set(timeline);
         }
         Ok(context.failure)
+    }
+}
+
+#[cold]
+pub(crate) fn explain(program: &Program, Failure { check, values }: Failure) -> Error {
+    match Service::of(check) {
+        None => program.checks[check as usize - 1].error(values),
+        Some(Service::Poll) => Error::new(ErrorKind::Interrupted, "call", "it was interrupted"),
+        Some(_) => {
+            let problem = format!("{} bytes of memory could not be had", values[0]);
+            Error::new(ErrorKind::Limit, "call", problem)
+        }
     }
 }

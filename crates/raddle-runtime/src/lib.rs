@@ -4,16 +4,20 @@ mod buffer;
 mod c_library;
 mod caches;
 mod code;
+mod device;
+mod disk_cache;
 mod executable;
+pub mod gpu;
 mod memory;
 mod pool;
 mod services;
 pub mod timeline;
 
-pub use buffer::{Buffer, Device, Owner};
+pub use buffer::{Buffer, Owner};
 pub use c_library::CLibrary;
 pub use caches::cache_bytes;
 pub use code::Code;
+pub use device::{Device, DeviceKind};
 pub use executable::{Buffers, Executable, Input};
 
 pub use pool::MAX_THREADS;

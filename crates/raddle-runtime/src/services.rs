@@ -139,7 +139,7 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
 ///
 /// # Safety
 /// `addresses` must be those of its operands and results, and nothing else may be using the results.
-unsafe fn run(external: &External, addresses: *const i64) -> bool {
+pub(crate) unsafe fn run(external: &External, addresses: *const i64) -> bool {
     // SAFETY: by this function's contract. The results are zeroed before they are borrowed.
     let (operands, mut results) = unsafe {
         let mut addresses = (0..).map(|position| *addresses.add(position) as *mut u8);

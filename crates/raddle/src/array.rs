@@ -4,12 +4,13 @@ use crate::Tree;
 use crate::engine::compute::compute;
 use crate::engine::pending::Pending;
 use crate::engine::record::{Problem, build};
-use crate::engine::{sizes, trace};
+use crate::engine::{place, sizes, trace};
 use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Shape, Size, Source};
 use raddle_graph::{Type, Value};
 use raddle_runtime::{Buffer, Device, Owner};
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 /// An n-dimensional array: a value that never changes, and is cheap to clone and to share between
 /// threads.
@@ -25,6 +26,8 @@ pub(crate) struct Inner {
     /// Whether it came from host scalars alone, and so takes the type of whatever it meets.
     pub weak: bool,
     pub state: State,
+    /// The [code](Device::code) of its [`place`], or 0. It is set once.
+    pub place: AtomicU32,
 }
 
 pub(crate) enum State {
@@ -80,7 +83,7 @@ shapes! {
 impl Array {
     #[inline]
     pub(crate) fn new(kind: Type, weak: bool, state: State) -> Array {
-        Array(Arc::new(Inner { kind, weak, state }))
+        Array(Arc::new(Inner { kind, weak, state, place: AtomicU32::new(0) }))
     }
 
     /// A scalar with no buffer: a constant under `jit`, and a parameter outside it.
@@ -93,7 +96,7 @@ impl Array {
         Array::new(Type::new(DType::F32, &[]), false, State::Failed(error))
     }
 
-    /// The array whose row-major, little-endian elements fill `buffer`.
+    /// The array whose row-major, little-endian elements fill `buffer`, which is sent to the default device.
     pub(crate) fn from_buffer(
         buffer: Buffer,
         dtype: DType,
@@ -104,13 +107,17 @@ impl Array {
             return Err(Problem::shape("stored elements cannot take a run-time shape"));
         }
         sizes::check_limits(&kind.shape)?;
-        let length = buffer.bytes().len();
+        let length = buffer.length();
         if kind.count() * dtype.bytes() != length as i64 {
             let (count, shape) = (length as f64 / dtype.bytes() as f64, &kind.shape);
             return Err(Problem::shape(format!(
                 "{count} elements do not fill the shape {shape:?}"
             )));
         }
+        let buffer = match place::default() {
+            device if device.is_cpu() || buffer.on_gpu().is_some() => buffer,
+            device => buffer.copy_to(device).map_err(Problem::of)?,
+        };
         Ok(Array::new(kind, false, State::Stored(Arc::new(buffer))))
     }
 
@@ -124,7 +131,8 @@ impl Array {
     #[track_caller]
     pub fn from_slice<T: Element>(elements: &[T], shape: impl IntoShape) -> Array {
         build("from_slice", [], || {
-            let buffer = Buffer::copy_of(bytes_of(elements)).map_err(Problem::of)?;
+            let buffer =
+                Buffer::copy_onto(place::default(), bytes_of(elements)).map_err(Problem::of)?;
             Array::from_buffer(buffer, T::DTYPE, shape.into_shape())
         })
     }
@@ -227,11 +235,6 @@ impl Array {
         matches!(self.0.state, State::Traced(..))
     }
 
-    /// Where the elements are, or will be.
-    pub fn device(&self) -> Device {
-        self.buffer().map_or(Device::Cpu, |buffer| buffer.device())
-    }
-
     /// Who owns the memory that holds the elements, once there is any.
     pub fn owner(&self) -> Option<Owner> {
         self.buffer().map(|buffer| buffer.owner())
@@ -274,9 +277,10 @@ impl Array {
     /// true unless it is 0.
     #[track_caller]
     pub fn to_bytes(&self) -> Result<Cow<'_, [u8]>> {
-        compute(&[self], Source::caller())?;
+        let source = Source::caller();
+        compute(&[self], source)?;
         Ok(match (self.buffer(), self.as_literal()) {
-            (Some(buffer), _) => Cow::Borrowed(buffer.bytes()),
+            (Some(buffer), _) => buffer.read().map_err(|error| error.at(source))?,
             (_, literal) => {
                 let value = literal.expect("a computed array without a buffer is a literal");
                 Cow::Owned(value.to_bytes().collect())
@@ -333,10 +337,16 @@ fn bytes_of<T: Element>(elements: &[T]) -> &[u8] {
     unsafe { std::slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) }
 }
 
-/// Computes every array in `tree` in one program, or gives the first error that one carries.
+/// Computes every array in `tree`, in one program on each device, and waits for that. Or it gives the first error
+/// that one carries.
 #[track_caller]
 pub fn evaluate(tree: &impl Tree) -> Result<()> {
-    compute(&tree.arrays(), Source::caller())
+    let (arrays, source) = (tree.arrays(), Source::caller());
+    compute(&arrays, source)?;
+    let mut gpus: Vec<_> =
+        arrays.iter().filter_map(|x| Some(x.buffer()?.on_gpu()?.device())).collect();
+    gpus.dedup();
+    gpus.into_iter().try_for_each(Device::wait).map_err(|error| error.at(source))
 }
 
 impl From<&Array> for Array {

@@ -1,7 +1,7 @@
 //! What a binding to another language needs, beside [`flat`](crate::flat) compilation.
 
 use crate::engine::record::{Problem, Site, at_site, build};
-use crate::engine::trace;
+use crate::engine::{place, trace};
 use crate::{Array, DType, IntoShape, Source};
 use raddle_runtime::Buffer;
 pub use raddle_runtime::set_interruption;
@@ -51,10 +51,32 @@ pub fn is_computed(array: &Array) -> bool {
     array.buffer().is_some() || array.as_literal().is_some()
 }
 
+/// Whether reading `array` would neither compute nor wait.
+#[inline]
+pub fn is_ready(array: &Array) -> bool {
+    array.buffer().map_or(array.as_literal().is_some(), |buffer| buffer.on_gpu().is_none())
+}
+
+/// `array` as the result of an operation: on the default device, unless its operands have decided otherwise.
+#[inline]
+pub fn released(array: Array) -> Array {
+    array.released()
+}
+
+/// `array`, made from the other language's own data, as an operand that goes wherever it is used.
+pub fn adrift(array: Array) -> Array {
+    let Some(buffer) = array.buffer() else { return array };
+    Array::new(array.0.kind.clone(), array.is_weak(), crate::array::State::Stored(buffer.clone()))
+}
+
 /// Copies row-major, little-endian elements, which must fill `shape` exactly.
 #[track_caller]
 pub fn from_bytes(bytes: &[u8], shape: impl IntoShape, dtype: DType) -> Array {
     build("from_bytes", [], || {
-        Array::from_buffer(Buffer::copy_of(bytes).map_err(Problem::of)?, dtype, shape.into_shape())
+        Array::from_buffer(
+            Buffer::copy_onto(place::default(), bytes).map_err(Problem::of)?,
+            dtype,
+            shape.into_shape(),
+        )
     })
 }

@@ -49,6 +49,7 @@
 //! | Pass structs of arrays | [`Tree`](trait@Tree) |
 //! | Train networks | [`nn`], [`optim`] |
 //! | Load and save | [`io`] |
+//! | Use a GPU | [`Device`], [`Array::to_device`] |
 //! | Choose threads and a back end | [`Settings`] |
 //!
 //! `docs/guide.md` in the repository covers each of these. The Cargo feature `ndarray`, which is on by
@@ -101,7 +102,7 @@ pub use profile::{KernelProfile, Profile, Profiler, profile};
 pub use raddle_base::{Combiner, DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
 pub use raddle_compiler::Report;
 pub use raddle_macros::Tree;
-pub use raddle_runtime::{Device, Owner};
+pub use raddle_runtime::{Device, DeviceKind, Owner};
 pub use transforms::associative::{associative_scan, reduce};
 pub use transforms::branches::{cond, switch};
 pub use transforms::custom::{checkpoint, custom_jvp, custom_vjp};

@@ -1,5 +1,6 @@
 //! What differs between the languages of the C family.
 
+use raddle_kernel::gpu::Space;
 use raddle_kernel::{FunctionId, Lane, Type};
 use std::fmt;
 
@@ -107,8 +108,8 @@ pub trait Dialect {
         result: CType,
         arguments: &[&str],
     ) -> String;
-    /// The memory at an address of any alignment, which can be assigned to.
-    fn memory(&self, kind: CType, address: &str) -> String;
+    fn load(&self, kind: CType, address: &str, space: Space, invariant: bool) -> String;
+    fn store(&self, kind: CType, address: &str, space: Space, x: &str) -> String;
     fn prefetch(&self, address: &str) -> String;
     fn fence(&self) -> String;
     fn argument(&self, position: u32) -> String;

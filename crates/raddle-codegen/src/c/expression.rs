@@ -1,6 +1,7 @@
 //! The expression for each instruction that has no blocks.
 
 use super::dialect::{CType, Class, Dialect, Intrinsic};
+use raddle_kernel::gpu::{Atomic, Gpu, Reach, Space};
 use raddle_kernel::*;
 
 /// Prints the expressions of one function.
@@ -27,8 +28,9 @@ impl<D: Dialect> Expressions<'_, D> {
         if kind.class == Class::Bool {
             return u8::from(bits != 0).to_string();
         }
-        let suffix = if kind.bits == 32 { "u" } else { "ul" };
-        let literal = if bits < 1024 { format!("{bits}") } else { format!("{bits:#x}") } + suffix;
+        let digits = if bits < 1024 { format!("{bits}") } else { format!("{bits:#x}") };
+        // No suffix means 64 bits in every dialect and on every system.
+        let literal = if kind.bits == 32 { digits + "u" } else { format!("(u64){digits}u") };
         let unsigned = kind.with(Class::Unsigned);
         self.cast(self.splat(unsigned, literal), unsigned, kind)
     }
@@ -103,7 +105,7 @@ impl<D: Dialect> Expressions<'_, D> {
             }
             Op::MaskBits(x) if self.kind(x).is_scalar() => self.name(x),
             Op::MaskBits(x) => self.intrinsic(Intrinsic::MaskBits, kind, &[x]),
-            Op::Load { ref place, .. } => self.load(place, kind),
+            Op::Load { ref place, invariant } => self.load(place, kind, invariant),
             Op::Gather(gather) => self.gather(gather, kind),
             Op::Store { ref place, value, streaming } => self.store(place, value, streaming),
             Op::Prefetch(address) => self.dialect.prefetch(&self.address(address)),
@@ -113,9 +115,44 @@ impl<D: Dialect> Expressions<'_, D> {
                 let tasks = call.tasks.map(|count| self.signed(count));
                 self.dialect.call(call.function, &arguments, tasks.as_deref())
             }
+            Op::Gpu(ref op) => self.gpu(op),
             Op::For(_) | Op::Repeat(_) | Op::If(_) | Op::ReturnIf(_) => {
                 unreachable!("control flow is printed as statements")
             }
+        }
+    }
+
+    /// In the macros of a GPU's prelude.
+    fn gpu(&self, op: &Gpu) -> String {
+        match *op {
+            Gpu::Thread => "THREAD".into(),
+            Gpu::Block => "BLOCK".into(),
+            Gpu::Shared => "0".into(),
+            Gpu::Barrier(Reach::Warp) => "WARP_BARRIER()".into(),
+            Gpu::Barrier(Reach::Block) => "BLOCK_BARRIER()".into(),
+            Gpu::Exchange(x, bits) => format!("EXCHANGE({}, {bits})", self.name(x)),
+            Gpu::Atomic(op, address, x) => {
+                let (name, class) = match op {
+                    Atomic::Add => ("ADD", Class::Unsigned),
+                    Atomic::Lesser => ("MIN", Class::Signed),
+                    Atomic::Greater => ("MAX", Class::Signed),
+                    Atomic::LesserUnsigned => ("MIN", Class::Unsigned),
+                    Atomic::GreaterUnsigned => ("MAX", Class::Unsigned),
+                };
+                let space = if self.function.space(address.base) == Space::Shared {
+                    "SHARED"
+                } else {
+                    "GLOBAL"
+                };
+                let (kind, address) = (self.kind(x).with(class), self.address(address));
+                format!(
+                    "ATOMIC_{name}_{}(&{space}({kind}, {address}), {})",
+                    kind.bits,
+                    self.read_as(x, class)
+                )
+            }
+            Gpu::Fail(operands) => format!("fail({})", operands.map(|x| self.name(x)).join(", ")),
+            Gpu::Attempt(_) => unreachable!("control flow is printed as statements"),
         }
     }
 
@@ -234,13 +271,18 @@ impl<D: Dialect> Expressions<'_, D> {
         format!("({}{}{offset})", self.name(base), index.unwrap_or_default())
     }
 
-    fn load(&mut self, place: &Place, kind: CType) -> String {
+    fn load(&mut self, place: &Place, kind: CType, invariant: bool) -> String {
         let (address, stored) = (self.address(place.address), in_memory(place.memory, kind));
         let x = match place.count.map(|count| self.name(count)) {
             Some(count) => {
                 self.dialect.intrinsic(Intrinsic::LoadFirst, stored, stored, &[&address, &count])
             }
-            None => self.dialect.memory(stored, &address),
+            None => self.dialect.load(
+                stored,
+                &address,
+                self.function.space(place.address.base),
+                invariant,
+            ),
         };
         self.convert(x, stored, kind)
     }
@@ -265,7 +307,9 @@ impl<D: Dialect> Expressions<'_, D> {
             None if streaming => {
                 self.dialect.intrinsic(Intrinsic::Stream, kind, kind, &[&address, &x])
             }
-            None => format!("{} = {x}", self.dialect.memory(stored, &address)),
+            None => {
+                self.dialect.store(stored, &address, self.function.space(place.address.base), &x)
+            }
         }
     }
 }

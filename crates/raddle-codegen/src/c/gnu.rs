@@ -2,6 +2,7 @@
 
 use super::dialect::{CType, Class, Dialect, Intrinsic};
 use super::statement::print_body;
+use raddle_kernel::gpu::Space;
 use raddle_kernel::{Context, FunctionId, Program};
 use std::collections::BTreeMap;
 
@@ -14,7 +15,14 @@ pub fn print(program: &Program) -> String {
     let mut dialect = Gnu::default();
     let bodies: Vec<_> =
         program.functions.iter().map(|function| print_body(function, &mut dialect)).collect();
-    let headers = [include_str!("prelude.h"), include_str!("avx2.h"), include_str!("avx512.h"), ""];
+    let headers = [
+        include_str!("prelude.h"),
+        include_str!("integers.h"),
+        include_str!("halves.h"),
+        include_str!("avx2.h"),
+        include_str!("avx512.h"),
+        "",
+    ];
     let mut text = headers.join("\n");
     for (name, definition) in &dialect.helpers {
         text += &format!("#ifndef {name}\n{definition}\n#endif\n");
@@ -34,7 +42,7 @@ pub fn print(program: &Program) -> String {
 }
 
 /// The braces that fill an array, which in C cannot be empty.
-fn initializer(items: impl Iterator<Item = String>) -> String {
+pub(super) fn initializer(items: impl Iterator<Item = String>) -> String {
     let items = items.collect::<Vec<_>>().join(", ");
     if items.is_empty() { "{0}".into() } else { format!("{{{items}}}") }
 }
@@ -111,8 +119,12 @@ impl Dialect for Gnu {
         call
     }
 
-    fn memory(&self, kind: CType, address: &str) -> String {
+    fn load(&self, kind: CType, address: &str, _: Space, _: bool) -> String {
         format!("AT({kind}, {address})")
+    }
+
+    fn store(&self, kind: CType, address: &str, _: Space, x: &str) -> String {
+        format!("AT({kind}, {address}) = {x}")
     }
 
     fn prefetch(&self, address: &str) -> String {

@@ -4,6 +4,7 @@
 mod dialect;
 mod expression;
 mod gnu;
+pub mod gpu;
 mod statement;
 
 pub use gnu::{ENTRY_SYMBOL, print};

@@ -90,29 +90,6 @@ INLINE f64 fma_f64(f64 x, f64 y, f64 z) { z = bare_fma_f64(x, y, z); HIDE(z) ret
 INLINE u32 trailing_zeros_u32(u32 x) { return x ? __builtin_ctz(x) : 32; }
 INLINE u64 trailing_zeros_u64(u64 x) { return x ? __builtin_ctzl(x) : 64; }
 
-/* A float that is NaN or does not fit never reaches the cast, where it would be undefined. */
-#define TO_INTEGER(bits, T, limit) \
-  INLINE u##bits to_i##bits##_##T(T x) { return (s##bits)(abs_##T(x) < limit ? x : -limit); }
-TO_INTEGER(32, f32, 0x1p31f) TO_INTEGER(32, f64, 0x1p31)
-TO_INTEGER(64, f32, 0x1p63f) TO_INTEGER(64, f64, 0x1p63)
-
-/* The exponents of f32 and f16 have biases that differ by 112. A NaN comes out quiet. */
-INLINE f32 from_half_u32(u32 x) {
-  u32 size = x & 0x7fff, bits = (size << 13) + (112 << 23);
-  if (size < 0x400) bits = as_u32((s32)size * 0x1p-24f);
-  if (size >= 0x7c00) bits |= size > 0x7c00 ? 0x7fc00000 : 0x7f800000;
-  return as_f32(bits | (x & 0x8000) << 16);
-}
-
-INLINE u32 to_half_f32(f32 x) {
-  u32 size = as_u32(x) & 0x7fffffff;
-  u32 bits = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
-  /* Floats from 0.5 up are spaced as subnormal halves are, so the addition rounds for us. */
-  if (size < 113 << 23) bits = as_u32(as_f32(size) + 0.5f) - as_u32(0.5f);
-  if (size >= 143 << 23) bits = size > 0x7f800000 ? 0x7e00 | (size >> 13 & 0x3ff) : 0x7c00;
-  return bits | (as_u32(x) >> 16 & 0x8000);
-}
-
 /* Templates of vector operations. The printer defines the function `name` from one of them,
    unless there is already a macro of that name that does better on this processor. */
 

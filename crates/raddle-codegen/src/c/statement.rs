@@ -7,7 +7,8 @@ use raddle_kernel::*;
 /// The lines between the braces of `function`.
 pub fn print_body(function: &Function, dialect: &mut impl Dialect) -> String {
     let expressions = Expressions { function, dialect };
-    let mut statements = Statements { expressions, text: String::new(), depth: 1 };
+    let mut statements =
+        Statements { expressions, text: String::new(), depth: 1, exit: "return".into() };
     statements.block(&function.body);
     statements.text
 }
@@ -16,6 +17,8 @@ struct Statements<'a, D> {
     expressions: Expressions<'a, D>,
     text: String,
     depth: usize,
+    /// The statement that leaves the function, or the innermost attempt.
+    exit: String,
 }
 
 impl<D: Dialect> Statements<'_, D> {
@@ -63,7 +66,10 @@ impl<D: Dialect> Statements<'_, D> {
                 Op::For(each) => self.for_loop(each),
                 Op::Repeat(repeat) => self.repeat(repeat),
                 Op::If(branch) => self.branch(branch),
-                Op::ReturnIf(mask) => self.line(format!("if ({}) return;", self.name(*mask))),
+                Op::ReturnIf(mask) => {
+                    self.line(format!("if ({}) {};", self.name(*mask), self.exit))
+                }
+                Op::Gpu(_) if !op.blocks().is_empty() => self.attempt(value, op.blocks()[0]),
                 _ => match self.expressions.instruction(value) {
                     effect if op.has_effect() => self.line(effect + ";"),
                     expression => self.declare(value, &expression),
@@ -74,6 +80,15 @@ impl<D: Dialect> Statements<'_, D> {
                 self.line(format!("{lane} = {};", self.name(scalar)));
             }
         }
+    }
+
+    fn attempt(&mut self, Value(number): Value, block: &Block) {
+        let outer = std::mem::replace(&mut self.exit, format!("goto after{number}"));
+        self.line("{");
+        self.block(block);
+        self.line("}");
+        self.line(format!("after{number}:;"));
+        self.exit = outer;
     }
 
     fn for_loop(&mut self, each: &For) {

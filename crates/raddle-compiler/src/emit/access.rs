@@ -131,12 +131,15 @@ impl Evaluation<'_> {
     }
 
     /// Whether reads of `access` may be shared and moved out of loops.
-    fn is_invariant(&self, access: &Access) -> bool {
+    pub fn is_invariant(&self, access: &Access) -> bool {
         let (nest, scope) = (self.kernel.nest, self.kernel.scope);
         // A reduction over nothing must not load at all.
         let may_be_empty = nest.reduced.iter().any(|x| nest.extents[x].least(scope) <= 0);
         // A script loads behind its own checks and conditions.
-        !may_be_empty && nest.script.is_empty() && !self.kernel.is_written(access)
+        !may_be_empty
+            && !scope.pointer(access.array).1.changes
+            && nest.script.is_empty()
+            && !self.kernel.is_written(access)
     }
 
     /// Reads lanes whose indices were loaded or computed.

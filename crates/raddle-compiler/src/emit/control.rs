@@ -55,6 +55,16 @@ pub fn emit(builder: &mut Builder, module: &Module, schedule: &Schedule, plan: &
     entry.scratch_bytes.max(plan.private_bytes)
 }
 
+/// The integer or the bool at `address`, as an `i64`.
+pub fn load_scalar(builder: &mut Builder, address: Address, dtype: DType) -> Value {
+    let (lane, memory) = arithmetic::stored(dtype);
+    let mut value = builder.load(Type::scalar(lane), Place { address, memory, count: None });
+    if dtype == DType::Bool {
+        value = builder.binary_with(Binary::Lesser, value, 1);
+    }
+    builder.convert(Conversion::Resize, value, Lane::I64)
+}
+
 impl Entry<'_> {
     fn in_arena(&self, builder: &mut Builder, offset: usize) -> Value {
         let arena = builder.argument(self.plan.arena_argument);
@@ -135,13 +145,8 @@ impl Entry<'_> {
 
     /// The value of an integer or bool scalar, as an `i64`.
     pub fn scalar(&self, builder: &mut Builder, array: ArrayId) -> Value {
-        let (address, dtype) = (self.place(builder, array), self.schedule.arrays[array].dtype);
-        let (lane, memory) = arithmetic::stored(dtype);
-        let mut value = builder.load(Type::scalar(lane), Place { address, memory, count: None });
-        if dtype == DType::Bool {
-            value = builder.binary_with(Binary::Lesser, value, 1);
-        }
-        builder.convert(Conversion::Resize, value, Lane::I64)
+        let address = self.place(builder, array);
+        load_scalar(builder, address, self.schedule.arrays[array].dtype)
     }
 
     fn size(&self, builder: &mut Builder, size: &Size) -> Value {

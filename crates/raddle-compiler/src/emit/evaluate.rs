@@ -58,7 +58,7 @@ impl<'a> Evaluation<'a> {
                 self.index(builder, value, arithmetic::lane(body.dtype(term)))
             }
             Expression::Load(access) => self.load(builder, access),
-            Expression::Check(check, _) => self.check(builder, *check, &operands),
+            Expression::Check(check, _) => self.check(builder, (term, *check), &operands),
             _ => combine(builder, body, &mut self.values, term),
         };
         // Only what varies decides the number of lanes, so a shared mask may be too wide to spread.
@@ -155,7 +155,12 @@ impl<'a> Evaluation<'a> {
 
     /// Gives the second operand where the first holds. Elsewhere it gives 0, which is a safe index,
     /// and records the first lane that failed unless an earlier failure is on record.
-    fn check(&mut self, builder: &mut Builder, check: usize, operands: &[Value]) -> Value {
+    fn check(
+        &mut self,
+        builder: &mut Builder,
+        (term, check): (Term, usize),
+        operands: &[Value],
+    ) -> Value {
         let lanes = operands.iter().map(|&operand| builder.kind(operand).lanes).max().unwrap_or(1);
         let [holds, first, second] =
             [0, 1, 2].map(|position| builder.splat(operands[position], lanes));
@@ -165,10 +170,14 @@ impl<'a> Evaluation<'a> {
             None => builder.not(holds),
         };
         let any = builder.any(fails);
+        let record = |builder: &mut Builder| match &self.kernel.scope.failures {
+            Some(failures) => failures.record(builder, self, (term, check), [first, second]),
+            None => record_failure(builder, check, fails, [first, second]),
+        };
         // What follows in a script relies on the check, and may not end without it.
         if !self.kernel.nest.script.is_empty() {
             builder.rarely(any, &[], |builder| {
-                record_failure(builder, check, fails, [first, second]);
+                record(builder);
                 let always = builder.constant(Type::scalar(Lane::Mask64), u64::MAX);
                 builder.effect(Op::ReturnIf(always));
                 Values::new()
@@ -177,7 +186,7 @@ impl<'a> Evaluation<'a> {
         }
         let zeros = builder.integer(builder.kind(first), 0);
         let checked = builder.rarely(any, &[first], |builder| {
-            record_failure(builder, check, fails, [first, second]);
+            record(builder);
             [if lanes == 1 { zeros } else { builder.select(holds, first, zeros) }][..].into()
         });
         // An idle lane may hold anything, and never takes that branch.

@@ -5,7 +5,7 @@ use super::grid::{Grid, Piece, Side};
 use super::scope::{Memory, Range, Scope};
 use super::trips::{request, return_on_failure};
 use super::{Module, stage};
-use crate::nest::{Access, Form, Term, Translation};
+use crate::nest::{Access, ArrayId, Form, Nest, Term, Translation};
 use crate::plan::{Home, Plan, band_shape};
 use crate::schedule::{Arrays, BandAxis, Control, Group, Schedule, StorageId};
 use raddle_base::{Affine, Atom, Lmad, Size};
@@ -234,6 +234,7 @@ impl<'a> Band<'a> {
                         is_aligned: streams,
                         skew: Some(0),
                         is_near: !is_shared,
+                        changes: false,
                     },
                 )
             });
@@ -241,16 +242,15 @@ impl<'a> Band<'a> {
 
         let workspace = builder.binary_with(Binary::Add, scratch, self.private_bytes as i64);
         let call = |(position, work): (usize, &crate::schedule::Work)| {
-            let mut nest = work.nest.translated(&mut Placement {
-                band: self,
+            let placement = Placement {
+                group,
+                arrays,
+                plan: self.plan,
                 position,
                 pieces: &pieces,
                 pointers: &pointers,
-            });
-            for (axis, piece) in group.axes.iter().zip(&pieces) {
-                let extent = &mut nest.extents[axis.iterators[position]];
-                *extent = &*extent - &axis.extent + &piece.extent;
-            }
+            };
+            let nest = placement.apply(&work.nest);
             let Some(number) = module.next_timed.get() else {
                 return stage::call(builder, &scope, &nest, workspace);
             };
@@ -269,11 +269,24 @@ impl<'a> Band<'a> {
 }
 
 /// Moves the nest at `position` to its band, and applies its arrays' layouts.
-struct Placement<'a> {
-    band: &'a Band<'a>,
-    position: usize,
-    pieces: &'a [Piece],
-    pointers: &'a FxHashMap<crate::nest::ArrayId, crate::nest::ArrayId>,
+pub struct Placement<'a> {
+    pub group: &'a Group,
+    pub arrays: &'a Arrays,
+    pub plan: &'a Plan,
+    pub position: usize,
+    pub pieces: &'a [Piece],
+    pub pointers: &'a FxHashMap<ArrayId, ArrayId>,
+}
+
+impl Placement<'_> {
+    pub fn apply(mut self, nest: &Nest) -> Nest {
+        let mut nest = nest.translated(&mut self);
+        for (axis, piece) in self.group.axes.iter().zip(self.pieces) {
+            let extent = &mut nest.extents[axis.iterators[self.position]];
+            *extent = &*extent - &axis.extent + &piece.extent;
+        }
+        nest
+    }
 }
 
 impl Translation for Placement<'_> {
@@ -282,7 +295,7 @@ impl Translation for Placement<'_> {
     }
 
     fn index(&mut self, mut value: Affine) -> Affine {
-        for (axis, piece) in self.band.group.axes.iter().zip(self.pieces) {
+        for (axis, piece) in self.group.axes.iter().zip(self.pieces) {
             value.offset =
                 &value.offset + value.coefficient(axis.iterators[self.position]) * &piece.origin;
         }
@@ -290,7 +303,7 @@ impl Translation for Placement<'_> {
     }
 
     fn access(&mut self, access: Access) -> Access {
-        let Band { group, arrays, plan, .. } = *self.band;
+        let Placement { group, arrays, plan, .. } = *self;
         let mut index: Vec<_> = access.index.iter().map(|x| self.index(x.clone())).collect();
         let mut shape = arrays[access.array].shape.clone();
         if let Home::Scratch(_) = plan.homes[arrays.storage(access.array).0] {

@@ -8,6 +8,7 @@ mod accumulate;
 mod control;
 mod evaluate;
 mod external;
+pub mod gpu;
 mod grid;
 mod group;
 mod kernel;
@@ -46,6 +47,17 @@ pub struct Module {
 }
 
 impl Module {
+    fn new(target: Target, machine: Machine, profiles: bool) -> Module {
+        let next_timed = profiles.then_some(0).into();
+        Module {
+            target,
+            machine,
+            next_timed,
+            functions: RefCell::default(),
+            stages: RefCell::default(),
+        }
+    }
+
     /// Adds a function, unless there is an equal one.
     fn add(&self, function: Function) -> FunctionId {
         let mut functions = self.functions.borrow_mut();
@@ -60,24 +72,24 @@ pub fn emit(
     (target, machine): (Target, Machine),
     profiles: bool,
 ) -> Program {
-    let module = Module {
-        target,
-        machine,
-        next_timed: profiles.then_some(0).into(),
-        functions: RefCell::default(),
-        stages: RefCell::default(),
-    };
+    let module = Module::new(target, machine, profiles);
     let mut entry = Builder::default();
     let scratch_bytes =
         control::emit(&mut entry, &module, schedule, plan).next_multiple_of(ALIGNMENT);
     let mut functions: Vec<_> = module.functions.into_inner().into_iter().collect();
     functions.sort_unstable_by_key(|(_, id)| id.0);
+    let functions = functions.into_iter().map(|(function, _)| function).chain([entry.finish()]);
+    program(functions.collect(), scratch_bytes, schedule, plan)
+}
+
+fn program(
+    functions: Vec<Function>,
+    scratch_bytes: usize,
+    schedule: &Schedule,
+    plan: &Plan,
+) -> Program {
     Program {
-        functions: functions
-            .into_iter()
-            .map(|(function, _)| function)
-            .chain([entry.finish()])
-            .collect(),
+        functions,
         inputs: plan.inputs.clone(),
         results: plan.results.clone(),
         arena_bytes: plan.arena_bytes,

@@ -34,6 +34,8 @@ pub struct Memory {
     pub skew: Option<i64>,
     /// Whether it is scratch, which is in cache however it is walked.
     pub is_near: bool,
+    /// Whether the function may write it elsewhere, or may read it only where the nest does.
+    pub changes: bool,
 }
 
 impl Memory {
@@ -46,6 +48,7 @@ impl Memory {
             is_aligned: false,
             skew: Some(0),
             is_near: true,
+            changes: false,
         }
     }
 }
@@ -55,13 +58,21 @@ pub struct Scope<'m> {
     pub module: &'m Module,
     /// Whether the code runs for so long that a little speed is worth compiling more of it.
     pub is_hot: bool,
+    /// Where a GPU's kernel records a check that fails.
+    pub failures: Option<super::gpu::Failures>,
     variables: RefCell<FxHashMap<Atom, (Value, Range)>>,
     pointers: RefCell<Vec<(Value, Memory)>>,
 }
 
 impl<'m> Scope<'m> {
     pub fn new(module: &'m Module, is_hot: bool) -> Scope<'m> {
-        Scope { module, is_hot, variables: RefCell::default(), pointers: RefCell::default() }
+        Scope {
+            module,
+            is_hot,
+            failures: None,
+            variables: RefCell::default(),
+            pointers: RefCell::default(),
+        }
     }
 
     pub fn target(&self) -> &Target {

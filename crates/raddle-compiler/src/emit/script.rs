@@ -9,14 +9,16 @@ use raddle_base::DType;
 use raddle_kernel::{Binary, Builder, Conversion, Lane, Service, Value, Values};
 use std::cell::RefCell;
 
+/// Takes `points` through the script.
+pub fn run(builder: &mut Builder, kernel: &Kernel, points: &[Point]) -> Values {
+    let vectors = points.iter().map(|point| Evaluation::new(kernel, point)).collect();
+    Runner { kernel, vectors }.block(builder, &kernel.nest.script);
+    Values::new()
+}
+
 pub fn emit(builder: &mut Builder, kernel: &Kernel) {
-    let run = |builder: &mut Builder, points: &[Point]| {
-        let vectors = points.iter().map(|point| Evaluation::new(kernel, point)).collect();
-        Runner { kernel, vectors }.block(builder, &kernel.nest.script);
-        Values::new()
-    };
     let Some(vector) = kernel.vector else {
-        run(builder, &[kernel.origin()]);
+        run(builder, kernel, &[kernel.origin()]);
         return;
     };
     if kernel.nest.polls {
@@ -38,7 +40,7 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
         width,
         &kernel.origin(),
         &[],
-        &mut |builder, points, _| run(builder, points),
+        &mut |builder, points, _| run(builder, kernel, points),
     );
 }
 
@@ -145,6 +147,7 @@ impl Runner<'_> {
             .iter()
             .map(|vector| Evaluation::new(vector.kernel, vector.point))
             .collect();
+        let may_poll = self.kernel.scope.failures.is_none();
         let trip = |builder: &mut Builder, count: Value, carried: &[Value]| {
             self.nested(|this| {
                 this.vectors.iter_mut().for_each(|vector| vector.values[counter.0] = Some(count));
@@ -156,6 +159,8 @@ impl Runner<'_> {
         let holds = |builder: &mut Builder, _, carried: &[Value]| {
             Runner::any(&points, builder, carried.iter().copied().step_by(carries.len()))
         };
+        // A GPU cannot be asked whether to stop.
+        let period = &period.filter(|_| may_poll);
         let last = match trips {
             Some(trips) => counted(builder, (trips, *period), &initial, trip),
             None => conditional(builder, (&holds, *period), &initial, trip),

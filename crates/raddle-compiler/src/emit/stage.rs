@@ -82,7 +82,7 @@ pub fn call(builder: &mut Builder, scope: &Scope, nest: &Nest, workspace: Value)
 
 /// Drops the iterators of extent 1, and joins each pair that always moves as the digits of one
 /// number. Gives what stands for each old iterator, and the new extents.
-fn coalesce(nest: &Nest, scope: &Scope) -> (Vec<Affine>, Vec<Size>) {
+pub fn coalesce(nest: &Nest, scope: &Scope) -> (Vec<Affine>, Vec<Size>) {
     let mut extents: Vec<_> =
         nest.extents.iter().map(|x| Some(x.clone()).filter(|x| *x != 1)).collect();
     let pairs = || {

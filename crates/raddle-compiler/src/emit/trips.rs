@@ -61,26 +61,30 @@ pub fn conditional(
     let zero = builder.index(0);
     let starts = holds(builder, zero, initial);
     builder.when(starts, initial, |builder| {
-        let last = builder.repeat(&[&[zero], initial].concat(), |builder, carried| {
-            let next = builder.repeat(carried, |builder, carried| {
+        let trips = |builder: &mut Builder, carried: &[Value]| {
+            builder.repeat(carried, |builder, carried| {
                 let (mut next, counter) = (
                     body(builder, carried[0], &carried[1..]),
                     builder.binary_with(Binary::Add, carried[0], 1),
                 );
                 let goes_on = holds(builder, counter, &next);
-                let within = builder.binary_with(
-                    Binary::And,
-                    counter,
-                    period.map_or(-1, |period| period - 1),
-                );
-                let is_early = builder.compare(Predicate::NotEqual, within, zero);
                 next.insert(0, counter);
+                let Some(period) = period else { return (next, goes_on) };
+                let within = builder.binary_with(Binary::And, counter, period - 1);
+                let is_early = builder.compare(Predicate::NotEqual, within, zero);
                 (next, builder.binary(Binary::And, goes_on, is_early))
-            });
-            let goes_on = holds(builder, next[0], &next[1..]);
-            poll_if(builder, goes_on);
-            (next, goes_on)
-        });
+            })
+        };
+        let first = [&[zero], initial].concat();
+        let last = match period {
+            None => trips(builder, &first),
+            Some(_) => builder.repeat(&first, |builder, carried| {
+                let next = trips(builder, carried);
+                let goes_on = holds(builder, next[0], &next[1..]);
+                poll_if(builder, goes_on);
+                (next, goes_on)
+            }),
+        };
         last[1..].into()
     })
 }

@@ -27,8 +27,8 @@ use std::fmt;
 
 /// A buffer whose share of a band is larger than this gains nothing from being private to a thread.
 const LARGEST_SCRATCH: usize = 4 << 20;
-/// A buffer of run-time size gets room for its upper bound, unless that is more than this.
-const LARGEST_PADDED: usize = 4 << 20;
+/// On a CPU, a buffer of run-time size gets room for its upper bound, unless that is more than this.
+pub const LARGEST_PADDED: usize = 4 << 20;
 /// See [`raddle_kernel::Service::Reserve`].
 pub const SLOT_BYTES: usize = 16;
 
@@ -159,7 +159,7 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
     lifetimes
 }
 
-pub fn plan(schedule: &Schedule) -> Plan {
+pub fn plan(schedule: &Schedule, largest_padded: usize) -> Plan {
     let arrays = &schedule.arrays;
     let mut homes = vec![Home::Nowhere; arrays.storages.len()];
     let length =
@@ -209,7 +209,7 @@ pub fn plan(schedule: &Schedule) -> Plan {
     let mut slotted: Vec<_> = exchanges(schedule).flatten().collect();
     for (storage, home) in homes.iter_mut().enumerate().filter(|x| lifetimes[x.0].is_some()) {
         let is_large =
-            arrays.storages[storage].bytes > LARGEST_PADDED || slotted.contains(&storage);
+            arrays.storages[storage].bytes > largest_padded || slotted.contains(&storage);
         if *home == Home::Nowhere && is_large && arrays.is_elastic(StorageId(storage)) {
             *home = Home::Reserved;
         }

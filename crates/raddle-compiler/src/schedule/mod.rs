@@ -4,6 +4,7 @@ mod bands;
 mod coarsen;
 mod columns;
 mod cost;
+pub mod gpu;
 mod merge;
 mod order;
 pub mod overlap;
@@ -118,6 +119,8 @@ pub struct Work {
     pub hindrance: Option<String>,
     /// If this is set, the nest is empty.
     pub control: Option<Control>,
+    /// If this is set, a GPU's library does the nest's work, on these arrays.
+    pub product: Option<Box<(raddle_kernel::gpu::Product, [ArrayId; 3])>>,
     /// The operations that went into it.
     pub origins: Vec<(Source, String)>,
 }

@@ -122,6 +122,7 @@ impl Display for Nest {
             Form::Sort { .. } => "sort",
             Form::External(_) => "call",
             Form::Script(_) => "script",
+            Form::Runs => "runs",
         };
         write!(formatter, "  {form}")?;
         for (iterator, extent) in self.extents.iter().enumerate() {

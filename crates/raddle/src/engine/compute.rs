@@ -12,6 +12,7 @@ use crate::Array;
 use crate::tree::Record;
 use raddle_base::{Affine, Result, Size, Source};
 use raddle_graph::Op;
+use raddle_runtime::Device;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
@@ -140,7 +141,7 @@ impl Closure {
 
     /// The bytes that the recipes keep alive.
     pub fn held_bytes(&self) -> usize {
-        self.leaves.iter().filter_map(Array::buffer).map(|buffer| buffer.bytes().len()).sum()
+        self.leaves.iter().filter_map(Array::buffer).map(|buffer| buffer.length()).sum()
     }
 
     /// Decides which members to store besides the wanted ones. Storing all that the user can still
@@ -167,7 +168,8 @@ impl Closure {
     /// Everything that the program depends on. The movable offsets are added to the leaves.
     fn record(&mut self, settings: Settings) -> Record {
         let mut key = Record(SmallVec::with_capacity(16 * self.members.len()));
-        key.write_usize(settings.variant() | self.leaves.len() << 8);
+        key.write_usize(settings.variant());
+        key.write_usize(self.leaves.len());
         self.leaves.iter().for_each(|leaf| leaf.0.kind.hash(&mut key));
         for Member { step, operands, is_wanted, .. } in &self.members {
             if settings.profiles() {
@@ -255,15 +257,19 @@ fn replay<'a>(
 #[inline]
 pub fn compute(arrays: &[&Array], source: Source) -> Result<()> {
     arrays.iter().try_for_each(|array| array.check_readable(source))?;
-    match arrays.iter().any(|array| uncomputed(array).is_some()) {
-        true => compute_pending(arrays, Site { operation: "compute", source }),
-        false => Ok(()),
+    while let Some(place) =
+        arrays.iter().find(|array| uncomputed(array).is_some()).map(|x| x.place())
+    {
+        let together: SmallVec<[_; 8]> =
+            arrays.iter().copied().filter(|x| x.place() == place).collect();
+        compute_pending(&together, place, Site { operation: "compute", source })?;
     }
+    Ok(())
 }
 
-fn compute_pending(wanted: &[&Array], site: Site) -> Result<()> {
+fn compute_pending(wanted: &[&Array], place: Option<Device>, site: Site) -> Result<()> {
     static PROGRAMS: LazyLock<Cache<Record, Routine>> = LazyLock::new(Cache::new);
-    let settings = Settings::current().map_err(|error| error.at(site.source))?;
+    let settings = Settings::current().map_err(|error| error.at(site.source))?.at(place);
     let mut closure = Closure::of(wanted);
     closure.choose_stored();
     let key = closure.record(settings);

@@ -9,6 +9,7 @@ pub mod complex;
 pub mod compute;
 pub mod external;
 pub mod pending;
+pub mod place;
 pub mod record;
 pub mod routine;
 pub mod settings;

@@ -111,7 +111,8 @@ pub fn defer(recipe: Recipe, operands: &[&Array], kind: Type, weak: bool, source
         passed_through: false.into(),
         uncounted_depth: if is_counted { 0 } else { depth },
     };
-    let array = Array::new(kind, weak, State::Pending(pending));
+    let place = operands.iter().find_map(|operand| operand.place());
+    let array = Array::new(kind, weak, State::Pending(pending)).settled(place);
     match (is_counted && is_overdue(&array)).then(|| compute(&[&array], source)) {
         Some(Err(error)) => crate::tree::failed_like(&array, &error),
         _ => array,

@@ -1,11 +1,12 @@
 //! The frame around every operation: whose line it is, and what becomes of its failure.
 
 use super::pending::{self, Recipe};
-use super::{sizes, trace};
+use super::{place, sizes, trace};
 use crate::array::State;
 use crate::{Array, Tree};
 use raddle_base::{CheckMessage, Error, ErrorKind, Result, Scalar, Source};
 use raddle_graph::{Axes, Op, Type, infer};
+use raddle_runtime::Device;
 use smallvec::SmallVec;
 use std::cell::Cell;
 use std::sync::Arc;
@@ -31,6 +32,12 @@ pub fn at_site<R>(site: Option<Site>, body: impl FnOnce() -> R) -> R {
     }
     let _restore = Restore(SITE.replace(site));
     body()
+}
+
+/// Whether an operation is being built.
+#[inline]
+pub fn is_inside() -> bool {
+    SITE.get().is_some()
 }
 
 /// The outermost operation being built, or else `operation` at the caller's line.
@@ -94,15 +101,26 @@ pub fn try_build<'a, R>(
     operands: impl IntoIterator<Item = &'a Array>,
     body: impl FnOnce() -> Result<R, Problem>,
 ) -> Result<R> {
-    let site = site(name);
+    frame(site(name), operands, |_| body())
+}
+
+/// `body` takes the operands' place.
+#[inline]
+fn frame<'a, R>(
+    site: Site,
+    operands: impl IntoIterator<Item = &'a Array>,
+    body: impl FnOnce(Option<Device>) -> Result<R, Problem>,
+) -> Result<R> {
+    let mut place = None;
     for operand in operands {
         operand.error().map_or(Ok(()), Err)?;
         if let State::Traced(scope, _, made) = operand.0.state {
             trace::check_scope(scope)
                 .map_err(|_| trace::escaped(&operand.0.kind, Some(made)).error(site))?;
         }
+        place = place::join(place, operand.place()).map_err(|problem| problem.error(site))?;
     }
-    at_site(Some(site), body).map_err(|problem| problem.error(site))
+    at_site(Some(site), || body(place)).map_err(|problem| problem.error(site))
 }
 
 /// As [`try_build`], with the error carried by the array.
@@ -112,7 +130,9 @@ pub fn build<'a>(
     operands: impl IntoIterator<Item = &'a Array>,
     body: impl FnOnce() -> Result<Array, Problem>,
 ) -> Array {
-    try_build(name, operands, body).unwrap_or_else(Array::failed)
+    let built = frame(site(name), operands, |place| Ok(body()?.settled(place)));
+    let array = built.unwrap_or_else(Array::failed);
+    if array.is_adrift() && !is_inside() { array.released() } else { array }
 }
 
 /// Applies a primitive to operands that already fit it. The result is weak if there are operands
@@ -162,7 +182,7 @@ pub fn reinterpret(array: Array, kind: Type, weak: bool) -> Array {
             return pending::defer(same, &[&array], kind, weak, source);
         }
     };
-    Array::new(kind, weak, state)
+    Array::new(kind, weak, state).settled(array.place())
 }
 
 /// Combines the scalars so far with the next ones; see [`Op::Fold`].

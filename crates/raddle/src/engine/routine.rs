@@ -10,7 +10,8 @@ use lru::LruCache;
 use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size};
 use raddle_compiler::{Driver, KernelCost, Machine, Report};
 use raddle_graph::{Graph, Tensor, Type, Value};
-use raddle_runtime::{Buffer, Buffers, Code, Executable, Input, InstructionSet};
+use raddle_runtime::gpu::{Gpu, GpuExecutable};
+use raddle_runtime::{Buffer, Buffers, Code, Device, Executable, Input, InstructionSet};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -65,11 +66,13 @@ pub fn push_inputs(inputs: &mut Inputs, arrays: &[&Array], site: Site) -> Result
 
 enum Engine {
     Compiled(Box<Executable>),
+    Gpu(GpuExecutable),
     Reference(Arc<Graph>),
 }
 
 pub struct Routine {
     engine: Engine,
+    device: Device,
     /// The type of each output. The atoms in their shapes are the results after the outputs.
     outputs: Vec<Type>,
     atoms: Vec<Value>,
@@ -98,15 +101,25 @@ impl Routine {
             _ => compile(graph, donated, settings)?,
         };
         let costs = (!report.costs.is_empty()).then(|| report.costs[..].into());
-        Ok(Routine { engine, outputs, atoms: atoms.to_vec(), report, costs })
+        Ok(Routine {
+            engine,
+            device: settings.device(),
+            outputs,
+            atoms: atoms.to_vec(),
+            report,
+            costs,
+        })
     }
 
     /// Runs the program, and gives the type and the elements of each output.
     #[inline(always)]
     pub fn run(&self, inputs: &mut [Input], threads: usize, site: Site) -> Result<Outputs<'_>> {
         let buffers = match &self.engine {
-            Engine::Compiled(executable) => executable.call(inputs, threads),
-            Engine::Reference(graph) => interpret(graph, inputs),
+            Engine::Compiled(executable) => {
+                fetch(inputs).and_then(|()| executable.call(inputs, threads))
+            }
+            Engine::Gpu(executable) => executable.call(inputs),
+            Engine::Reference(graph) => fetch(inputs).and_then(|()| interpret(graph, inputs)),
         };
         if let Some(costs) = &self.costs {
             crate::profile::record(costs);
@@ -116,16 +129,17 @@ impl Routine {
             true => Cow::Borrowed(&self.outputs[..]),
             false => Cow::Owned(self.kinds_at(&buffers[self.outputs.len()..])),
         };
-        Ok(Outputs { kinds, buffers: buffers.into_iter(), taken: 0 })
+        Ok(Outputs { kinds, buffers: buffers.into_iter(), taken: 0, place: Some(self.device) })
     }
 
     /// A failed check knows its own line. Anything else happened at the call.
     #[cold]
     fn explain(error: Error, site: Site) -> Error {
         match error.kind() {
-            ErrorKind::Limit | ErrorKind::Internal | ErrorKind::Interrupted => {
-                error.at(site.source)
-            }
+            ErrorKind::Limit
+            | ErrorKind::Backend
+            | ErrorKind::Internal
+            | ErrorKind::Interrupted => error.at(site.source),
             _ => error,
         }
     }
@@ -151,6 +165,7 @@ pub struct Outputs<'a> {
     kinds: Cow<'a, [Type]>,
     buffers: <Buffers as IntoIterator>::IntoIter,
     taken: usize,
+    place: Option<Device>,
 }
 
 impl Outputs<'_> {
@@ -165,11 +180,42 @@ impl Outputs<'_> {
         match self.kinds.get(self.taken - 1).zip(self.buffers.next()) {
             Some((kind, buffer)) => {
                 let kind = super::complex::kind_like(kind, traced.dtype());
-                Array::new(kind, traced.is_weak(), State::Stored(buffer))
+                Array::new(kind, traced.is_weak(), State::Stored(buffer)).settled(self.place)
             }
             None => traced.clone(),
         }
     }
+}
+
+/// Brings to main memory the inputs that are not there.
+#[inline]
+fn fetch(inputs: &mut [Input]) -> Result<()> {
+    for input in inputs {
+        if let Input::Buffer(buffer) = input
+            && buffer.on_gpu().is_some()
+        {
+            *buffer = Arc::new(buffer.copy_to(Device::CPU)?);
+        }
+    }
+    Ok(())
+}
+
+fn compile_for_gpu(
+    graph: &Graph,
+    donated: &[bool],
+    settings: Settings,
+    mut driver: Driver,
+) -> Result<(Engine, Report)> {
+    let gpu = Gpu::open(settings.device())?;
+    driver.allows_tf32 = settings.allows_tf32();
+    let (program, mut report) =
+        raddle_compiler::compile_for_gpu(graph, donated, gpu.geometry(), &mut driver)?;
+    // SAFETY: as for a CPU, below.
+    let executable = driver
+        .time("back-end", || unsafe { GpuExecutable::new(gpu, program, settings.threads()) })?;
+    driver.dump("code", || executable.text())?;
+    report.timings = driver.into_timings();
+    Ok((Engine::Gpu(executable), report))
 }
 
 fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engine, Report)> {
@@ -180,6 +226,9 @@ fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engin
         dump.map(Into::into),
     );
     (driver.plans, driver.profiles) = (settings.plans_memory(), settings.profiles());
+    if !settings.device().is_cpu() {
+        return compile_for_gpu(graph, donated, settings, driver);
+    }
     let (program, mut report) = raddle_compiler::compile(graph, donated, &mut driver)?;
     let native = |set| Code::native(&program, set, settings.threads()).map(Some);
     let code = driver.time("back-end", || match settings.backend() {
@@ -217,9 +266,9 @@ fn finish_and_run(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Ar
     /// A graph, how many of its results are outputs, and the settings.
     type Key = (Arc<Graph>, usize, usize);
     static PROGRAMS: LazyLock<Cache<Key, Routine>> = LazyLock::new(Cache::new);
-    let settings = Settings::current().map_err(|error| error.at(site.source))?;
-    let Traced { graph, captured, outputs: count } =
+    let Traced { graph, captured, outputs: count, place } =
         trace.finish(outputs, site.source).map_err(|problem| problem.error(site))?;
+    let settings = Settings::current().map_err(|error| error.at(site.source))?.at(place);
     let key = (Arc::new(graph), count, settings.variant());
     let routine = match PROGRAMS.get(&key) {
         Some(routine) => routine,
@@ -232,5 +281,7 @@ fn finish_and_run(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Ar
     let mut inputs = Inputs::new();
     push_inputs(&mut inputs, &captured.iter().collect::<Vec<_>>(), site)?;
     let mut results = routine.run(&mut inputs, settings.threads(), site)?;
+    // What an operation has made from nothing stays adrift.
+    results.place = results.place.filter(|_| place.is_some() || !super::record::is_inside());
     Ok(outputs.iter().map(|traced| results.take(traced)).collect())
 }

@@ -2,7 +2,7 @@
 
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_kernel::Target;
-use raddle_runtime::{InstructionSet, MAX_THREADS};
+use raddle_runtime::{Device, InstructionSet, MAX_THREADS};
 use std::cell::Cell;
 use std::sync::LazyLock;
 
@@ -65,6 +65,8 @@ impl Backend {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Settings {
     backend: Backend,
+    device: Device,
+    allows_tf32: bool,
     threads: usize,
     checks_nans: bool,
     plans_memory: bool,
@@ -102,8 +104,23 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
     };
     let checks_nans = variable("RADDLE_CHECK_NANS").is_some_and(|value| value != "0");
     let plans_memory = variable("RADDLE_PLAN_MEMORY").is_none_or(|value| value != "0");
-    Ok(Settings { backend, threads, checks_nans, plans_memory, profiles: false }
-        .with_threads(threads))
+    let device = match variable("RADDLE_DEVICE") {
+        None => Device::CPU,
+        Some(text) => text.trim().parse().map_err(|_| {
+            refuse("RADDLE_DEVICE", &text, "cpu, cuda or opencl, or a later device as in cuda:1")
+        })?,
+    };
+    let allows_tf32 = variable("RADDLE_TF32").is_some_and(|value| value != "0");
+    Ok(Settings {
+        backend,
+        device,
+        allows_tf32,
+        threads,
+        checks_nans,
+        plans_memory,
+        profiles: false,
+    }
+    .with_threads(threads))
 });
 
 impl Settings {
@@ -119,6 +136,35 @@ impl Settings {
     /// The back end.
     pub fn backend(self) -> Backend {
         self.backend
+    }
+
+    /// Where new arrays go, which `RADDLE_DEVICE` sets.
+    pub fn device(self) -> Device {
+        self.device
+    }
+
+    /// The same with another [`Settings::device`].
+    #[must_use]
+    pub fn with_device(self, device: Device) -> Settings {
+        Settings { device, ..self }
+    }
+
+    /// The settings for work on arrays with this place.
+    #[inline]
+    pub(crate) fn at(self, place: Option<Device>) -> Settings {
+        self.with_device(place.unwrap_or(self.device))
+    }
+
+    /// Whether large `f32` products on CUDA may round their factors to the 11 bits of TF32, which is several times
+    /// faster. `RADDLE_TF32=1` turns this on.
+    pub fn allows_tf32(self) -> bool {
+        self.allows_tf32
+    }
+
+    /// The same with [`Settings::allows_tf32`] on or off.
+    #[must_use]
+    pub fn with_tf32(self, allows_tf32: bool) -> Settings {
+        Settings { allows_tf32, ..self }
     }
 
     /// The most threads that one call uses. Results do not depend on it.
@@ -161,7 +207,9 @@ impl Settings {
     /// Tells apart the settings that compile to different code.
     #[inline]
     pub(crate) fn variant(self) -> usize {
-        self.backend as usize * 8
+        ((self.device.code() as usize) << 8)
+            + self.backend as usize * 16
+            + usize::from(self.allows_tf32) * 8
             + usize::from(self.profiles) * 4
             + usize::from(self.plans_memory) * 2
             + usize::from(self.checks_nans)

@@ -6,6 +6,7 @@ use crate::Array;
 use crate::array::State;
 use raddle_base::{DType, Error, ErrorKind, Result, Size, Source};
 use raddle_graph::{Graph, Op, Region, Rewriter, Type, Value};
+use raddle_runtime::Device;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::RefCell;
@@ -25,6 +26,8 @@ pub enum Literals {
 #[derive(Clone)]
 pub struct Trace {
     pub graph: Graph,
+    /// That of the arguments and the captured arrays.
+    pub place: Option<Device>,
     literals: Literals,
     /// Arrays from outside, with the parameters that stand for them.
     captured: Vec<(Array, Value)>,
@@ -50,6 +53,7 @@ pub struct Traced {
     pub graph: Graph,
     pub captured: Vec<Array>,
     pub outputs: usize,
+    pub place: Option<Device>,
 }
 
 impl Trace {
@@ -58,6 +62,7 @@ impl Trace {
         let graph = Graph::with_scope(NEXT_SCOPE.fetch_add(1, Ordering::Relaxed));
         Trace {
             graph,
+            place: None,
             literals,
             captured: Vec::new(),
             by_address: FxHashMap::default(),
@@ -109,6 +114,7 @@ impl Trace {
                 Ok(complex::constant(&mut self.graph, value, source))
             }
             State::Literal(_) | State::Stored(_) | State::Pending(_) => {
+                self.place = super::place::join(self.place, array.place())?;
                 Ok(*self.by_address.entry(array.address()).or_insert_with(|| {
                     let value = self.graph.placeholder(complex::stored_kind(&array.0.kind), source);
                     self.captured.push((array.clone(), value));
@@ -145,7 +151,12 @@ impl Trace {
         let needed = self.captured.into_iter().filter(|(_, value)| live[value.index()]);
         let (captured, parameters): (Vec<_>, Vec<_>) = needed.unzip();
         self.graph.body.parameters.extend(parameters);
-        Ok(Traced { graph: Rewriter::compact(&self.graph), captured, outputs: outputs.len() })
+        Ok(Traced {
+            graph: Rewriter::compact(&self.graph),
+            captured,
+            outputs: outputs.len(),
+            place: self.place,
+        })
     }
 }
 

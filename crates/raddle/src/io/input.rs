@@ -121,5 +121,6 @@ pub unsafe fn map_raw(
         };
         let (shape, length) = layout(dtype, &extents)?;
         Array::from_buffer(Input::open(path, access)?.buffer(offset, length)?, dtype, shape)
+            .map(Array::released)
     })
 }

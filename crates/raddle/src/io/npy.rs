@@ -159,10 +159,10 @@ impl Header {
             bytes.chunks_exact_mut(self.dtype.real_part().bytes()).for_each(<[u8]>::reverse);
         }
         if !self.is_fortran || self.shape.len() < 2 {
-            return Array::from_buffer(buffer, self.dtype, self.shape);
+            return Array::from_buffer(buffer, self.dtype, self.shape).map(Array::released);
         }
         let reversed = self.shape.iter().rev().cloned().collect();
-        let stored = Array::from_buffer(buffer, self.dtype, reversed)?;
+        let stored = Array::from_buffer(buffer, self.dtype, reversed).map(Array::released)?;
         let index = (0..stored.ndim()).rev().map(Affine::variable).collect();
         Ok(primitive(Op::View { index, shape: self.shape }, &[&stored]))
     }

@@ -154,6 +154,7 @@ fn read_array(input: &Input, start: usize, info: &TensorInfo) -> Result<Array, P
     };
     let (shape, length) = layout(dtype, &info.shape)?;
     Array::from_buffer(input.buffer(start + info.data_offsets.0, length)?, dtype, shape)
+        .map(Array::released)
 }
 
 fn write(path: &Path, tree: &impl Tree, metadata: &Metadata) -> Result<(), Problem> {

@@ -17,6 +17,7 @@
 //! ```
 
 use super::dynamic::{Dimension, DynamicAxes};
+use crate::engine::place;
 use crate::engine::record::{Site, at_site, site};
 use crate::engine::routine::{Cache, Inputs, Routine, push_inputs};
 use crate::engine::trace::{Literals, Trace, Traced};
@@ -27,6 +28,7 @@ use raddle_runtime::Input;
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The arguments of one call, flattened. [`Visitor::fixed`] adds a value that the code depends on.
 pub struct Call<'a> {
@@ -46,7 +48,7 @@ impl<'a> Visitor<'a> for Call<'a> {
     fn array(&mut self, array: &'a Array) {
         let traits =
             array.dtype() as usize | usize::from(array.is_weak()) << 8 | array.ndim() << 16;
-        self.key.write_usize(traits);
+        self.key.write_u64(traits as u64 | u64::from(array.0.place.load(Relaxed)) << 32);
         match self.declared {
             [] => array
                 .shape()
@@ -183,6 +185,9 @@ impl<Output: Tree> Specialisation<Output> {
         let Site { source, .. } = call.site;
         call.arrays.iter().try_for_each(|array| array.check_readable(source))?;
         let mut trace = Trace::new(Literals::Constants);
+        let place =
+            call.arrays.iter().try_fold(None, |place, array| place::join(place, array.place()));
+        trace.place = place.map_err(|problem| problem.error(call.site))?;
         let none = DynamicAxes::default();
         let dynamic = call.extents().map(|_| call.dynamic.as_deref().unwrap_or(&none))?;
         let mut parameters = dynamic.parameters(&mut trace, &call.arrays, call.site);
@@ -194,9 +199,14 @@ impl<Output: Tree> Specialisation<Output> {
             function(parameters)
         });
         let template = template?;
-        let Traced { graph, captured, outputs } =
+        let Traced { graph, mut captured, outputs, place } =
             trace.finish(&template.arrays(), source).map_err(|problem| problem.error(call.site))?;
-        let routine = Routine::new(&Arc::new(graph), outputs, &call.donated, call.settings);
+        let settings = call.settings.at(place);
+        // Once, rather than at each call.
+        for array in captured.iter_mut().filter(|array| array.is_adrift()) {
+            *array = array.moved(settings.device()).map_err(|problem| problem.error(call.site))?;
+        }
+        let routine = Routine::new(&Arc::new(graph), outputs, &call.donated, settings);
         let routine = routine.map_err(|error| error.at(source))?;
         Ok(Specialisation { key: call.key.clone(), routine, captured, template })
     }
@@ -231,7 +241,7 @@ fn misfit(call: &Call) -> Error {
         let kinds: Vec<_> = call.arrays.iter().map(|array| &array.0.kind).collect();
         let problem = format!(
             "the arguments {kinds:?} differ from those that the function was compiled for, in \
-             structure, type, shape or donation, or else the back end does, or whether a profile is being taken"
+             structure, type, shape, device or donation, or else the back end does, or whether a profile is being taken"
         );
         Error::new(ErrorKind::Shape, "call", problem).at(call.site.source)
     })

@@ -3,6 +3,7 @@
 mod calls;
 mod cells;
 mod fusion;
+mod gpus;
 mod numbers;
 mod operations;
 mod profiles;

@@ -276,7 +276,7 @@ fn a_band_reads_the_cells_of_another() {
         }
         access
     });
-    for plan in [plan(&schedule), sound] {
+    for plan in [plan(&schedule, crate::plan::LARGEST_PADDED), sound] {
         assert_fault(check_plan(&schedule, &plan), "shares cells with another band");
     }
 }

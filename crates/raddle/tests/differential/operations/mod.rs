@@ -3,8 +3,9 @@
 mod table;
 
 use crate::cells::{array, families, numbers, on};
+use crate::gpus::gpus;
 use fastrand::Rng;
-use raddle::{Array, Backend, DType, ErrorKind, evaluate, jit, jvp, vjp};
+use raddle::{Array, Backend, DType, ErrorKind, Tree, evaluate, jit, jvp, vjp};
 use std::error::Error;
 
 type Verdict = Result<(), Box<dyn Error>>;
@@ -102,6 +103,38 @@ fn values_match_their_definitions() {
             families().try_for_each(|family| check_value(row, dtype, family.fastest))
         })
     });
+}
+
+#[test]
+fn values_are_the_same_on_gpus() {
+    let rows: Vec<_> = table::CELLWISE.iter().chain(table::LISTED).collect();
+    for device in gpus(0) {
+        // One program for all rows spares a driver's compiler most of its starts.
+        for wide in [false, true] {
+            let dtype = |row: &Row| match row.result_type(DType::F64) {
+                Some(_) => [DType::F32, DType::F64][usize::from(wide)],
+                None => [DType::I32, DType::I64][usize::from(wide)],
+            };
+            let operands: Vec<Vec<Array>> =
+                rows.iter().map(|row| row.operands(dtype(row))).collect();
+            let apply = |operands: &Vec<Vec<Array>>| -> Vec<Array> {
+                rows.iter().zip(operands).map(|(row, x)| (row.call)(&x[0], &x[1])).collect()
+            };
+            // The default device stays the CPU, so what an operation makes for itself must follow its operands.
+            let results = apply(&operands.map_arrays(|x| x.to_device(device)));
+            evaluate(&results).unwrap();
+            for ((row, result), expected) in rows.iter().zip(results).zip(apply(&operands)) {
+                assert_eq!(
+                    (row.name, result.device(), result.shape()),
+                    (row.name, device, expected.shape())
+                );
+                let tolerance = if wide { 1e-15 } else { 3e-7 };
+                let [result, expected] = [result, expected].map(|x| numbers(&x).unwrap());
+                require_close(&format!("{} on {device}", row.name), &result, &expected, tolerance)
+                    .unwrap();
+            }
+        }
+    }
 }
 
 #[test]

@@ -50,7 +50,7 @@ impl Scale {
 
     pub fn plan(&self, seed: u64) -> Plan {
         let interpreter = seed.is_multiple_of(self.interpreter_every);
-        Plan { interpreter, c: seed % self.c_every == 1, eager: seed.is_multiple_of(3) }
+        Plan { interpreter, c: seed % self.c_every == 1, eager: seed.is_multiple_of(3), seed }
     }
 }
 

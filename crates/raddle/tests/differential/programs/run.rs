@@ -5,7 +5,8 @@ use super::input::{Data, Fill, Input, Passing};
 use super::oracle::reads_bits;
 use super::program::{Op, Program};
 use crate::cells::{Cells, Family, families, on};
-use raddle::{Array, Backend, ErrorKind, Jit, Result, evaluate, jit};
+use crate::gpus::{gpus, on_device};
+use raddle::{Array, Backend, DeviceKind, ErrorKind, Jit, Result, evaluate, jit};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -15,6 +16,8 @@ pub struct Plan {
     pub interpreter: bool,
     pub c: bool,
     pub eager: bool,
+    /// What picks its [`gpus`].
+    pub seed: u64,
 }
 
 /// How many programs reached each part of the compiler.
@@ -146,6 +149,19 @@ pub fn attempt<R>(
     result.map_err(|detail| Failure { way: format!("{what} on {backend:?} x{threads}"), detail })
 }
 
+/// Runs `body` on each GPU that takes this program. The emulators take it only if it `is_short`.
+pub fn on_gpus(
+    seed: u64,
+    is_short: bool,
+    what: &str,
+    body: impl Fn() -> Result<(), String>,
+) -> Result<(), Failure> {
+    let mut devices = gpus(seed).into_iter().filter(|x| is_short || x.kind != DeviceKind::Emulator);
+    devices.try_for_each(|x| {
+        attempt((Backend::best(), 2), &format!("{what} on {x}"), || on_device(x, &body))
+    })
+}
+
 /// The outputs under `jit` on the reference. Run-time sizes can make it refuse a program that is
 /// valid with known ones, because only a literal 1 broadcasts.
 fn expected(program: &Program) -> Outcome {
@@ -180,7 +196,31 @@ fn spoilable(program: &Program) -> Option<u16> {
 }
 
 pub fn check(program: &Program, plan: Plan, coverage: &mut Coverage) -> Result<(), Failure> {
-    families().try_for_each(|family| check_family(program, plan, family, coverage))
+    families().try_for_each(|family| check_family(program, plan, family, coverage))?;
+    check_gpus(program, plan)
+}
+
+fn check_gpus(program: &Program, plan: Plan) -> Result<(), Failure> {
+    let (function, expected @ Ok(_)) = (function(program), expected(program)) else {
+        return Ok(());
+    };
+    let [exact, rough] = [Data::Exact, Data::Rough].map(|data| Arguments::new(program, data));
+    let everywhere = |what, body: &dyn Fn() -> _| on_gpus(plan.seed, plan.interpreter, what, body);
+    everywhere("jit", &|| compare(&exact.call(&function), &expected))?;
+    everywhere("twice on rough data", &|| compare(&rough.call(&function), &rough.call(&function)))?;
+    if plan.eager {
+        everywhere("eager", &|| compare(&exact.evaluate(program), &expected))?;
+    }
+    let Some(spoiled) = spoilable(program).map(|x| Arguments::new(program, Data::Spoiled(x, 1)))
+    else {
+        return Ok(());
+    };
+    match on(Backend::Reference, 1, || spoiled.call(&function)) {
+        refusal @ Err(_) => {
+            everywhere("bad index", &|| compare(&spoiled.call(&function), &refusal))
+        }
+        Ok(_) => Ok(()),
+    }
 }
 
 fn check_family(

@@ -9,7 +9,9 @@ use super::staged::Staged;
 use crate::cells::{Cells, families, on};
 use crate::programs::input::Data;
 use crate::programs::program::{Named, Op};
-use crate::programs::run::{Arguments, Failure, Outcome, Plan, attempt, compare, is_donated};
+use crate::programs::run::{
+    Arguments, Failure, Outcome, Plan, attempt, compare, is_donated, on_gpus,
+};
 use raddle::{Array, Backend, Dimension, ErrorKind, Jit, jit};
 
 /// The most that a smooth program's values and derivatives may reach, which bounds how errors grow.
@@ -120,6 +122,7 @@ pub fn check_values(program: &Program, plan: Plan) -> Result<Outcome, Failure> {
             attempt(way, "same bits", || compare(&call(program, &function), &last))?;
         }
     }
+    on_gpus(plan.seed, plan.interpreter, "jit", || is_right(call(program, &function)).map(drop))?;
     if plan.eager {
         // A host integer is a known position outside `jit`, and is refused even where it is not used.
         let stored = |x: Array| {
