@@ -127,7 +127,7 @@ impl Routine {
         let buffers = buffers.map_err(|error| Routine::explain(error, site))?;
         let kinds = match self.atoms.is_empty() {
             true => Cow::Borrowed(&self.outputs[..]),
-            false => Cow::Owned(self.kinds_at(&buffers[self.outputs.len()..])),
+            false => Cow::Owned(self.kinds_at(&buffers[self.outputs.len()..]).map_err(|x| x.at(site.source))?),
         };
         Ok(Outputs { kinds, buffers: buffers.into_iter(), taken: 0, place: Some(self.device) })
     }
@@ -146,17 +146,18 @@ impl Routine {
 
     /// The types of the outputs, given the values of the atoms.
     #[cold]
-    fn kinds_at(&self, values: &[Arc<Buffer>]) -> Vec<Type> {
+    fn kinds_at(&self, values: &[Arc<Buffer>]) -> Result<Vec<Type>> {
+        let values = values.iter().map(|value| value.read()).collect::<Result<Vec<_>>>()?;
         let mut value = |atom: Atom| {
             let position =
                 self.atoms.iter().position(|x| x.0 == atom.id).expect("the trace gives every atom");
-            Size::from(Scalar::read(DType::I64, values[position].bytes()).bits() as i64)
+            Size::from(Scalar::read(DType::I64, &values[position]).bits() as i64)
         };
         let fit = |kind: &Type| Type {
             dtype: kind.dtype,
             shape: kind.shape.iter().map(|x| x.substitute(&mut value)).collect(),
         };
-        self.outputs.iter().map(fit).collect()
+        Ok(self.outputs.iter().map(fit).collect())
     }
 }
 
