@@ -22,6 +22,8 @@ impl Target {
     pub const AVX2: Target = Target { vector_bytes: 32, vector_registers: 16, has_masks: false };
     /// x86-64 with AVX-512.
     pub const AVX512: Target = Target { vector_bytes: 64, vector_registers: 32, has_masks: true };
+    /// AArch64 with NEON.
+    pub const NEON: Target = Target { vector_bytes: 16, vector_registers: 32, has_masks: false };
 }
 
 /// The alignment of the arena, of each thread's scratch and of every fresh result.

@@ -79,8 +79,13 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
 }
 
 fn sweep(builder: &mut Builder, kernel: &Kernel, span: &Span, point: &Point, streamed: &[&Access]) {
-    let is_long = span.extent.greatest(kernel.scope) >= 2 * i64::from(kernel.lanes);
-    let width = if kernel.nest.body.0.len() <= 4 && is_long { 2 } else { kernel.chains() };
+    // A trip of a short body covers two vectors, and at least a cache line's worth.
+    let most = (ALIGNMENT / kernel.scope.target().vector_bytes).max(2) as i64;
+    let vectors = span.extent.greatest(kernel.scope) / i64::from(kernel.lanes);
+    let width = match kernel.nest.body.0.len() <= 4 && vectors >= 2 {
+        true => 1 << vectors.min(most).ilog2(),
+        false => kernel.chains(),
+    };
     kernel.sweep(builder, span, width, point, &[], &mut |builder, points, _| {
         kernel.for_each_vector(builder, points.len(), |builder, vector| {
             Evaluation::new(kernel, &points[vector]).stores(builder, streamed);

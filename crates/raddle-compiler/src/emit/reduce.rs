@@ -101,8 +101,10 @@ impl<'a> Reducer<'a> {
         let vectors = kernel.vector.map_or(1, |vector| kernel.greatest(vector) / lanes);
         let room = (kernel.scope.target().vector_registers / 2 / accumulators) as i64;
         let length = i64::from(kernel.arithmetic()) + nest.accesses().count() as i64;
+        // Processors with narrow vectors have more units to keep busy.
+        let most_along = (128 / kernel.scope.target().vector_bytes as i64).max(4);
         let width = room.min((32 / length).max(kernel.chains())).min(if along.is_some() {
-            (vectors / 2).min(4)
+            (vectors / 2).min(most_along)
         } else {
             vectors
         });
