@@ -17,5 +17,5 @@ pub use code::Code;
 pub use executable::{Buffers, Executable, Input};
 
 pub use pool::MAX_THREADS;
-pub use raddle_codegen::x86::InstructionSet;
+pub use raddle_codegen::InstructionSet;
 pub use services::set_interruption;

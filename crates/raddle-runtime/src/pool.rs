@@ -117,7 +117,8 @@ fn claim(seat: usize, from_front: bool) -> Option<Range<u64>> {
     Some(split(range.ok()?)?.1)
 }
 
-/// Makes this thread's streaming stores visible before whatever it stores next.
+/// Makes this thread's streaming stores visible before whatever it stores next. Only x86 makes
+/// any: on Arm they are plain stores, which the release that ends a task orders.
 fn fence_streaming_stores() {
     // SAFETY: every x86-64 processor has SSE.
     #[cfg(target_arch = "x86_64")]

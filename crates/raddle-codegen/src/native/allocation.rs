@@ -11,13 +11,15 @@
 //! spills, a second attempt keeps no constants in registers or makes the other choice, and the
 //! better of the two is taken.
 
-use super::graph::{Graph, Heat, Node};
+use super::graph::{Callee, Graph, Heat, Node};
 use super::lowering::{MARGIN, Plan, lower};
 use super::object::Pool;
 use super::{Machine, usage};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_kernel::Function;
-use regalloc2::{Algorithm, Allocation, Block, Ctx, Edit, InstOrEdit, Output, RegallocOptions};
+use regalloc2::{
+    Algorithm, Allocation, Block, Ctx, Edit, InstOrEdit, Output, PRegSet, RegallocOptions,
+};
 
 /// One attempt at a function, whose memory serves the next function too.
 #[derive(Default)]
@@ -46,8 +48,12 @@ pub struct Allocated<'a, M: Machine> {
 pub enum Step<'a, M: Machine> {
     /// An instruction, and where its operands are.
     Instruction(&'a M::Instruction, &'a [Allocation]),
+    Call(Callee),
     /// A move between different places, of which one at least is a register.
-    Move { from: Allocation, to: Allocation },
+    Move {
+        from: Allocation,
+        to: Allocation,
+    },
 }
 
 impl<M: Machine> Allocator<M> {
@@ -80,6 +86,7 @@ impl<M: Machine> Attempt<M> {
             let innermost = allocated.blocks().filter(|&x| allocated.heat(x) == Heat::Innermost);
             let spills = innermost.flat_map(|x| allocated.steps(x)).filter(|step| match step {
                 Step::Instruction(_, places) => places.iter().any(|place| place.is_stack()),
+                Step::Call(_) => false,
                 Step::Move { from, to } => from.is_stack() || to.is_stack(),
             });
             allocated.spills = spills.count();
@@ -97,6 +104,12 @@ impl<'a, M: Machine> Allocated<'a, M> {
         self.graph.blocks[block.index()].heat
     }
 
+    /// The registers that the function uses.
+    pub fn registers(&self) -> PRegSet {
+        let moved = self.output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
+        self.output.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).collect()
+    }
+
     /// Stands for the function's epilogue.
     pub fn exit(&self) -> Block {
         Block::new(self.graph.blocks.len())
@@ -112,6 +125,7 @@ impl<'a, M: Machine> Allocated<'a, M> {
                     (Node::Machine(instruction), places) => {
                         Some(Step::Instruction(instruction, places))
                     }
+                    (&Node::Call(callee), _) => Some(Step::Call(callee)),
                     (Node::Copy, &[to, from]) if from != to => Some(Step::Move { from, to }),
                     _ => None,
                 }
@@ -137,22 +151,27 @@ impl<'a, M: Machine> Allocated<'a, M> {
             }
             block
         };
-        let place = |block: Block| {
-            let (branch, next) = ending(block);
-            let basic = &self.graph.blocks[block.index()];
-            Placed {
-                block,
-                is_aligned: basic.is_loop_head && basic.heat == Heat::Innermost,
-                branch: branch.map(|(condition, target)| (condition, past_empty(target))),
-                next: Some(past_empty(next)),
-            }
-        };
         let part = |rare: bool| {
             let belongs = move |&x: &Block| (self.heat(x) == Heat::Rare) == rare;
-            self.blocks().filter(belongs).filter(|block| !empty[block.index()]).map(place)
+            self.blocks().filter(belongs).filter(|block| !empty[block.index()])
         };
-        let exit = Placed { block: self.exit(), is_aligned: false, branch: None, next: None };
-        part(false).chain([exit]).chain(part(true)).collect()
+        let order: Vec<Block> = part(false).chain([self.exit()]).chain(part(true)).collect();
+        let place = |(number, &block): (usize, &Block)| {
+            let Some(basic) = self.graph.blocks.get(block.index()) else {
+                return Placed { block, is_aligned: false, branch: None, jump: None };
+            };
+            let following = order.get(number + 1).copied();
+            let (branch, next) = ending(block);
+            let (branch, next) = match branch.map(|(test, target)| (test, past_empty(target))) {
+                Some((test, target)) if Some(target) == following => {
+                    (Some((M::opposite(test), past_empty(next))), target)
+                }
+                branch => (branch, past_empty(next)),
+            };
+            let is_aligned = basic.is_loop_head && basic.heat == Heat::Innermost;
+            Placed { block, is_aligned, branch, jump: (Some(next) != following).then_some(next) }
+        };
+        order.iter().enumerate().map(place).collect()
     }
 }
 
@@ -162,6 +181,6 @@ pub struct Placed<M: Machine> {
     pub is_aligned: bool,
     /// Where it goes if a condition holds.
     pub branch: Option<(M::Condition, Block)>,
-    /// Where it goes otherwise; `None` for the exit.
-    pub next: Option<Block>,
+    /// Where it goes otherwise, unless that is the next block.
+    pub jump: Option<Block>,
 }

@@ -1,6 +1,7 @@
 //! Basic blocks of machine instructions over virtual registers, as `regalloc2` reads them.
 
 use super::Machine;
+use raddle_kernel::FunctionId;
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -8,6 +9,9 @@ use std::ops::Range;
 /// An entry in a basic block.
 pub enum Node<M: Machine> {
     Machine(M::Instruction),
+    /// Defines the registers in which the function's arguments and context arrive.
+    Enter,
+    Call(Callee),
     /// Copies its second operand to its first. The allocator treats the two as unrelated.
     Copy,
     /// Does nothing, but no value stays in a register across it.
@@ -17,6 +21,17 @@ pub enum Node<M: Machine> {
     /// Goes to the first successor if the condition holds, and to the second if not.
     Branch(M::Condition),
     Return,
+}
+
+/// What a call runs. The arguments are in the frame, and encoding passes their address.
+#[derive(Clone, Copy)]
+pub enum Callee {
+    /// The context is in the second of [`Machine::PARAMETERS`].
+    Function(FunctionId),
+    /// `Context::external`, likewise.
+    External,
+    /// `Context::parallel`, with this task. The context is in the first parameter and the count in the fourth.
+    Parallel(FunctionId),
 }
 
 /// How often a block runs.
@@ -50,6 +65,8 @@ pub struct Graph<M: Machine> {
     pub machine: M,
     /// Whether some loop keeps a constant in a register.
     pub keeps_constants: bool,
+    /// The most arguments that a call passes, if there is a call.
+    pub outgoing: Option<usize>,
     pub blocks: Vec<BasicBlock>,
     pub nodes: Vec<Node<M>>,
     /// The operands of all nodes, and where each node's end.
@@ -64,6 +81,7 @@ impl<M: Machine> Graph<M> {
     pub fn clear(&mut self) {
         self.machine = M::default();
         self.keeps_constants = false;
+        self.outgoing = None;
         self.blocks.clear();
         self.nodes.clear();
         self.operands.clear();
@@ -168,7 +186,7 @@ impl<M: Machine> regalloc2::Function for Graph<M> {
 
     fn inst_clobbers(&self, node: Inst) -> PRegSet {
         match &self.nodes[node.index()] {
-            Node::Machine(instruction) => M::clobbers(instruction),
+            Node::Call(_) => M::CALL_CLOBBERS,
             Node::Barrier => M::registers().into(),
             _ => PRegSet::empty(),
         }

@@ -4,10 +4,10 @@
 //! that stay empty cost nothing, because the layout jumps past them.
 
 use super::Machine;
-use super::graph::{Graph, Heat, Node};
+use super::graph::{Callee, Graph, Heat, Node};
 use super::object::Pool;
 use super::usage::{self, Usage};
-use raddle_kernel::{Block, For, Function, If, Op, Repeat, Type, Value};
+use raddle_kernel::{Binary, Block, Call, For, Function, FunctionId, If, Op, Repeat, Type, Value};
 use regalloc2::{Operand, RegClass, VReg};
 use smallvec::SmallVec;
 
@@ -41,6 +41,9 @@ pub struct Lowering<'a, M: Machine> {
     pub function: &'a Function,
     pub graph: &'a mut Graph<M>,
     pub pool: Pool,
+    /// The addresses of the function's arguments and of its context.
+    pub arguments: VReg,
+    pub context: VReg,
     plan: Plan<'a>,
     /// Indexed by [`Value`].
     registers: Vec<Option<VReg>>,
@@ -57,6 +60,8 @@ pub fn lower<M: Machine>(function: &Function, plan: Plan, graph: &mut Graph<M>) 
         function,
         graph,
         pool: Pool::default(),
+        arguments: VReg::invalid(),
+        context: VReg::invalid(),
         plan,
         registers: vec![None; plan.usage.len()],
         lifetimes: Vec::with_capacity(2 * plan.usage.len()),
@@ -64,7 +69,7 @@ pub fn lower<M: Machine>(function: &Function, plan: Plan, graph: &mut Graph<M>) 
         heat: Heat::Ordinary,
     };
     lowering.graph.begin(&[], &[], Heat::Ordinary);
-    M::enter(&mut lowering);
+    lowering.enter();
     lowering.block(&function.body);
     lowering.graph.end(Node::Return, &[]);
     lowering.pool
@@ -86,6 +91,25 @@ impl<'a, M: Machine> Lowering<'a, M> {
     /// The type of `value`.
     pub fn kind(&self, value: Value) -> Type {
         self.function[value].kind
+    }
+
+    /// The bits in each lane of a constant.
+    pub fn bits(&self, value: Value) -> Option<u64> {
+        if let Op::Constant(bits) = self.function[value].op { Some(bits) } else { None }
+    }
+
+    /// The signed value of an integer constant.
+    pub fn signed(&self, value: Value) -> Option<i64> {
+        let is_narrow = self.kind(value).lane.bytes() == 4;
+        self.bits(value).map(|bits| if is_narrow { i64::from(bits as i32) } else { bits as i64 })
+    }
+
+    /// The mask that a deferred instruction inverts.
+    pub fn inverted(&self, mask: Value) -> Option<Value> {
+        match *self.deferred(mask)? {
+            Op::Binary(Binary::Xor, x, y) if self.signed(y) == Some(-1) => Some(x),
+            _ => None,
+        }
     }
 
     /// The operation of `value`, if it was left for its users to compute.
@@ -162,6 +186,7 @@ impl<'a, M: Machine> Lowering<'a, M> {
                 Op::Repeat(repeat) => self.repeat(repeat, usage),
                 Op::If(branch) => self.branch(branch),
                 Op::ReturnIf(mask) => self.return_if(*mask),
+                Op::Call(call) => self.call(call),
                 _ => {
                     if let Some(register) = M::select(self, value) {
                         self.bind(value, register);
@@ -169,6 +194,31 @@ impl<'a, M: Machine> Lowering<'a, M> {
                 }
             }
         }
+    }
+
+    fn enter(&mut self) {
+        [self.arguments, self.context] = [0, 1].map(|position| {
+            let register = self.temporary(RegClass::Int);
+            self.graph.operand(Operand::reg_fixed_def(register, M::PARAMETERS[position]));
+            register
+        });
+        self.graph.push(Node::Enter);
+    }
+
+    fn call(&mut self, call: &Call) {
+        (0..).zip(&call.arguments).for_each(|(position, &x)| M::pass(self, position, x));
+        self.graph.outgoing = self.graph.outgoing.max(Some(call.arguments.len()));
+        let (callee, context) = match (call.tasks, call.function) {
+            (Some(tasks), task) => {
+                let tasks = M::in_register(self, tasks);
+                self.graph.operand(Operand::reg_fixed_use(tasks, M::PARAMETERS[3]));
+                (Callee::Parallel(task), M::PARAMETERS[0])
+            }
+            (None, FunctionId::EXTERNAL) => (Callee::External, M::PARAMETERS[1]),
+            (None, function) => (Callee::Function(function), M::PARAMETERS[1]),
+        };
+        self.graph.operand(Operand::reg_fixed_use(self.context, context));
+        self.graph.push(Node::Call(callee));
     }
 
     fn return_if(&mut self, mask: Value) {

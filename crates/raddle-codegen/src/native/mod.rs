@@ -7,14 +7,16 @@
 //! 4. The back end encodes the result as an [`Object`], and [`object`] links those.
 
 pub mod allocation;
+pub mod folding;
 pub mod graph;
 pub mod lowering;
 pub mod object;
+pub mod registers;
 pub mod usage;
 
 use lowering::Lowering;
 use raddle_kernel::{Function, Op, Type, Value};
-use regalloc2::{MachineEnv, PRegSet, RegClass, VReg};
+use regalloc2::{MachineEnv, PReg, PRegSet, RegClass, VReg};
 
 /// Whether an instruction can be computed as part of a user.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,12 +35,13 @@ pub trait Machine: Default {
     type Condition: Copy;
 
     const VECTOR_REGISTERS: i32;
+    /// Where the system's calling convention passes the first four integers.
+    const PARAMETERS: [PReg; 4];
+    /// What a call overwrites.
+    const CALL_CLOBBERS: PRegSet;
 
     /// The registers that may be allocated.
     fn registers() -> &'static MachineEnv;
-
-    /// The registers that `instruction` overwrites besides its results.
-    fn clobbers(instruction: &Self::Instruction) -> PRegSet;
 
     /// Where values of this type cross from block to block.
     fn class(kind: Type) -> RegClass;
@@ -53,10 +56,10 @@ pub trait Machine: Default {
     /// Whether `user` would read a constant that belongs in a vector register from memory.
     fn loads_constant(function: &Function, constant: Value, user: &Op) -> bool;
 
-    /// Receives the function's arguments.
-    fn enter(lowering: &mut Lowering<Self>);
+    /// Stores an argument of the next call in the frame.
+    fn pass(lowering: &mut Lowering<Self>, position: u32, argument: Value);
 
-    /// Selects instructions for anything but control flow, and gives the result's register.
+    /// Selects instructions for anything but control flow and calls, and gives the result's register.
     fn select(lowering: &mut Lowering<Self>, value: Value) -> Option<VReg>;
 
     /// `value` in a register of its [`Machine::class`].
@@ -64,6 +67,9 @@ pub trait Machine: Default {
 
     /// Tests a scalar mask.
     fn test(lowering: &mut Lowering<Self>, mask: Value) -> Self::Condition;
+
+    /// Holds when `condition` does not.
+    fn opposite(condition: Self::Condition) -> Self::Condition;
 
     /// Tests whether a loop's index is below its end.
     fn test_below(lowering: &mut Lowering<Self>, index: VReg, end: Value) -> Self::Condition;

@@ -1,16 +1,18 @@
 //! Allocated instructions to bytes.
 
 use super::assembler::{Assembler, Label};
-use super::frame::{Frame, memory, physical};
+use super::frame::{Frame, PARAMETERS, memory, outgoing, physical};
 use super::instruction::{Argument, Condition, Instruction, MASKS, Width};
 use super::opcodes::{binary, general, unary};
 use super::select::{X86, store_code};
 use crate::native::allocation::{Allocated, Step};
+use crate::native::graph::Callee;
 use crate::native::object::{Object, Symbol};
 use iced_x86::{Code, IcedError, Instruction as Encoded, MemoryOperand, OpKind, Register};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_kernel::{Context, Type};
 use regalloc2::{Allocation, Block, RegClass};
+use std::mem::offset_of;
 
 /// The machine code of a function.
 pub fn encode<const AVX512: bool>(allocated: Allocated<X86<AVX512>>) -> Result<Object> {
@@ -21,27 +23,22 @@ pub fn encode<const AVX512: bool>(allocated: Allocated<X86<AVX512>>) -> Result<O
         vector: graph.machine.widest,
     };
     encoder.frame.prologue(&mut encoder.assembler);
-    let layout = allocated.layout();
     let label = |block: Block| Label(block.index());
-    for (number, placed) in layout.iter().enumerate() {
+    for placed in allocated.layout() {
         if placed.is_aligned {
             encoder.assembler.align();
         }
         encoder.assembler.bind(label(placed.block));
-        let Some(mut next) = placed.next else {
+        if placed.block == allocated.exit() {
             encoder.frame.epilogue(&mut encoder.assembler);
             continue;
-        };
+        }
         allocated.steps(placed.block).for_each(|step| encoder.step(step));
-        let following = layout.get(number + 1).map(|placed| placed.block);
-        if let Some((mut condition, mut target)) = placed.branch {
-            if Some(target) == following {
-                (condition, target, next) = (condition.opposite(), next, target);
-            }
+        if let Some((condition, target)) = placed.branch {
             encoder.assembler.jump(Some(condition), label(target));
         }
-        if Some(next) != following {
-            encoder.assembler.jump(None, label(next));
+        if let Some(target) = placed.jump {
+            encoder.assembler.jump(None, label(target));
         }
     }
     let failure = |error: IcedError| Error::new(ErrorKind::Internal, "encode", error.to_string());
@@ -95,11 +92,9 @@ fn as_addition(lea: &Encoded) -> Option<Result<Encoded, IcedError>> {
 
 impl Encoder {
     fn step<const AVX512: bool>(&mut self, step: Step<X86<AVX512>>) {
-        use Register::{RDI, RDX, RSI, RSP};
-        let assembler = &mut self.assembler;
         match step {
             Step::Move { from, to } => self.transfer(from, to),
-            Step::Instruction(Instruction::Enter, _) => {}
+            Step::Call(callee) => self.call(callee),
             Step::Instruction(Instruction::Plain(code, arguments), places) => {
                 self.plain(*code, arguments, places);
             }
@@ -107,22 +102,31 @@ impl Encoder {
                 self.store_first(kind, places);
             }
             Step::Instruction(&Instruction::Gather(kind), places) => self.gather(kind, places),
-            Step::Instruction(&Instruction::Call(callee), _) => {
-                assembler.put(Encoded::with2(Code::Mov_r64_rm64, RDI, RSP));
-                if callee == raddle_kernel::FunctionId::EXTERNAL {
-                    let external = memory(RSI, std::mem::offset_of!(Context, external) as i32);
-                    return assembler.put(Encoded::with1(Code::Call_rm64, external));
-                }
+        }
+    }
+
+    fn call(&mut self, callee: Callee) {
+        let [first, second, third, _] = PARAMETERS.map(|x| physical(x, Width::Qword));
+        let arguments = |register| Encoded::with2(Code::Lea_r64_m, register, outgoing(0));
+        let through =
+            |context, field: usize| Encoded::with1(Code::Call_rm64, memory(context, field as i32));
+        let assembler = &mut self.assembler;
+        match callee {
+            Callee::Function(function) => {
+                assembler.put(arguments(first));
                 let call = Encoded::with_branch(Code::Call_rel32_64, 0);
-                assembler.put_relative(call, Symbol::Function(callee));
+                assembler.put_relative(call, Symbol::Function(function));
             }
-            Step::Instruction(&Instruction::CallParallel(task), _) => {
-                let address = Encoded::with2(Code::Lea_r64_m, RSI, relative());
+            Callee::External => {
+                assembler.put(arguments(first));
+                assembler.put(through(second, offset_of!(Context, external)));
+            }
+            Callee::Parallel(task) => {
+                let address = Encoded::with2(Code::Lea_r64_m, second, relative());
                 assembler.put_relative(address, Symbol::Function(task));
-                assembler.put(Encoded::with2(Code::Mov_r64_rm64, RDX, RSP));
+                assembler.put(arguments(third));
                 self.frame.clear_upper_halves(assembler);
-                let parallel = memory(RDI, std::mem::offset_of!(Context, parallel) as i32);
-                assembler.put(Encoded::with1(Code::Call_rm64, parallel));
+                assembler.put(through(first, offset_of!(Context, parallel)));
             }
         }
     }
@@ -193,7 +197,7 @@ impl Encoder {
                     }
                     operand
                 }
-                Argument::Outgoing(position) => memory(Register::RSP, 8 * position as i32),
+                Argument::Outgoing(position) => outgoing(position),
                 Argument::Constant(piece) | Argument::BroadcastConstant(piece) => {
                     symbol = Some(Symbol::Constant(piece));
                     relative()

@@ -1,42 +1,59 @@
-//! The System V calling convention, and the stack frame.
+//! The calling convention, which is System V's or that of Windows, and the stack frame.
 //!
-//! From the stack pointer upwards a frame holds the arguments of calls, the spill slots, the old
-//! stack pointer if the frame was realigned, and the saved registers. There is no frame pointer,
-//! which leaves fifteen general registers to allocate.
+//! From the stack pointer upwards a frame holds the callee's home space, the arguments of calls, the
+//! spill slots, the saved vectors, the old stack pointer if the frame was realigned, and the saved
+//! general registers. There is no frame pointer, which leaves fifteen general registers to allocate.
 
 use super::assembler::Assembler;
 use super::instruction::{MASKS, Width};
 use super::select::X86;
 use crate::native::allocation::Allocated;
+use crate::native::registers::{NONE, general, set};
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
 use regalloc2::{Edit, MachineEnv, PReg, PRegSet, RegClass, SpillSlot};
 
 pub const RAX: PReg = general(0);
-pub const RCX: PReg = general(1);
 pub const RDX: PReg = general(2);
-pub const RSI: PReg = general(6);
-pub const RDI: PReg = general(7);
 
 const PAGE_BYTES: i32 = 4096;
 
-const fn general(number: usize) -> PReg {
-    PReg::new(number, RegClass::Int)
+/// What calling conventions differ in. A set of registers has a bit for each.
+struct Convention {
+    parameters: [PReg; 4],
+    preserved: u32,
+    /// Only their low 128 bits.
+    preserved_vectors: u32,
+    /// What a callee may overwrite above its return address.
+    home_bytes: i32,
 }
 
-/// The registers of `class` whose bits are set in `numbers`.
-const fn set(mut registers: PRegSet, class: RegClass, mut numbers: u32) -> PRegSet {
-    while numbers != 0 {
-        registers.add(PReg::new(numbers.trailing_zeros() as usize, class));
-        numbers &= numbers - 1;
-    }
-    registers
-}
+const SYSTEM_V: Convention = Convention {
+    // `rdi`, `rsi`, `rdx` and `rcx`.
+    parameters: [general(7), general(6), RDX, general(1)],
+    // `rbx`, `rbp` and `r12` to `r15`.
+    preserved: 0b1111_0000_0010_1000,
+    preserved_vectors: 0,
+    home_bytes: 0,
+};
 
-const NONE: PRegSet = PRegSet::empty();
-/// `rax`, `rcx`, `rdx`, `rsi`, `rdi` and `r8` to `r11`.
-const SCRATCH: PRegSet = set(NONE, RegClass::Int, 0b0000_1111_1100_0111);
-/// `rbx`, `rbp` and `r12` to `r15`.
-const PRESERVED: PRegSet = set(NONE, RegClass::Int, 0b1111_0000_0010_1000);
+const WINDOWS: Convention = Convention {
+    // `rcx`, `rdx`, `r8` and `r9`.
+    parameters: [general(1), RDX, general(8), general(9)],
+    // `rsi` and `rdi` as well.
+    preserved: SYSTEM_V.preserved | 0b1100_0000,
+    preserved_vectors: 0xffc0,
+    home_bytes: 32,
+};
+
+/// What `extern "C"` stands for.
+const CONVENTION: Convention = if cfg!(windows) { WINDOWS } else { SYSTEM_V };
+
+pub const PARAMETERS: [PReg; 4] = CONVENTION.parameters;
+/// All general registers but `rsp`.
+const GENERAL_NUMBERS: u32 = 0b1111_1111_1110_1111;
+const SCRATCH: PRegSet = set(NONE, RegClass::Int, GENERAL_NUMBERS & !CONVENTION.preserved);
+const PRESERVED: PRegSet = set(NONE, RegClass::Int, CONVENTION.preserved);
+const PRESERVED_VECTORS: PRegSet = set(NONE, RegClass::Float, CONVENTION.preserved_vectors);
 
 /// The vector registers that have short encodings, and those that AVX-512 adds.
 const LOWER_VECTORS: PRegSet = set(NONE, RegClass::Float, 0xffff);
@@ -86,9 +103,15 @@ pub fn memory(base: Register, offset: i32) -> MemoryOperand {
     MemoryOperand::with_base_displ_size(base, offset.into(), u32::from(offset != 0))
 }
 
+/// Where an argument of the next call goes.
+pub fn outgoing(position: u32) -> MemoryOperand {
+    memory(Register::RSP, CONVENTION.home_bytes + 8 * position as i32)
+}
+
 /// The frame of one function.
 pub struct Frame {
     saved: Vec<Register>,
+    saved_vectors: Vec<(Register, MemoryOperand)>,
     /// Where the spill slots start.
     slots: i32,
     /// How far the stack pointer moves after the registers are saved, realignment aside.
@@ -100,25 +123,29 @@ pub struct Frame {
 
 impl Frame {
     pub fn new<const AVX512: bool>(allocated: &Allocated<X86<AVX512>>) -> Frame {
-        let (machine, output) = (&allocated.graph.machine, allocated.output);
-        let moved = output.edits.iter().map(|(_, Edit::Move { to, .. })| to);
-        let used: PRegSet = output.allocs.iter().chain(moved).filter_map(|x| x.as_reg()).collect();
+        let (graph, output, used) = (allocated.graph, allocated.output, allocated.registers());
         let saved: Vec<_> =
             (used & PRESERVED).into_iter().map(|x| physical(x, Width::Qword)).collect();
         let spills_vectors = output.edits.iter().any(|(_, Edit::Move { from, to })| {
             to.is_stack() && from.as_reg().is_some_and(|from| from.class() == RegClass::Float)
         });
-        let widest = machine.widest;
-        let slots = (8 * machine.outgoing.unwrap_or(0)).next_multiple_of(widest.bytes()) as i32;
+        let widest = graph.machine.widest;
+        let passed = graph.outgoing.map_or(0, |count| CONVENTION.home_bytes as usize + 8 * count);
+        let slots = passed.next_multiple_of(widest.bytes()) as i32;
         let mut bytes = slots + 8 * output.num_spillslots as i32;
+        let save = |vector| {
+            bytes += 16;
+            (physical(vector, Width::Xmm), memory(Register::RSP, bytes - 16))
+        };
+        let saved_vectors = (used & PRESERVED_VECTORS).into_iter().map(save).collect();
         let old_pointer = (spills_vectors && widest > Width::Xmm).then_some(bytes);
         if old_pointer.is_some() {
             bytes += 8;
-        } else if bytes > 0 || machine.outgoing.is_some() {
+        } else if bytes > 0 || graph.outgoing.is_some() {
             // With the return address and the saved registers, a multiple of 16.
             bytes += (bytes + 8 + 8 * saved.len() as i32) % 16;
         }
-        Frame { saved, slots, bytes, old_pointer, widest }
+        Frame { saved, saved_vectors, slots, bytes, old_pointer, widest }
     }
 
     /// Where `slot` is.
@@ -149,6 +176,9 @@ impl Frame {
             assembler.put(Instruction::with2(Code::And_rm64_imm8, RSP, -alignment));
             assembler.put(Instruction::with2(Code::Mov_rm64_r64, memory(RSP, offset), RAX));
         }
+        for &(vector, place) in &self.saved_vectors {
+            assembler.put(Instruction::with2(Code::VEX_Vmovups_xmmm128_xmm, place, vector));
+        }
     }
 
     /// Spares code that was compiled without AVX the cost of dirty upper halves.
@@ -161,6 +191,9 @@ impl Frame {
     pub fn epilogue(&self, assembler: &mut Assembler) {
         use Register::RSP;
         self.clear_upper_halves(assembler);
+        for &(vector, place) in &self.saved_vectors {
+            assembler.put(Instruction::with2(Code::VEX_Vmovups_xmm_xmmm128, vector, place));
+        }
         if let Some(offset) = self.old_pointer {
             assembler.put(Instruction::with2(Code::Mov_r64_rm64, RSP, memory(RSP, offset)));
         } else if self.bytes > 0 {

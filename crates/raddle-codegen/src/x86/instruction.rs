@@ -3,7 +3,7 @@
 use super::evex;
 use super::opcodes::general;
 use iced_x86::{Code, OpKind};
-use raddle_kernel::{FunctionId, Type};
+use raddle_kernel::Type;
 use regalloc2::{Operand, RegClass, VReg};
 
 /// The allocator has a third class, which the mask registers take.
@@ -221,12 +221,6 @@ impl Argument {
 pub enum Instruction {
     /// Operands in fixed registers, which the encoding leaves out, follow those of the arguments.
     Plain(Code, [Argument; 4]),
-    /// Defines the registers in which the function's arguments arrive.
-    Enter,
-    /// Calls with the outgoing arguments. The context is in `rsi`.
-    Call(FunctionId),
-    /// Calls `Context::parallel`. The context is in `rdi` and the count in `rcx`.
-    CallParallel(FunctionId),
     /// Stores the first lanes of a vector. The operands are the address as it is overwritten and
     /// as it is read, a scratch vector, the vector and the count.
     StoreFirst(Type),

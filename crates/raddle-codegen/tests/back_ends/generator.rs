@@ -70,7 +70,7 @@ fn helper(target: Target) -> Function {
     let [base, x, y] = [0, 1, 2].map(|position| builder.argument(position));
     let task = builder.context_field(std::mem::offset_of!(Context, task));
     let task = builder.load(Type::INDEX, task);
-    let vector = builder.pack(&[x, y, task, x].repeat(target.vector_bytes / 32));
+    let vector = builder.pack(&[x, y, task, x].repeat(2)[..target.vector_bytes / 8]);
     let index = builder.binary_with(Binary::ShiftLeft, task, 3);
     builder.store(Address { base, index: Some((index, 8)), offset: 0 }, vector);
     builder.finish()
@@ -516,7 +516,7 @@ impl Generator {
 
     /// Picks in one of the patterns that processors have instructions for, or in none.
     fn picks(&mut self, lanes: u8) -> Vec<u8> {
-        let (pattern, group) = (self.random.u8(..9), self.pick(&[lanes / 2, 4, 2]));
+        let (pattern, group) = (self.random.u8(..9), self.pick(&[lanes / 2, 4, 2]).min(lanes));
         let any: [u8; 16] = std::array::from_fn(|_| self.random.u8(..2 * lanes));
         let swap = self.pick(&[0, lanes]);
         let pick = |lane: u8| {

@@ -1,12 +1,9 @@
 //! Runs programs that read one buffer and write another.
 
 use memmap2::MmapMut;
-use raddle_codegen::c;
-use raddle_codegen::x86::{self, InstructionSet};
-use raddle_kernel::{
-    Context, Entry, Failure, Function, Input, Program, Region, Target, interpret, verify,
-};
-use raddle_runtime::CLibrary;
+use raddle_codegen::{InstructionSet, MachineCode, c};
+use raddle_kernel::*;
+use raddle_runtime::{CLibrary, Code};
 
 /// A verified program whose first argument is read and whose second is also written.
 pub fn program(
@@ -41,20 +38,43 @@ pub fn interpreted(program: &Program, input: &[u8]) -> Vec<u8> {
     output
 }
 
-/// The machine code of a program.
-pub fn machine_code(program: &Program, set: InstructionSet) -> x86::MachineCode {
-    x86::link(program.functions.iter().map(|x| x86::compile(x, set).unwrap()).collect())
+/// The machine code of a program's functions.
+pub fn machine_code(functions: &[Function], set: InstructionSet) -> MachineCode {
+    let back_end = set.back_end().unwrap();
+    back_end.link(&functions.iter().map(|x| back_end.compile(x).unwrap()).collect::<Vec<_>>())
 }
 
-/// What the x86 back end's code writes over zeros.
-pub fn run_x86(program: &Program, set: InstructionSet, input: &[u8]) -> Vec<u8> {
-    let code = machine_code(program, set);
-    let mut map = MmapMut::map_anon(code.bytes.len()).unwrap();
-    map.copy_from_slice(&code.bytes);
-    let map = map.make_exec().unwrap();
-    assert!(set.is_supported());
-    // SAFETY: the entry lies there, the processor can run it, and the map outlives the call.
-    unsafe { run(std::mem::transmute::<*const u8, Entry>(&map[code.entry]), program, input) }
+/// What a native back end's code writes over zeros.
+pub fn run_native(program: &Program, set: InstructionSet, input: &[u8]) -> Vec<u8> {
+    let code = Code::native(program, set, 1).unwrap();
+    // SAFETY: the code was made from the program, and outlives the call.
+    unsafe { run(code.entry(), program, input) }
+}
+
+/// Requires the interpreter's output of the machine code, if this processor can run that.
+pub fn assert_runs(function: Function, set: InstructionSet, bytes: usize) {
+    let input: Vec<u8> = (0..bytes).map(|position| (position / 50) as u8).collect();
+    let program = program(vec![function], set.target(), bytes, bytes);
+    assert!(
+        !set.is_supported() || interpreted(&program, &input) == run_native(&program, set, &input)
+    );
+}
+
+/// A function of an input and an output.
+pub fn function(build: impl FnOnce(&mut Builder, Value, Value)) -> Function {
+    let mut builder = Builder::default();
+    let (input, output) = (builder.argument(0), builder.argument(1));
+    build(&mut builder, input, output);
+    builder.finish()
+}
+
+/// Copies vectors in reverse order, all of which it holds at once.
+pub fn reversal(kind: Type, vectors: i32) -> Function {
+    let at = |base, number: i32| Address::new(base, kind.bytes() as i32 * number);
+    function(|b, input, output| {
+        let all: Vec<_> = (0..vectors).map(|i| b.load(kind, at(input, i))).collect();
+        (0..).zip(all.iter().rev()).for_each(|(i, &x)| b.store(at(output, i), x));
+    })
 }
 
 /// What the C back end's code writes over zeros.

@@ -1,6 +1,10 @@
 //! Tests that run generated code, or read it.
 
+mod aarch64;
 mod differential;
 mod generator;
 mod harness;
-mod quality;
+mod listing;
+mod tiles;
+#[cfg(feature = "x86")]
+mod x86;

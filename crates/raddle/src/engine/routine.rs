@@ -185,8 +185,12 @@ fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engin
     let code = driver.time("back-end", || match settings.backend() {
         Backend::Avx512 => native(InstructionSet::Avx512),
         Backend::Avx2 => native(InstructionSet::Avx2),
+        Backend::Neon => native(InstructionSet::Neon),
         Backend::C | Backend::WideC => Code::through_c(&program).map(Some),
-        Backend::Interpreter | Backend::WideInterpreter | Backend::Reference => Ok(None),
+        Backend::Interpreter
+        | Backend::WideInterpreter
+        | Backend::NeonInterpreter
+        | Backend::Reference => Ok(None),
     })?;
     if let Some(code) = &code {
         driver.dump("code", || code.text())?;

@@ -14,6 +14,8 @@ pub enum Backend {
     Avx512,
     /// raddle's own machine code, for x86-64 processors with AVX2.
     Avx2,
+    /// raddle's own machine code, for AArch64 processors.
+    Neon,
     /// C, built by the system's compiler.
     C,
     /// As [`Backend::C`], with the vectors and the rounding of [`Backend::Avx512`].
@@ -22,6 +24,8 @@ pub enum Backend {
     Interpreter,
     /// As [`Backend::Interpreter`], on the program that [`Backend::Avx512`] runs.
     WideInterpreter,
+    /// As [`Backend::Interpreter`], on the program that [`Backend::Neon`] runs.
+    NeonInterpreter,
     /// Interprets the graph, unoptimised. It defines the right answer, and is very slow.
     Reference,
 }
@@ -29,7 +33,7 @@ pub enum Backend {
 impl Backend {
     /// The fastest back end that this processor can run.
     pub fn best() -> Backend {
-        [Backend::Avx512, Backend::Avx2]
+        [Backend::Avx512, Backend::Avx2, Backend::Neon]
             .into_iter()
             .find(|x| x.is_supported())
             .unwrap_or(Backend::C)
@@ -40,6 +44,7 @@ impl Backend {
         match self {
             Backend::Avx512 => InstructionSet::Avx512.is_supported(),
             Backend::Avx2 => InstructionSet::Avx2.is_supported(),
+            Backend::Neon => InstructionSet::Neon.is_supported(),
             _ => true,
         }
     }
@@ -48,6 +53,7 @@ impl Backend {
     pub(crate) fn target(self) -> Target {
         match self {
             Backend::Avx512 | Backend::WideC | Backend::WideInterpreter => Target::AVX512,
+            Backend::Neon | Backend::NeonInterpreter => Target::NEON,
             Backend::Avx2 | Backend::C | Backend::Interpreter | Backend::Reference => Target::AVX2,
         }
     }
@@ -85,13 +91,16 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
         None => Backend::best(),
         Some("avx512") => Backend::Avx512,
         Some("avx2") => Backend::Avx2,
+        Some("neon") => Backend::Neon,
         Some("c") => Backend::C,
         Some("wide-c") => Backend::WideC,
         Some("interpreter") => Backend::Interpreter,
         Some("wide-interpreter") => Backend::WideInterpreter,
+        Some("neon-interpreter") => Backend::NeonInterpreter,
         Some("reference") => Backend::Reference,
         Some(other) => {
-            let names = "avx512, avx2, c, wide-c, interpreter, wide-interpreter or reference";
+            let names = "avx512, avx2, neon, c, wide-c, interpreter, wide-interpreter, \
+                neon-interpreter or reference";
             return Err(refuse("RADDLE_BACKEND", other, names));
         }
     };

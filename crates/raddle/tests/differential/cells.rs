@@ -34,18 +34,23 @@ pub fn on<R>(backend: Backend, threads: usize, body: impl FnOnce() -> R) -> R {
 #[derive(Clone, Copy)]
 pub struct Family {
     pub fastest: Backend,
-    pub c: Backend,
+    pub c: Option<Backend>,
     pub interpreter: Backend,
 }
 
 /// A family for each instruction set that this processor has, or else the one that C leads.
+/// `RADDLE_BACKEND=neon-interpreter` gives NEON's alone, led by its interpreter, on any processor.
 pub fn families() -> impl Iterator<Item = Family> {
     use Backend::*;
-    let fastest = if Avx2.is_supported() { Avx2 } else { C };
-    let wide = Family { fastest: Avx512, c: WideC, interpreter: WideInterpreter };
-    [Family { fastest, c: C, interpreter: Interpreter }, wide]
-        .into_iter()
-        .filter(|x| x.fastest.is_supported())
+    let avx2 = Family { fastest: Avx2, c: Some(C), interpreter: Interpreter };
+    let avx512 = Family { fastest: Avx512, c: Some(WideC), interpreter: WideInterpreter };
+    let neon = Family { fastest: Neon, c: None, interpreter: NeonInterpreter };
+    let all = match (Settings::current().unwrap().backend(), Backend::best()) {
+        (NeonInterpreter, _) => vec![Family { fastest: NeonInterpreter, ..neon }],
+        (_, C) => vec![Family { fastest: C, ..avx2 }],
+        _ => vec![avx2, avx512, neon],
+    };
+    all.into_iter().filter(|family| family.fastest.is_supported())
 }
 
 /// The contents of an array.

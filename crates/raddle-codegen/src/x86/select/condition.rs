@@ -7,7 +7,7 @@ use super::Selector;
 use crate::x86::instruction::{Argument, Condition, Register, Width};
 use crate::x86::opcodes::{arithmetic, binary, float, general, integer, scalar_float};
 use iced_x86::Code;
-use raddle_kernel::{Binary, Conversion, Lane, Op, Predicate, Value};
+use raddle_kernel::{Conversion, Lane, Op, Predicate, Value};
 use regalloc2::RegClass;
 
 /// The quiet test of floats, as it is and with its operands exchanged.
@@ -36,14 +36,6 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
                 Op::Binary(_, x, y) => is_vector(x) && is_vector(y),
                 _ => false,
             }
-    }
-
-    /// The mask that a deferred instruction inverts.
-    pub(super) fn inverted(&self, mask: Value) -> Option<Value> {
-        match *self.deferred(mask)? {
-            Op::Binary(Binary::Xor, x, y) if self.signed(y) == Some(-1) => Some(x),
-            _ => None,
-        }
     }
 
     /// Sets the flags from a scalar mask.

@@ -61,7 +61,7 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
         match self.function[load].op {
             Op::Load { place, .. } => self.address(place.address),
             Op::Argument(position) => {
-                let base = self.graph.machine.arguments;
+                let base = self.arguments;
                 Indexed { base, index: None, offset: 8 * position as i32 }
             }
             ref op => unreachable!("{op:?} reads no memory"),

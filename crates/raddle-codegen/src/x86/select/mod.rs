@@ -17,27 +17,21 @@ mod scalar;
 mod shuffle;
 mod vector;
 
-use super::frame::{AVX2_REGISTERS, AVX512_REGISTERS, RCX, RDI, RSI, call_clobbers};
+use super::frame::{AVX2_REGISTERS, AVX512_REGISTERS, PARAMETERS, call_clobbers};
 use super::instruction::{Argument, Condition, Indexed, Instruction, Register, Width};
-use crate::native::graph::Node;
+use crate::native::folding::{self, is_test};
 use crate::native::lowering::Lowering;
 use crate::native::usage::known;
 use crate::native::{Fold, Machine};
 use iced_x86::Code;
 pub use memory::store_code;
-use raddle_kernel::{
-    Binary, Call, Conversion, Function, Op, Predicate, Target, Type, Unary, Value,
-};
-use regalloc2::{MachineEnv, Operand, PRegSet, RegClass, VReg};
+use raddle_kernel::{Binary, Conversion, Function, Op, Predicate, Target, Type, Unary, Value};
+use regalloc2::{MachineEnv, PReg, PRegSet, RegClass, VReg};
 
 /// The instruction set, and what selection has learnt of the function.
 pub struct X86<const AVX512: bool> {
     /// The widest vector.
     pub widest: Width,
-    /// The most arguments that a call passes, if there is a call.
-    pub outgoing: Option<usize>,
-    arguments: VReg,
-    context: VReg,
     /// The basic block, the vector and the number of the 128 bits last extracted, and those bits.
     part: Option<((usize, VReg, u8), Register)>,
     /// The basic block and the count of the last mask of first lanes, and that mask.
@@ -46,15 +40,7 @@ pub struct X86<const AVX512: bool> {
 
 impl<const AVX512: bool> Default for X86<AVX512> {
     fn default() -> Self {
-        let (arguments, context) = (VReg::invalid(), VReg::invalid());
-        X86 {
-            widest: Width::Xmm,
-            outgoing: None,
-            arguments,
-            context,
-            part: None,
-            first_lanes: None,
-        }
+        X86 { widest: Width::Xmm, part: None, first_lanes: None }
     }
 }
 
@@ -73,16 +59,11 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
 
     const VECTOR_REGISTERS: i32 =
         if AVX512 { Target::AVX512 } else { Target::AVX2 }.vector_registers as i32;
+    const PARAMETERS: [PReg; 4] = PARAMETERS;
+    const CALL_CLOBBERS: PRegSet = call_clobbers(AVX512);
 
     fn registers() -> &'static MachineEnv {
         if AVX512 { &AVX512_REGISTERS } else { &AVX2_REGISTERS }
-    }
-
-    fn clobbers(instruction: &Instruction) -> PRegSet {
-        match instruction {
-            Instruction::Call(_) | Instruction::CallParallel(_) => const { call_clobbers(AVX512) },
-            _ => PRegSet::empty(),
-        }
     }
 
     fn class(kind: Type) -> RegClass {
@@ -99,15 +80,7 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
     fn fold(function: &Function, value: Value, user: &Op) -> Fold {
         use Binary::{Add, Divide, Multiply, Subtract};
         let kind = function[value].kind;
-        let is_scalar_integer = !Width::of(kind).is_vector();
-        let is_test = kind.lane.is_mask()
-            && match *user {
-                Op::Select(mask, ..) => mask == value,
-                Op::If(_) | Op::Repeat(_) | Op::ReturnIf(_) => kind.lanes == 1,
-                Op::Convert(Conversion::Resize, _) => kind.lanes == 1,
-                Op::Binary(Binary::Xor, _, y) => kind.lanes == 1 && known(function, y).is_some(),
-                _ => false,
-            };
+        let is_test = is_test(function, value, user);
         let is_float_arithmetic = kind.lane.is_float()
             && matches!(
                 user,
@@ -124,11 +97,6 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
                     _ => Fold::Never,
                 }
             }
-            (Op::Convert(Conversion::Resize, _), _) if is_test && kind.lanes == 1 => Fold::Always,
-            (&Op::Binary(Binary::Xor, _, y), _) if is_test && known(function, y).is_some() => {
-                Fold::Once
-            }
-            (Op::Unary(Unary::Negate, _), Op::MultiplyAdd(..)) => Fold::Always,
             (&Op::Convert(Conversion::Bits, mask), Op::Binary(Binary::And, ..))
                 if Self::home(function[mask].kind) == Width::Mask =>
             {
@@ -143,14 +111,7 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
                 Fold::Once
             }
             (Op::Extract(..) | Op::Convert(Conversion::ToHalf, _), Op::Store { .. }) => Fold::Once,
-            (&Op::Binary(Binary::ShiftLeft, _, count), Op::Binary(Add, ..))
-                if is_scalar_integer && matches!(known(function, count), Some(1..=3)) =>
-            {
-                Fold::Once
-            }
-            // A carried pointer that advances after its last use can advance in place.
-            (Op::Binary(Add, ..), Op::For(_) | Op::Repeat(_)) if is_scalar_integer => Fold::Once,
-            _ => Fold::Never,
+            _ => folding::common(function, value, user),
         }
     }
 
@@ -165,14 +126,8 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
         Self::home(function[constant].kind).is_vector() && !is_immediate && !is_zero
     }
 
-    fn enter(selector: &mut Selector<AVX512>) {
-        let [arguments, context] = [RDI, RSI].map(|physical| {
-            let register = selector.temporary(RegClass::Int);
-            selector.graph.operand(Operand::reg_fixed_def(register, physical));
-            register
-        });
-        selector.graph.push(Node::Machine(Instruction::Enter));
-        (selector.graph.machine.arguments, selector.graph.machine.context) = (arguments, context);
+    fn pass(selector: &mut Selector<AVX512>, position: u32, argument: Value) {
+        selector.store_scalar(Argument::Outgoing(position), argument, Width::Qword);
     }
 
     fn select(selector: &mut Selector<AVX512>, value: Value) -> Option<VReg> {
@@ -183,7 +138,6 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
                 selector.emit(Code::Prefetcht0_m8, [Argument::Memory(address)]);
             }
             Op::Fence => selector.emit(Code::Sfence, []),
-            Op::Call(call) => selector.call(call),
             Op::LaneNumbers => {}
             _ => return Some(selector.evaluate(value).name),
         }
@@ -196,6 +150,10 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
 
     fn test(selector: &mut Selector<AVX512>, mask: Value) -> Condition {
         selector.test(mask)
+    }
+
+    fn opposite(condition: Condition) -> Condition {
+        condition.opposite()
     }
 
     fn test_below(selector: &mut Selector<AVX512>, index: VReg, end: Value) -> Condition {
@@ -217,7 +175,7 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
         let kind = self.kind(value);
         match self.function[value].op {
             Op::Argument(_) | Op::Load { .. } => self.load(value, Width::of(kind)),
-            Op::Context => Register { name: self.graph.machine.context, width: Width::Qword },
+            Op::Context => Register { name: self.context, width: Width::Qword },
             Op::Table(words) => self.table(words),
             Op::Unary(Unary::TrailingZeros, x) => self.trailing_zeros(x),
             Op::Unary(op, x) => self.float_unary(op, x),
@@ -240,27 +198,5 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
             Op::MaskBits(mask) => self.mask_bits(mask),
             ref op => unreachable!("{op:?} computes no value"),
         }
-    }
-
-    fn call(&mut self, call: &Call) {
-        for (position, &argument) in (0..).zip(&call.arguments) {
-            self.store_scalar(Argument::Outgoing(position), argument, Width::Qword);
-        }
-        let machine = &mut self.graph.machine;
-        machine.outgoing = machine.outgoing.max(Some(call.arguments.len()));
-        let context = machine.context;
-        let instruction = match call.tasks {
-            Some(tasks) => {
-                let tasks = self.register(tasks);
-                self.graph.operand(Operand::reg_fixed_use(context, RDI));
-                self.graph.operand(Operand::reg_fixed_use(tasks.name, RCX));
-                Instruction::CallParallel(call.function)
-            }
-            None => {
-                self.graph.operand(Operand::reg_fixed_use(context, RSI));
-                Instruction::Call(call.function)
-            }
-        };
-        self.graph.push(Node::Machine(instruction));
     }
 }

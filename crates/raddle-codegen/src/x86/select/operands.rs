@@ -2,6 +2,7 @@
 
 use super::{Selector, X86};
 use crate::native::graph::Node;
+use crate::native::object::repeated;
 use crate::x86::evex::{VEX_REGISTERS, broadcast_bytes, is_confined};
 use crate::x86::instruction::{Argument, Instruction, Register, Width};
 use crate::x86::opcodes::{binary, unary};
@@ -9,11 +10,6 @@ use iced_x86::{Code, EncodingKind, OpKind};
 use raddle_kernel::{Lane, Memory, Op, Place, Value};
 use regalloc2::{Operand, OperandConstraint, RegClass};
 use smallvec::SmallVec;
-
-/// The word that holds `bits` in each of its lanes.
-fn repeated(lane: Lane, bits: u64) -> u64 {
-    if lane.bytes() == 4 { (bits & lane.ones()) * 0x1_0000_0001 } else { bits }
-}
 
 /// `operand`, kept to the registers that VEX can name.
 fn confined(operand: Operand) -> Operand {
@@ -102,17 +98,6 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
         let to = self.successor(from.name);
         self.emit_with(code, [Argument::Update { from, to }].into_iter().chain(sources), &[]);
         Register { name: to, ..from }
-    }
-
-    /// The bits in each lane of a constant.
-    pub(super) fn bits(&self, value: Value) -> Option<u64> {
-        if let Op::Constant(bits) = self.function[value].op { Some(bits) } else { None }
-    }
-
-    /// The signed value of an integer constant.
-    pub(super) fn signed(&self, value: Value) -> Option<i64> {
-        let is_narrow = self.kind(value).lane.bytes() == 4;
-        self.bits(value).map(|bits| if is_narrow { i64::from(bits as i32) } else { bits as i64 })
     }
 
     /// A constant that fits in an instruction.

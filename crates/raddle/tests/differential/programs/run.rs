@@ -202,7 +202,7 @@ fn check_family(
     // The interpreter goes first, because it reports what would crash machine code.
     let mut ways = Vec::from_iter(plan.interpreter.then_some((family.interpreter, 2)));
     ways.extend([1, 2, 5].map(|threads| (best, threads)));
-    ways.extend(plan.c.then_some((family.c, 2)));
+    ways.extend(family.c.filter(|_| plan.c).map(|c| (c, 2)));
     let everywhere =
         |what, ways: &[(Backend, usize)], arguments: &Arguments, expected: &Outcome| {
             let call = || compare(&arguments.call(&function), expected);
@@ -236,7 +236,7 @@ fn check_family(
     everywhere("rough data", &ways, &rough, &rounded)?;
 
     // Each program is counted once.
-    if best != Backend::best() {
+    if families().last().is_some_and(|last| last.fastest != best) {
         return Ok(());
     }
     let compile = |donated, borrowed: &_| function.compile(donated, borrowed).unwrap();

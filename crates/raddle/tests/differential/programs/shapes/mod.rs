@@ -80,7 +80,7 @@ fn check_program(
         // The interpreter goes first, because it reports what would crash machine code.
         let mut ways = Vec::from_iter(is_interpreted.then_some((family.interpreter, 2)));
         ways.extend([1, 2, 5].map(|threads| (family.fastest, threads)));
-        ways.extend((seed % SEEDS_FOR_C == SEEDS_FOR_C - 1).then_some((family.c, 2)));
+        ways.extend(family.c.filter(|_| seed % SEEDS_FOR_C == SEEDS_FOR_C - 1).map(|c| (c, 2)));
         for &way in &ways {
             attempt(way, "jit", || compare(&call(&exact, false), &expected))?;
         }

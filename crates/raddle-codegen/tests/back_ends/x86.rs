@@ -1,79 +1,22 @@
 //! What the x86 back end's code looks like.
 
-use crate::harness::{interpreted, program, run_x86};
+use crate::generator;
+use crate::harness::{assert_runs, function, machine_code, reversal};
+use crate::listing::Listing;
+use fastrand::Rng;
+use iced_x86::{CpuidFeature, Decoder, DecoderOptions};
 use raddle_base::{DType, ScalarOp, UnaryOp};
-use raddle_codegen::x86::{self, InstructionSet};
+use raddle_codegen::InstructionSet;
 use raddle_kernel::*;
 
 const FLOATS: Type = Type { lane: Lane::F32, lanes: 8 };
 
-/// The instructions of a function, each with its offset.
-struct Listing {
-    lines: Vec<(usize, String)>,
-    spills: usize,
-}
-
-fn number(text: &str) -> Option<usize> {
-    usize::from_str_radix(text.trim_start_matches("0x"), 16).ok()
-}
+const SETS: [InstructionSet; 2] = [InstructionSet::Avx2, InstructionSet::Avx512];
 
 impl Listing {
-    fn new(function: &Function, set: InstructionSet) -> Listing {
-        let object = x86::compile(function, set).unwrap();
-        let spills = object.spills_in_innermost_loops;
-        let text = x86::link(vec![object]).disassemble();
-        let lines = text.lines().filter_map(|line| line.trim().split_once("  "));
-        Listing {
-            lines: lines.map(|(at, rest)| (number(at).unwrap(), rest.into())).collect(),
-            spills,
-        }
-    }
-
     fn of(build: impl FnOnce(&mut Builder, Value, Value)) -> Listing {
         Listing::new(&function(build), InstructionSet::Avx2)
     }
-
-    /// The first loop to end.
-    fn first_loop(&self) -> Listing {
-        let backward = self.lines.iter().find_map(|(at, line)| {
-            let target = number(line.strip_prefix('j')?.split_once(' ')?.1)?;
-            (target <= *at).then_some(target..=*at)
-        });
-        let range = backward.expect("a loop");
-        assert_eq!(range.start() % 32, 0, "the loop is aligned");
-        let lines = self.lines.iter().filter(|(at, _)| range.contains(at)).cloned().collect();
-        Listing { lines, spills: self.spills }
-    }
-
-    /// The mnemonics, with spaces between.
-    fn mnemonics(&self) -> String {
-        let first_words = self.lines.iter().map(|(_, line)| line.split(' ').next().unwrap());
-        first_words.collect::<Vec<_>>().join(" ")
-    }
-
-    /// The mnemonics of all but moves and the return.
-    fn work(&self) -> String {
-        let is_work = |word: &&str| !word.contains("mov") && !["vzeroupper", "ret"].contains(word);
-        self.mnemonics().split(' ').filter(is_work).collect::<Vec<_>>().join(" ")
-    }
-
-    fn count(&self, text: &str) -> usize {
-        self.lines.iter().filter(|(_, line)| line.contains(text)).count()
-    }
-}
-
-impl std::fmt::Display for Listing {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        self.lines.iter().try_for_each(|(at, line)| writeln!(formatter, "{at:5x}  {line}"))
-    }
-}
-
-/// A function of an input and an output.
-fn function(build: impl FnOnce(&mut Builder, Value, Value)) -> Function {
-    let mut builder = Builder::default();
-    let (input, output) = (builder.argument(0), builder.argument(1));
-    build(&mut builder, input, output);
-    builder.finish()
 }
 
 fn indexed(base: Value, index: Value, offset: i32) -> Address {
@@ -141,9 +84,7 @@ fn matmul(target: Target, unroll: i32, epilogue: Option<UnaryOp>) -> Function {
 #[test]
 fn a_matmul_kernel_has_no_spills_and_no_moves() {
     for epilogue in [None, Some(UnaryOp::Tanh), Some(UnaryOp::Sin)] {
-        for (set, unroll) in
-            InstructionSet::ALL.into_iter().flat_map(|set| (1..=4).map(move |x| (set, x)))
-        {
+        for (set, unroll) in SETS.into_iter().flat_map(|set| (1..=4).map(move |x| (set, x))) {
             let all = Listing::new(&matmul(set.target(), unroll, epilogue), set);
             let vectors = tile_vectors(set.target());
             let row = format!("vbroadcastss {}", "vfmadd231ps ".repeat(vectors));
@@ -310,17 +251,30 @@ fn avx512_masks_a_tail_and_broadcasts_as_it_loads() {
 
 #[test]
 fn a_large_frame_is_probed() {
-    const VECTORS: i32 = 400;
-    let set = InstructionSet::Avx2;
-    let function = function(|b, input, output| {
-        let all: Vec<_> =
-            (0..VECTORS).map(|i| b.load(FLOATS, Address::new(input, 32 * i))).collect();
-        (0..).zip(all.iter().rev()).for_each(|(i, &x)| b.store(Address::new(output, 32 * i), x));
-    });
+    let (function, set) = (reversal(FLOATS, 400), InstructionSet::Avx2);
     assert_eq!(Listing::new(&function, set).count("test [rsp]"), 3);
-    if set.is_supported() {
-        let input: Vec<u8> = (0..32 * VECTORS).map(|i| (i / 50) as u8).collect();
-        let program = program(vec![function], set.target(), input.len(), input.len());
-        assert!(interpreted(&program, &input) == run_x86(&program, set, &input));
+    assert_runs(function, set, 32 * 400);
+}
+
+/// A processor that has more would run a stray instruction without complaint.
+#[test]
+fn code_needs_only_the_features_of_its_instruction_set() {
+    use CpuidFeature::*;
+    let baseline = [INTEL8086, INTEL186, INTEL386, X64, CMOV, MULTIBYTENOP, SSE];
+    let extensions =
+        [&[AVX, AVX2, FMA, F16C, BMI1, BMI2][..], &[AVX512F, AVX512DQ, AVX512BW, AVX512VL]];
+    for (set, known) in SETS.into_iter().zip(1..) {
+        let allowed = [&baseline[..], &extensions[..known].concat()].concat();
+        let program = generator::program(&mut Rng::with_seed(0), set.target(), 400);
+        let code = machine_code(&program.functions, set);
+        for function in code.functions {
+            for instruction in Decoder::new(64, &code.bytes[function], DecoderOptions::NONE) {
+                let needed = instruction.cpuid_features();
+                assert!(
+                    needed.iter().all(|x| allowed.contains(x)),
+                    "{instruction} needs {needed:?}"
+                );
+            }
+        }
     }
 }
