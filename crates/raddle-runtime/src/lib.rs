@@ -21,5 +21,5 @@ pub use device::{Device, DeviceKind};
 pub use executable::{Buffers, Executable, Input};
 
 pub use pool::MAX_THREADS;
-pub use raddle_codegen::x86::InstructionSet;
+pub use raddle_codegen::InstructionSet;
 pub use services::set_interruption;
