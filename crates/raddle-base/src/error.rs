@@ -65,7 +65,11 @@ struct Details {
     operation: String,
     message: String,
     line: Source,
+    cause: Option<Cause>,
 }
+
+/// An error of the user's own code, which raddle called.
+pub type Cause = Arc<dyn std::error::Error + Send + Sync>;
 
 /// The result of anything in raddle that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -76,7 +80,7 @@ impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, operation: impl Into<String>, message: impl Into<String>) -> Error {
         let (operation, message) = (operation.into(), message.into());
-        Error(Arc::new(Details { kind, operation, message, line: Source::caller() }))
+        Error(Arc::new(Details { kind, operation, message, line: Source::caller(), cause: None }))
     }
 
     /// The same error at another line.
@@ -99,6 +103,11 @@ impl Error {
     /// The line of the user's program that caused it.
     pub fn line(&self) -> Source {
         self.0.line
+    }
+
+    /// The error that a callback returned, if that is what went wrong.
+    pub fn reason(&self) -> Option<&(dyn std::error::Error + Send + Sync + 'static)> {
+        self.0.cause.as_deref()
     }
 }
 
@@ -126,8 +135,22 @@ impl CheckMessage {
     /// The error for a failure that recorded `values`.
     pub fn error(&self, [first, second]: [i64; 2]) -> Error {
         let first = if self.unsigned { (first as u64).to_string() } else { first.to_string() };
-        let fill = |part: &str| part.replace("{0}", &first).replace("{1}", &second.to_string());
+        self.error_with([&first, &second.to_string()])
+    }
+
+    /// The error with these texts for its values.
+    pub fn error_with(&self, [first, second]: [&str; 2]) -> Error {
+        let fill = |part: &str| part.replace("{0}", first).replace("{1}", second);
         let message = self.template.split("{{").map(fill).collect::<Vec<_>>().join("{");
         Error::new(self.kind, self.operation, message).at(self.line)
+    }
+
+    /// The error for a routine that failed.
+    pub fn refusal(&self, cause: Option<Cause>) -> Error {
+        let mut error = self.error([0; 2]);
+        let details = Arc::make_mut(&mut error.0);
+        details.message.extend(cause.iter().map(|cause| format!(": {cause}")));
+        details.cause = cause;
+        error
     }
 }

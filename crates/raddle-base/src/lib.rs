@@ -14,8 +14,8 @@ mod size;
 
 pub use affine::Affine;
 pub use dtype::{DType, Kind};
-pub use error::{CheckMessage, Error, ErrorKind, Result, Source};
-pub use external::Routine;
+pub use error::{Cause, CheckMessage, Error, ErrorKind, Result, Source};
+pub use external::{Outcome, Routine};
 pub use lmad::Lmad;
 pub use operation::{BinaryOp, Combiner, Comparison, ScalarOp, UnaryOp};
 pub use range::Bounds;

@@ -276,9 +276,7 @@ impl Interpreter<'_> {
                 .map(|x| (part(x.len()), x))
                 .map(|(part, x)| &mut x[part])
                 .collect();
-            if !call.routine.run(&operands, &mut results) {
-                return Err(call.failure.error([0; 2]));
-            }
+            call.routine.run(&operands, &mut results).map_err(|x| call.failure.refusal(x))?;
         }
         Ok(call
             .results

@@ -22,7 +22,7 @@ pub enum Region<'a> {
 
 /// Runs a program that [`verify`](crate::verify) accepts, on the buffers of its inputs and then of
 /// its [`Destination::Fresh`](crate::Destination::Fresh) results, and gives the check that failed. The
-/// other new results are added to `delivered`.
+/// other new results are added to `delivered`. A routine that fails with a cause gives its error.
 ///
 /// It is an [`ErrorKind::Internal`] error for the program to
 /// - reach outside a buffer, write to a read-only one or stream to a misaligned address, where
@@ -51,7 +51,7 @@ pub fn interpret(
         space.check_results_are_written().map_err(internal)?;
     }
     delivered.append(&mut space.delivered);
-    Ok(failure)
+    space.causes.explain(program, failure).map_or(Ok(failure), Err)
 }
 
 /// Where the lanes of one value are kept.
@@ -279,14 +279,14 @@ impl Invocation<'_, '_> {
         let mut results: Vec<_> =
             external.result_bytes.iter().map(|&bytes| vec![0; bytes]).collect();
         let operands: Vec<_> = operands.iter().map(Vec::as_slice).collect();
-        let succeeded = external
+        let outcome = external
             .routine
             .run(&operands, &mut results.iter_mut().map(Vec::as_mut_slice).collect::<Vec<_>>());
         for (result, address) in results.iter().zip(arguments) {
             self.space.write(address, result.len(), 1)?.copy_from_slice(result);
         }
-        if !succeeded && self.space.failure().check == 0 {
-            self.space.set_failure(Failure { check: external.check as i64 + 1, values: [0; 2] });
+        if let (Err(cause), 0) = (outcome, self.space.failure().check) {
+            self.space.set_failure(self.space.causes.record(external, cause));
         }
         Ok(())
     }

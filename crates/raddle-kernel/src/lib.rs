@@ -3,6 +3,7 @@
 
 pub mod arithmetic;
 mod builder;
+mod causes;
 mod elementary;
 mod fold;
 pub mod gpu;
@@ -14,6 +15,7 @@ mod program;
 mod verify;
 
 pub use builder::Builder;
+pub use causes::Causes;
 pub use interpreter::{Region, interpret};
 pub use ir::*;
 pub use program::*;

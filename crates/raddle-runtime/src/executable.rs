@@ -163,7 +163,10 @@ impl Executable {
         if let Ok(timeline @ Some(_)) = services.timeline.into_inner() {
             crate::timeline::LATEST.set(timeline);
         }
-        Ok(context.failure)
+        match context.failure {
+            Failure { check: 0, .. } => Ok(context.failure),
+            failure => services.causes.explain(&self.program, failure).map_or(Ok(failure), Err),
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use crate::Buffer;
 use crate::timeline::Timeline;
-use raddle_kernel::{Context, External, Failure, Service};
+use raddle_base::Outcome;
+use raddle_kernel::{Causes, Context, External, Failure, Service};
 use smallvec::SmallVec;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -27,6 +28,7 @@ pub(crate) struct Services<'a> {
     /// The buffers that slots hold, and then those that were delivered.
     pub buffers: Mutex<[Vec<Buffer>; 2]>,
     pub timeline: Mutex<Option<Box<Timeline>>>,
+    pub causes: Causes,
     is_stopped: AtomicBool,
     /// Set by the caller's first poll, so that a short call never reads the clock.
     asked: Mutex<Option<Instant>>,
@@ -126,7 +128,10 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
             Some(Service::Deliver) => (context, code, services.deliver(*rest, *rest.add(1))),
             None => {
                 let external = &services.externals[code as usize];
-                (context, external.check as i64 + 1, run(external, rest).then_some(()).ok_or(0))
+                if let Err(cause) = run(external, rest, context.failure.check == 0) {
+                    context.failure = services.causes.record(external, cause);
+                }
+                return;
             }
         }
     };
@@ -135,28 +140,32 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
     }
 }
 
-/// Gives whether the routine succeeded, which it has not if it panics.
+/// Runs the routine, which fails if it panics. Unless it `is_wanted` it only zeroes the results, so that a
+/// pass that has failed can finish.
 ///
 /// # Safety
 /// `addresses` must be those of its operands and results, and nothing else may be using the results.
-pub(crate) unsafe fn run(external: &External, addresses: *const i64) -> bool {
+pub(crate) unsafe fn run(external: &External, addresses: *const i64, is_wanted: bool) -> Outcome {
+    let (mut operands, mut results) = (SmallVec::<[_; 6]>::new(), SmallVec::<[_; 4]>::new());
     // SAFETY: by this function's contract. The results are zeroed before they are borrowed.
-    let (operands, mut results) = unsafe {
-        let mut addresses = (0..).map(|position| *addresses.add(position) as *mut u8);
-        let operand = |(&bytes, start): (&usize, *mut u8)| {
-            std::slice::from_raw_parts(start.cast_const(), bytes)
-        };
-        let operands: SmallVec<[_; 4]> =
-            external.operand_bytes.iter().zip(&mut addresses).map(operand).collect();
-        let result = |(&bytes, start): (&usize, *mut u8)| {
+    unsafe {
+        // An empty array may have no address.
+        let address = |position: usize| (*addresses.add(position)).max(1) as *mut u8;
+        for &bytes in &external.operand_bytes {
+            operands.push(std::slice::from_raw_parts(address(operands.len()), bytes));
+        }
+        for &bytes in &external.result_bytes {
+            let start = address(operands.len() + results.len());
             start.write_bytes(0, bytes);
-            std::slice::from_raw_parts_mut(start, bytes)
-        };
-        (
-            operands,
-            external.result_bytes.iter().zip(addresses).map(result).collect::<SmallVec<[_; 4]>>(),
-        )
-    };
-    catch_unwind(AssertUnwindSafe(|| external.routine.run(&operands, &mut results)))
-        .unwrap_or(false)
+            results.push(std::slice::from_raw_parts_mut(start, bytes));
+        }
+    }
+    if !is_wanted {
+        return Ok(());
+    }
+    // The routine may call another program, which sets this for itself.
+    let threads = crate::pool::THREADS.get();
+    let outcome = catch_unwind(AssertUnwindSafe(|| external.routine.run(&operands, &mut results)));
+    crate::pool::THREADS.set(threads);
+    outcome.unwrap_or(Err(None))
 }

@@ -7,7 +7,7 @@ use crate::engine::{complex, sizes, trace};
 use crate::ops::shapes::greatest;
 use crate::ops::{Checked, apply};
 use crate::{Array, Index, Slice, binding, evaluate, zeros};
-use raddle_base::{DType, ErrorKind, Result, Routine, Scalar};
+use raddle_base::{DType, ErrorKind, Outcome, Result, Routine, Scalar};
 use raddle_graph::{Op, Type};
 use std::io::Write;
 
@@ -136,7 +136,7 @@ impl std::fmt::Debug for Printing {
 }
 
 impl Routine for Printing {
-    fn run(&self, operands: &[&[u8]], _: &mut [&mut [u8]]) -> bool {
+    fn run(&self, operands: &[&[u8]], _: &mut [&mut [u8]]) -> Outcome {
         let mut extents =
             operands[self.kinds.len()..].iter().map(|x| Scalar::read(DType::I64, x).bits() as i64);
         let array = |(kind, bytes): (&Type, &&[u8])| {
@@ -153,11 +153,21 @@ impl Routine for Printing {
                 ),
             }
         };
-        (self.printer)(&self.kinds.iter().zip(operands).map(array).collect::<Vec<_>>())
+        let arrays: Vec<_> = self.kinds.iter().zip(operands).map(array).collect();
+        (self.printer)(&arrays).then_some(()).ok_or(None)
     }
 
     fn cycles(&self) -> f64 {
         1000.0
+    }
+
+    fn contract(&self) -> (String, String) {
+        let (count, name) = (self.kinds.len(), &self.name);
+        let text = format!(
+            "Prints {name:?} with the first {count} operands, each padded to its greatest shape. Their actual \
+             extents follow. The last operand and the result mean nothing."
+        );
+        ("print".into(), text)
     }
 }
 

@@ -131,6 +131,7 @@ pub(super) struct AddressSpace<'a> {
     /// Indexed by the number of running parallel calls.
     threads: Vec<Thread>,
     pub delivered: Vec<Vec<u8>>,
+    pub causes: crate::Causes,
 }
 
 fn address_of(segment: usize) -> u64 {
@@ -175,6 +176,7 @@ impl<'a> AddressSpace<'a> {
             concurrent: Vec::new(),
             threads: Vec::new(),
             delivered: Vec::new(),
+            causes: crate::Causes::default(),
         };
         space.start_task(0);
         Ok(space)

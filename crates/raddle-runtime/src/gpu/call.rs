@@ -368,9 +368,8 @@ impl<'a> Call<'a> {
             let addresses: Vec<_> =
                 parts.iter().map(|part| part.0.address() as i64 + offset(part, item)).collect();
             // SAFETY: each part spans all of its items, and nothing else has it.
-            if !unsafe { services::run(external, addresses.as_ptr()) } {
-                return self.fail(external.check as i64 + 1, 0);
-            }
+            unsafe { services::run(external, addresses.as_ptr(), true) }
+                .map_err(|cause| self.program.code.checks[external.check].refusal(cause))?;
         }
         for (part, &length) in parts[external.operand_bytes.len()..]
             .iter()

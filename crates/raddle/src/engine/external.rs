@@ -156,7 +156,7 @@ mod tests {
     }
 
     impl Routine for ScaledSums {
-        fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> bool {
+        fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> raddle_base::Outcome {
             let number = |bytes: &[u8]| f64::from_le_bytes(bytes.try_into().unwrap());
             let mut cells: Vec<_> = operands[0].chunks(8).zip(results[0].chunks_mut(8)).collect();
             if self.backward {
@@ -167,11 +167,15 @@ mod tests {
                 sum += number(cell);
                 result.copy_from_slice(&(sum * number(operands[1])).to_le_bytes());
             }
-            number(operands[1]) != 0.0
+            if number(operands[1]) != 0.0 { Ok(()) } else { Err(None) }
         }
 
         fn cycles(&self) -> f64 {
             1000.0
+        }
+
+        fn contract(&self) -> (String, String) {
+            ("sums".into(), "Gives the running sums, times the factor.".into())
         }
     }
 

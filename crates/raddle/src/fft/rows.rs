@@ -5,7 +5,7 @@ use crate::engine::external::{self, Derivatives, Differentiable};
 use crate::engine::routine::Cache;
 use crate::ops::Checked;
 use crate::{Array, arange, select};
-use raddle_base::{Routine, Shape};
+use raddle_base::{Outcome, Routine, Shape};
 use raddle_fourier::{Form, Plan, Transform};
 use raddle_graph::Type;
 use std::fmt;
@@ -37,16 +37,32 @@ impl fmt::Debug for Rows {
 }
 
 impl Routine for Rows {
-    fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> bool {
+    fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Outcome {
         static PLANS: LazyLock<Cache<Transform, Plan>> = LazyLock::new(Cache::new);
         let key = self.transform;
         let find = || PLANS.get(&key).unwrap_or_else(|| PLANS.insert(key, key.plan()));
-        self.plan.get_or_init(find)(operands[0], results[0])
+        self.plan.get_or_init(find)(operands[0], results[0]).then_some(()).ok_or(None)
     }
 
     fn cycles(&self) -> f64 {
         let length = self.transform.length as f64;
         100.0 + length * length.log2()
+    }
+
+    fn contract(&self) -> (String, String) {
+        let (name, sign, remark) = match self.transform.form {
+            Form::Forward => ("fft", '-', "Both are complex."),
+            Form::Backward => ("ifft", '+', "Both are complex."),
+            Form::FromReal => ("rfft", '-', "The operand is real, and k goes up to n / 2."),
+            Form::ToReal => (
+                "irfft",
+                '+',
+                "The result is real, and operand[n - j] is the conjugate of operand[j].",
+            ),
+        };
+        let length = self.transform.length;
+        let sum = format!("the sum of operand[j] exp({sign}2 pi i j k / n) over j < n = {length}");
+        (name.into(), format!("Sets result[k] to {sum}, unscaled. {remark}"))
     }
 }
 

@@ -6,8 +6,8 @@ use crate::engine::complex::{as_pairs, from_pairs, stored_kind};
 use crate::engine::external::{self, Derivatives, Differentiable};
 use crate::engine::record::Problem;
 use crate::ops::Checked;
-use raddle_base::{DType, Routine, Size};
-use raddle_factorise::{Job, Task, Vectors};
+use raddle_base::{DType, Outcome, Routine, Size};
+use raddle_factorise::{Job, System, Task, Vectors};
 use raddle_graph::Type;
 
 #[derive(Debug)]
@@ -82,8 +82,8 @@ pub fn run<const N: usize>(job: Job, operands: &[&Array]) -> Checked<[Array; N]>
 }
 
 impl Routine for Call {
-    fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> bool {
-        self.task.run(operands, results)
+    fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Outcome {
+        self.task.run(operands, results).then_some(()).ok_or(None)
     }
 
     fn cycles(&self) -> f64 {
@@ -94,6 +94,49 @@ impl Routine for Call {
             _ => rows.min(columns),
         };
         500.0 + (rows * columns) as f64 * (depth as f64 + 8.0) * if complex { 1.0 } else { 0.25 }
+    }
+
+    fn contract(&self) -> (String, String) {
+        let solution;
+        let (name, results) = match self.task.job {
+            Job::Lu => (
+                "lu",
+                "L, without its unit diagonal, and U in one matrix, and the row of A that each row of L U is",
+            ),
+            Job::Solve { system, adjoint } => {
+                let given = match system {
+                    System::Lower => "A counts as lower triangular",
+                    System::Upper => "A counts as upper triangular",
+                    System::Factored => "the last two operands are the results of `lu` for A",
+                };
+                solution = format!(
+                    "X such that {} X is the second operand, where {given}",
+                    if adjoint { "A^H" } else { "A" }
+                );
+                ("solve", &solution[..])
+            }
+            Job::Determinant => ("det", "the determinant"),
+            Job::LogDeterminant => {
+                ("slogdet", "the determinant's sign, and the logarithm of its magnitude")
+            }
+            Job::Cofactors => ("cofactors", "the determinant's derivative by each element"),
+            Job::Cholesky => ("cholesky", "lower triangular L with A = L L^H"),
+            Job::Qr(_) => ("qr", "Q, and R with a real diagonal"),
+            Job::Eigh(_) => (
+                "eigh",
+                "the eigenvalues of Hermitian A in ascending order, and any vectors as columns",
+            ),
+            Job::Eig(_) => ("eig", "the eigenvalues, and any unit vectors as columns"),
+            Job::Svd(_) => (
+                "svd",
+                "the singular values in descending order, and any U and V, with A = U S V^H",
+            ),
+            Job::PseudoInverse => (
+                "pinv",
+                "the pseudo-inverse; singular values up to the second operand times the greatest count as 0",
+            ),
+        };
+        (name.into(), format!("For the matrix A that is the first operand, gives {results}."))
     }
 }
 
