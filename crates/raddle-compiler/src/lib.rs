@@ -14,5 +14,6 @@ mod script;
 
 pub use machine::Machine;
 pub use optimise::check_for_nans;
-pub use pipeline::{Driver, compile, compile_for_gpu};
+pub use pipeline::{Driver, compile, compile_for_export, compile_for_gpu};
+pub use plan::reservations::Reservation;
 pub use report::{KernelCost, Report};

@@ -1,6 +1,7 @@
 //! The passes in order, and the driver that times, verifies and dumps each.
 
 use crate::emit::gpu::emit as emit_gpu;
+use crate::plan::reservations::{Reservation, reservations};
 use crate::plan::{
     LARGEST_PADDED, Plan, alternate, check_lowering, check_plan, hoist_borders, plan,
     reuse_buffers, short_circuit,
@@ -18,6 +19,7 @@ use raddle_graph::Graph;
 use raddle_kernel::gpu::{self, Geometry};
 use raddle_kernel::{Program, Target};
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
@@ -29,6 +31,19 @@ pub fn compile(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(
     let program = driver.run("emit", || emit(&schedule, &plan, (target, machine), profiles))?;
     let report = Report::new(&schedule, &program, profiles);
     Ok((program, report))
+}
+
+/// As [`compile`], with the memory that the program reserves, in terms of the parameters at `extents`.
+pub fn compile_for_export(
+    graph: &Graph,
+    donated: &[bool],
+    extents: Range<usize>,
+    driver: &mut Driver,
+) -> Result<(Program, Vec<Reservation>)> {
+    let Driver { target, machine, .. } = *driver;
+    let (schedule, plan) = prepare(graph, donated, driver)?;
+    let program = driver.run("emit", || emit(&schedule, &plan, (target, machine), false))?;
+    Ok((program, reservations(&schedule, &plan, extents)))
 }
 
 /// As [`compile`], for a GPU of this geometry.

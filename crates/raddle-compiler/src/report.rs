@@ -32,6 +32,8 @@ pub struct Report {
     pub copied_bytes: u64,
     /// Whether it has a loop that may go round so often that `flops` says little of its time.
     pub has_long_loop: bool,
+    /// Whether it calls out of its own code, perhaps from other threads: a factorisation, a print or a callback.
+    pub calls_routines: bool,
     /// How long each stage of compilation took.
     pub timings: Vec<(&'static str, Duration)>,
     /// Each kernel in order, if it was compiled to be profiled.
@@ -179,7 +181,8 @@ impl Report {
         let mut unit = (0, 1);
         let arrays = &schedule.arrays;
         let scratch_bytes = program.arena_bytes.saturating_add(program.scratch_bytes);
-        let mut report = Report { scratch_bytes, ..Report::default() };
+        let calls_routines = !program.externals.is_empty();
+        let mut report = Report { scratch_bytes, calls_routines, ..Report::default() };
         // How often each of the blocks around a group runs.
         let mut runs = vec![1u64];
         for (position, group) in schedule.groups.iter().enumerate() {

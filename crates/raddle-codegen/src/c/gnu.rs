@@ -12,7 +12,16 @@ pub const ENTRY_SYMBOL: &str = "raddle_entry";
 /// One translation unit that exports the entry of `program` as [`ENTRY_SYMBOL`]. It includes no
 /// headers and holds nothing but numbers from the program. It may call the C mathematics library.
 pub fn print(program: &Program) -> String {
-    let mut dialect = Gnu::default();
+    print_in(Gnu::default(), program)
+}
+
+/// As [`print()`], for the start of a larger unit: the entry is `static`, and since no store streams, no buffer
+/// need be aligned.
+pub fn print_embedded(program: &Program) -> String {
+    print_in(Gnu { is_embedded: true, ..Gnu::default() }, program)
+}
+
+fn print_in(mut dialect: Gnu, program: &Program) -> String {
     let bodies: Vec<_> =
         program.functions.iter().map(|function| print_body(function, &mut dialect)).collect();
     let headers = [
@@ -33,6 +42,7 @@ pub fn print(program: &Program) -> String {
     }
     for (id, body) in (0..).map(FunctionId).zip(bodies) {
         let name = match id == program.entry() {
+            true if dialect.is_embedded => format!("KERNEL void {ENTRY_SYMBOL}"),
             true => format!("EXPORT void {ENTRY_SYMBOL}"),
             false => format!("KERNEL void function{}", id.0),
         };
@@ -52,6 +62,7 @@ struct Gnu {
     /// The portable definition of each vector function that is used, by name.
     helpers: BTreeMap<String, String>,
     tables: Vec<&'static [u64]>,
+    is_embedded: bool,
 }
 
 impl Dialect for Gnu {
@@ -108,6 +119,9 @@ impl Dialect for Gnu {
             }
             Intrinsic::StoreFirst => {
                 ("store_first".into(), format!("STORE_FIRST({operand}, {scalar}"))
+            }
+            Intrinsic::Stream if self.is_embedded => {
+                return self.store(operand, arguments[0], Space::Global, arguments[1]);
             }
             Intrinsic::Stream => ("stream".into(), format!("STREAM({operand}")),
         };

@@ -7,4 +7,4 @@ mod gnu;
 pub mod gpu;
 mod statement;
 
-pub use gnu::{ENTRY_SYMBOL, print};
+pub use gnu::{ENTRY_SYMBOL, print, print_embedded};

@@ -6,6 +6,7 @@ mod check;
 mod donate;
 mod maps;
 mod pack;
+pub mod reservations;
 mod short_circuit;
 mod survey;
 
