@@ -49,6 +49,7 @@
 //! | Pass structs of arrays | [`Tree`](trait@Tree) |
 //! | Train networks | [`nn`], [`optim`] |
 //! | Load and save | [`io`] |
+//! | Call your own code, or write a function out as C | [`callback`], [`Compiled::export`] |
 //! | Use a GPU | [`Device`], [`Array::to_device`] |
 //! | Choose threads and a back end | [`Settings`] |
 //!
@@ -60,10 +61,12 @@ extern crate self as raddle;
 
 mod array;
 pub mod binding;
+pub mod callback;
 pub mod debug;
 mod display;
 mod einsum;
 mod engine;
+mod export;
 pub mod fft;
 #[cfg(feature = "ndarray")]
 mod interop;
@@ -123,3 +126,7 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/guide.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/interop.md")]
+struct Interop;

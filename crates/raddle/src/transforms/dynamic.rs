@@ -5,7 +5,7 @@ use crate::engine::record::{Problem, Site};
 use crate::engine::trace::Trace;
 use crate::engine::{complex, sizes};
 use crate::tree::Record;
-use raddle_base::{DType, MAX_ELEMENTS, Size};
+use raddle_base::{Atom, DType, MAX_ELEMENTS, Size};
 use raddle_graph::{Op, Type};
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
@@ -16,8 +16,8 @@ use std::sync::Arc;
 /// [`Jit::dynamic`](crate::Jit::dynamic). Axes with equal dimensions have one extent.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Dimension {
-    name: Arc<str>,
-    range: RangeInclusive<usize>,
+    pub(crate) name: Arc<str>,
+    pub(crate) range: RangeInclusive<usize>,
 }
 
 impl Dimension {
@@ -77,6 +77,16 @@ impl DynamicAxes {
             shape[own] = -2 - number as i64;
         }
         shape.into_iter().for_each(|extent| key.write_u64(extent as u64));
+    }
+
+    /// The types of `arrays`. A dynamic extent is an atom whose id is the position of its parameter.
+    pub fn kinds(&self, arrays: &[&Array]) -> Vec<Type> {
+        let mut kinds: Vec<_> = arrays.iter().map(|array| array.0.kind.clone()).collect();
+        for &[position, axis, number] in &self.axes {
+            kinds[position].shape[axis] =
+                Atom { id: (arrays.len() + number) as u32, scope: 0 }.into();
+        }
+        kinds
     }
 
     /// Declares the parameters: `arrays`, and then the extents. Gives what stands for the arrays.

@@ -21,12 +21,14 @@ use crate::engine::place;
 use crate::engine::record::{Site, at_site, site};
 use crate::engine::routine::{Cache, Inputs, Routine, push_inputs};
 use crate::engine::trace::{Literals, Trace, Traced};
+use crate::export::{Origin, export};
 use crate::tree::Record;
 use crate::{Array, Report, Settings, Tree, Visitor};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_runtime::Input;
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -162,6 +164,7 @@ pub struct Specialisation<Output> {
     captured: Vec<Array>,
     /// The result's structure, around the traced arrays.
     template: Output,
+    origin: Origin,
 }
 
 impl<Output> Specialisation<Output> {
@@ -206,9 +209,22 @@ impl<Output: Tree> Specialisation<Output> {
         for array in captured.iter_mut().filter(|array| array.is_adrift()) {
             *array = array.moved(settings.device()).map_err(|problem| problem.error(call.site))?;
         }
-        let routine = Routine::new(&Arc::new(graph), outputs, &call.donated, settings);
+        let origin = Origin {
+            graph: Arc::new(graph),
+            arguments: dynamic.kinds(&call.arrays),
+            dimensions: dynamic.extents.iter().map(|x| x.0.clone()).collect(),
+            donated: call.donated.to_vec(),
+            settings,
+        };
+        let routine = Routine::new(&origin.graph, outputs, &call.donated, settings);
         let routine = routine.map_err(|error| error.at(source))?;
-        Ok(Specialisation { key: call.key.clone(), routine, captured, template })
+        Ok(Specialisation { key: call.key.clone(), routine, captured, template, origin })
+    }
+
+    /// As [`Compiled::export`](crate::Compiled::export), with a name for each array of the arguments and of the results.
+    #[track_caller]
+    pub fn export(&self, folder: &Path, name: &str, names: [&[String]; 2]) -> Result<Vec<PathBuf>> {
+        export(&self.origin, (&self.captured, &self.template.arrays()), (folder, name), names)
     }
 
     /// Computes the arguments and takes hold of their buffers, so that they can be dropped and leave

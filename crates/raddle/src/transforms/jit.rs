@@ -10,6 +10,7 @@ use crate::{Array, Report, Settings, Tree};
 use raddle_base::Result;
 use std::borrow::Borrow;
 use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Compiles `function` the first time that it is called with each combination of structure, shapes
@@ -71,7 +72,13 @@ impl Declarations {
 pub struct Compiled<Input, Output> {
     specialisation: Arc<Specialisation<Output>>,
     dynamic: Declarations,
+    /// The path of each array among the arguments.
+    paths: Vec<String>,
     input: PhantomData<fn(Input)>,
+}
+
+fn paths(tree: &impl Tree) -> Vec<String> {
+    tree.named().into_iter().map(|(path, _)| path).collect()
 }
 
 impl<Input: Tree, Output: Tree> Jit<'_, Input, Output> {
@@ -146,7 +153,7 @@ macro_rules! calls {
                 let _position = &mut 0;
                 $(self.dynamic.add(&mut call, _position, Borrow::<$kind>::borrow(&$name), $given::DONATED);)*
                 let specialisation = self.specialise(&call, input)?;
-                Ok(Compiled { specialisation, dynamic: self.dynamic.clone(), input: PhantomData })
+                Ok(Compiled { specialisation, dynamic: self.dynamic.clone(), paths: paths(&input()), input: PhantomData })
             }
         }
 
@@ -181,5 +188,19 @@ impl<Input, Output> Compiled<Input, Output> {
     /// What was compiled, and what one call costs.
     pub fn report(&self) -> &Report {
         self.specialisation.report()
+    }
+
+    /// Writes the function out as `name.c` and `name.h`, which need only GCC or Clang, and any large arrays that it
+    /// captured as `name.bin`. Gives their paths. Each file is replaced atomically, in a folder that is made if need be.
+    ///
+    /// The header says how to call it, and `docs/interop.md` has the rest. `name` is changed as far as an identifier
+    /// needs. The code is for a CPU, and rounds as the back end that this was compiled with does there.
+    #[track_caller]
+    pub fn export(&self, folder: impl AsRef<Path>, name: &str) -> Result<Vec<PathBuf>>
+    where
+        Output: Tree,
+    {
+        let results = paths(self.specialisation.template());
+        self.specialisation.export(folder.as_ref(), name, [&self.paths, &results])
     }
 }
