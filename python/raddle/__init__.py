@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from . import _methods as _methods
 from . import debug as debug
 from . import tree as tree
+from ._callbacks import *
 from ._control import *
 from ._core import Array as Array
 from ._core import Compiled as Compiled

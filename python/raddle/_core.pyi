@@ -1,5 +1,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar, Generic, Literal, ParamSpec, Self, TypeAlias, TypeVar, final
 
@@ -239,6 +240,20 @@ class Compiled(Generic[_P, _R]):
     @property
     def report(self) -> Report: ...
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R: ...
+    def export(self, folder: str | os.PathLike[str], name: str) -> list[Path]:
+        """Writes `name.c` and `name.h`, and any large captured arrays as `name.bin`."""
+
+@final
+class Callback:
+    def __new__(cls, name: str, function: Any, address: int | None = None) -> Self: ...
+    def __call__(self, operands: list[Any], like: list[Array]) -> _Arrays: ...
+
+@final
+class Elementwise:
+    def __new__(
+        cls, name: str, owner: Any, address: int, dtypes: list[DType], partials: Any
+    ) -> Self: ...
+    def __call__(self, operands: list[Any]) -> Array: ...
 
 @final
 class Jit(Generic[_P, _R]):
@@ -532,6 +547,7 @@ warmup_rate: _Operation
 where: _Operation
 with_strided: _Operation
 zeros: _Operation
+
 def default_device() -> str: ...
 def device_of(x: Array, /) -> str: ...
 def devices() -> list[str]: ...

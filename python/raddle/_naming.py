@@ -1,5 +1,6 @@
 """How messages name the leaves of trees."""
 
+import inspect
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
@@ -24,6 +25,26 @@ def argument_names(arguments: Iterable[tuple[int | str, Any]]) -> list[str]:
     return [
         name for key, x in arguments for name in leaf_names(tree.structure(x), f"argument {key!r}")
     ]
+
+
+def exported_names(
+    function: Callable[..., Any], keywords: list[str], trees: list[Any], marker: object
+) -> tuple[list[str], list[str]]:
+    """The path of each `marker` in the arguments, and in the result, which is the last of `trees`."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        parameters = []
+    known = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
+    *arguments, result = trees
+    positions = range(len(arguments) - len(keywords))
+    names = [known[x] if x < len(known) else str(x) for x in positions] + keywords
+
+    def paths(root: Any) -> list[str]:
+        return [path for path, leaf in tree.named_leaves(root) if leaf is marker]
+
+    pairs = zip(names, arguments, strict=True)
+    return [path for name, x in pairs for path in paths({name: x})], paths(result)
 
 
 def call_naming(

@@ -5,7 +5,7 @@ use crate::convert::{FromPython, IntoPython, Object};
 use crate::errors::{defer, raise};
 use crate::handle::Handle;
 use crate::site::located;
-use crate::threads::detached;
+use crate::threads::{attached, detached};
 use pyo3::prelude::*;
 use raddle::{Array, MappedAxes, Position, ScanOptions, Settings, Size, Tree, Visitor};
 use std::rc::Rc;
@@ -198,7 +198,7 @@ fn show(name: &str, arrays: &Object<'_>, printer: Py<PyAny>) -> PyResult<()> {
     let (py, arrays) = (arrays.py(), Arrays::from_python(arrays)?);
     let printer = move |arrays: &[Array]| {
         let handles: Vec<_> = arrays.iter().cloned().map(Handle::new).collect();
-        Python::attach(|py| printer.call1(py, (handles,)).map_err(defer).is_ok())
+        attached(|py| printer.call1(py, (handles,)).map_err(defer).is_ok())
     };
     if !raddle::binding::is_tracing() {
         detached(py, || raddle::evaluate(&arrays)).map_err(raise)?;
@@ -218,9 +218,7 @@ fn check_nans(enabled: bool) -> PyResult<bool> {
 }
 
 pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    raddle::binding::set_interruption(|| {
-        Python::attach(|py| py.check_signals().map_err(defer).is_err())
-    });
+    raddle::binding::set_interruption(|| attached(|py| py.check_signals().map_err(defer).is_err()));
     let functions = [
         wrap_pyfunction!(associative_scan, module),
         wrap_pyfunction!(branch, module),

@@ -39,6 +39,9 @@ pub fn raise(error: Error) -> PyErr {
     if let Some(exception) = DEFERRED.take() {
         return exception;
     }
+    if let Some(exception) = error.reason().and_then(|cause| cause.downcast_ref::<PyErr>()) {
+        return Python::attach(|py| exception.clone_ref(py));
+    }
     let mut text = ADVICE.iter().fold(error.to_string(), |text, pair| text.replace(pair.0, pair.1));
     // The traceback has the line of an error that is raised at once.
     if !is_python(error.line()) {

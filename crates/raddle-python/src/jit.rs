@@ -2,6 +2,7 @@
 
 use crate::convert::{FromPython, IntoPython, Object, plain_array};
 use crate::errors::{Raised, checked, raise};
+use crate::export::leaf_names;
 use crate::handle::{Edition, Handle, capturing, in_new_scope};
 use crate::site::located;
 use crate::threads::detached;
@@ -15,6 +16,7 @@ use raddle::binding::{is_computed, is_tracing};
 use raddle::flat::{Call, Specialisation, Specialisations};
 use raddle::{Array, Dimension, Tree, Visitor};
 use smallvec::SmallVec;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -331,7 +333,9 @@ impl Jit {
         flat.arrays.clear();
         let handles = flat.donated.iter().filter_map(|(_, leaf)| leaf.cast_exact::<Handle>().ok());
         handles.for_each(|handle| handle.get().donate());
-        match cells.saturating_add(code.report().flops) < BRIEF && !code.report().has_long_loop {
+        // A worker that calls Python would wait for ever for a lock that this thread kept.
+        let &raddle::Report { flops, has_long_loop, calls_routines, .. } = code.report();
+        match cells.saturating_add(flops) < BRIEF && !has_long_loop && !calls_routines {
             true => prepared.run().into_python(py),
             false => detached(py, || prepared.run()).into_python(py),
         }
@@ -380,7 +384,9 @@ impl Jit {
         let mut call = located(py, "jit", true, Call::new).map_err(raise)?;
         jit.describe(py, &mut call, &flat)?;
         let (code, edition) = (jit.specialise(py, &call, &flat)?, jit.edition.load(Relaxed));
-        Ok(Compiled { code, edition, jit: this.clone().unbind() })
+        drop(call);
+        let keywords = flat.keywords.iter().map(ToString::to_string).collect();
+        Ok(Compiled { code, edition, jit: this.clone().unbind(), nodes: flat.nodes, keywords })
     }
 
     /// As a class attribute it is a method, as a plain function would be.
@@ -414,6 +420,21 @@ pub struct Compiled {
     jit: Py<Jit>,
     code: Arc<Specialisation<Returned>>,
     edition: u64,
+    /// The structure of each argument, the last of which were passed by these keywords.
+    nodes: Nodes,
+    keywords: Vec<String>,
+}
+
+impl Compiled {
+    fn current(&self) -> PyResult<&Specialisation<Returned>> {
+        match self.jit.get().edition.load(Relaxed) == self.edition {
+            true => Ok(&self.code),
+            false => Err(PyTypeError::new_err(
+                "an array that the function captured has been assigned to since it was compiled; \
+                 compile it again, or pass that array as an argument",
+            )),
+        }
+    }
 }
 
 #[pymethods]
@@ -424,14 +445,19 @@ impl Compiled {
         args: &Bound<'py, PyTuple>,
         kwargs: Option<&Bound<'py, PyDict>>,
     ) -> PyResult<Object<'py>> {
-        let jit = self.jit.get();
-        match jit.edition.load(Relaxed) == self.edition {
-            true => jit.call(Some(&self.code), args, kwargs),
-            false => Err(PyTypeError::new_err(
-                "an array that the function captured has been assigned to since it was compiled; \
-                 compile it again, or pass that array as an argument",
-            )),
-        }
+        self.jit.get().call(Some(self.current()?), args, kwargs)
+    }
+
+    /// Writes the function out as `name.c` and `name.h`, and any large arrays that it captured as `name.bin`.
+    /// Gives their paths. The header says how to call it.
+    fn export(&self, py: Python<'_>, folder: PathBuf, name: &str) -> PyResult<Vec<PathBuf>> {
+        let (code, function) = (self.current()?, self.jit.get().function.bind(py));
+        let [arguments, results] =
+            leaf_names(function, &self.keywords, [&self.nodes, &code.template().nodes])?;
+        located(py, "export", false, || {
+            detached(py, || code.export(&folder, name, [&arguments, &results]))
+        })
+        .map_err(raise)
     }
 
     /// What was compiled, and what one call costs.

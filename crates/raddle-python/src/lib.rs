@@ -9,6 +9,8 @@ mod convert;
 mod derivatives;
 mod devices;
 mod errors;
+mod export;
+mod foreign;
 mod handle;
 mod index;
 mod jit;
@@ -31,6 +33,8 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     });
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<handle::Handle>()?;
+    module.add_class::<foreign::Callback>()?;
+    module.add_class::<foreign::Elementwise>()?;
     module.add_class::<jit::Jit>()?;
     module.add_class::<jit::Compiled>()?;
     module.add_class::<jit::Report>()?;

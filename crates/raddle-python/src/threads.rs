@@ -13,19 +13,38 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 /// How many threads are inside raddle without the interpreter's lock.
 static DETACHED: AtomicUsize = AtomicUsize::new(0);
 
-/// Runs `body`, which must not call Python, while other Python threads run.
-pub fn detached<R: Send>(py: Python<'_>, body: impl FnOnce() -> R + Send) -> R {
-    struct Leave;
-    impl Drop for Leave {
-        fn drop(&mut self) {
-            DETACHED.fetch_sub(1, Release);
-        }
+/// How many threads that run a detached thread's program are calling Python, or waiting to.
+static CALLING_BACK: AtomicUsize = AtomicUsize::new(0);
+
+/// Counts a thread until it is dropped.
+struct Counted(&'static AtomicUsize);
+
+impl Counted {
+    fn new(count: &'static AtomicUsize) -> Counted {
+        count.fetch_add(1, Relaxed);
+        Counted(count)
     }
-    DETACHED.fetch_add(1, Relaxed);
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Release);
+    }
+}
+
+/// Runs `body`, which calls Python only by [`attached`], while other Python threads run.
+pub fn detached<R: Send>(py: Python<'_>, body: impl FnOnce() -> R + Send) -> R {
+    let counted = Counted::new(&DETACHED);
     py.detach(|| {
-        let _leave = Leave;
+        let _counted = counted;
         body()
     })
+}
+
+/// Calls Python from a running program, on any thread.
+pub fn attached<R>(body: impl FnOnce(Python<'_>) -> R) -> R {
+    let _counted = Counted::new(&CALLING_BACK);
+    Python::attach(body)
 }
 
 /// Computes `array`, if that is still to be done.
@@ -37,12 +56,13 @@ pub fn compute(py: Python<'_>, array: &Array) -> PyResult<()> {
 }
 
 /// Makes a fork wait for detached threads, whose locks the child could never take. `os.fork` holds
-/// the interpreter's lock, so no other thread can enter meanwhile.
+/// the interpreter's lock, so no other thread can enter meanwhile, and a program that is calling Python
+/// could never finish.
 pub fn watch_for_forks() {
     #[cfg(unix)]
     {
         extern "C" fn wait() {
-            while DETACHED.load(Acquire) != 0 {
+            while DETACHED.load(Acquire) > CALLING_BACK.load(Acquire) {
                 std::thread::sleep(std::time::Duration::from_micros(50));
             }
         }
