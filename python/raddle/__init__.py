@@ -37,6 +37,7 @@ from ._products import *
 from ._profile import profile as profile
 from ._reductions import *
 from ._searching import *
+from ._shards import *
 from ._transforms import *
 
 __array_api_version__ = _API_VERSIONS[-1]

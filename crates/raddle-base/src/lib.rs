@@ -10,6 +10,7 @@ mod lmad;
 mod operation;
 mod range;
 mod scalar;
+pub mod shard;
 mod size;
 
 pub use affine::Affine;

@@ -13,6 +13,6 @@ mod schedule;
 mod script;
 
 pub use machine::Machine;
-pub use optimise::check_for_nans;
+pub use optimise::{check_for_nans, simplify};
 pub use pipeline::{Driver, compile, compile_for_gpu};
 pub use report::{KernelCost, Report};

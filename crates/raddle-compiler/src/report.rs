@@ -4,7 +4,9 @@ use crate::emit::gpu::Outline;
 use crate::nest::{Expression, Form, Nest, Operator, Term, iterators_of, loaded_terms};
 use crate::schedule::{Arrays, Control, Purpose, Repeat, Schedule, Tiling, Work};
 use crate::script::Statement;
+use raddle_base::shard::Transfer;
 use raddle_base::{ScalarOp, Source};
+use raddle_graph::counted_trips;
 use raddle_kernel::Program;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,6 +34,8 @@ pub struct Report {
     pub copied_bytes: u64,
     /// Whether it has a loop that may go round so often that `flops` says little of its time.
     pub has_long_loop: bool,
+    /// On a mesh, what its members send each other. The other figures are then those of this process's first.
+    pub transfers: Vec<Transfer>,
     /// How long each stage of compilation took.
     pub timings: Vec<(&'static str, Duration)>,
     /// Each kernel in order, if it was compiled to be profiled.
@@ -81,11 +85,6 @@ fn is_copy(nest: &Nest) -> bool {
         && nest.script.is_empty()
         && nest.body.0.iter().all(is_plain_load)
         && nest.accesses().all(|(access, _)| loaded_terms(&access.index).next().is_none())
-}
-
-/// How often a loop is counted: as often as it can run, or once if nothing bounds that.
-fn counted_trips(most: i64) -> u64 {
-    if most >= 1 << 40 { 1 } else { most.max(0) as u64 }
 }
 
 fn flops_of(nest: &Nest, term: Term) -> u64 {
@@ -300,6 +299,11 @@ impl fmt::Display for Report {
             formatter,
             "kernels {kernels}, passes {passes}, flops {flops}, scratch bytes {scratch_bytes}, copied bytes {copied_bytes}"
         )?;
+        for Transfer { collective, bytes, arrays, runs, line, .. } in &self.transfers {
+            let arrays = if *arrays > 1 { format!(" in {arrays} arrays") } else { String::new() };
+            let runs = if *runs != 1 { format!(", {runs} times") } else { String::new() };
+            writeln!(formatter, "{collective} of {bytes} bytes{arrays}{runs}, for {line}")?;
+        }
         self.lines
             .iter()
             .try_for_each(|(depth, text)| writeln!(formatter, "{:1$}{text}", "", 2 * depth))

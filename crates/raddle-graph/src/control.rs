@@ -7,6 +7,11 @@ use std::sync::Arc;
 /// The most cells of an array that a loop keeps in registers.
 pub const MOST_CELLS: i64 = 64;
 
+/// How often a report counts a loop: as often as it can run, or once if nothing bounds that.
+pub fn counted_trips(most: i64) -> u64 {
+    if most >= 1 << 40 { 1 } else { most.max(0) as u64 }
+}
+
 /// A loop. One without carries is a *map*: its trips are independent, and may run at once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Loop {

@@ -16,7 +16,7 @@ mod print;
 mod rewrite;
 mod verify;
 
-pub use control::{Call, CustomRule, Loop, MOST_CELLS};
+pub use control::{Call, CustomRule, Loop, MOST_CELLS, counted_trips};
 pub use copy::Copier;
 pub use cut::ENDLESS;
 pub use external::{External, Rules};

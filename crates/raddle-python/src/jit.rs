@@ -312,6 +312,9 @@ impl Jit {
         if is_tracing() {
             return self.invoke(py, &flat, flat.arrays.to_vec())?.into_python(py);
         }
+        if !flat.arrays.iter().all(is_computed) {
+            detached(py, || raddle::binding::start_computing(&flat.arrays)).map_err(raise)?;
+        }
         let mut call = located(py, "jit", false, Call::new).map_err(raise)?;
         self.describe(py, &mut call, &flat)?;
         let found;
@@ -322,16 +325,15 @@ impl Jit {
                 &found
             }
         };
-        let prepared = match flat.arrays.iter().all(is_computed) {
-            true => code.prepare(call),
-            false => detached(py, || code.prepare(call)),
-        };
-        let prepared = prepared.map_err(raise)?;
+        let prepared = code.prepare(call).map_err(raise)?;
         let cells = elements(&flat.arrays).saturating_add(code.template().elements);
         flat.arrays.clear();
         let handles = flat.donated.iter().filter_map(|(_, leaf)| leaf.cast_exact::<Handle>().ok());
         handles.for_each(|handle| handle.get().donate());
-        match cells.saturating_add(code.report().flops) < BRIEF && !code.report().has_long_loop {
+        match cells.saturating_add(code.report().flops) < BRIEF
+            && !code.report().has_long_loop
+            && code.is_on_cpu()
+        {
             true => prepared.run().into_python(py),
             false => detached(py, || prepared.run()).into_python(py),
         }
@@ -445,6 +447,11 @@ impl Compiled {
             flops,
             scratch_bytes,
             copied_bytes,
+            transfers: report
+                .transfers
+                .iter()
+                .map(|x| (x.collective.to_string(), x.bytes, x.runs, x.line.to_string()))
+                .collect(),
             timings: report.timings.iter().map(|x| (x.0, x.1.as_secs_f64())).collect(),
             text: report.to_string(),
         }
@@ -473,6 +480,9 @@ pub struct Report {
     /// The bytes that kernels which only copy move in one call.
     #[pyo3(get)]
     copied_bytes: u64,
+    /// On a mesh, each collective: its name, its bytes, how often it runs and the line that causes it.
+    #[pyo3(get)]
+    transfers: Vec<(String, u64, u64, String)>,
     /// Each stage of compilation, with the seconds that it took.
     #[pyo3(get)]
     timings: Vec<(&'static str, f64)>,

@@ -16,6 +16,7 @@ mod linear;
 mod networks;
 mod operations;
 mod profile;
+mod shards;
 mod site;
 mod table;
 mod threads;
@@ -41,6 +42,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
     control::add_to(module)?;
     devices::add_to(module)?;
+    shards::add_to(module)?;
     module.add_function(wrap_pyfunction!(derivatives::checkpoint, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::custom, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::jacobian, module)?)?;

@@ -3,6 +3,7 @@
 use crate::Device;
 use crate::gpu::{Gpu, GpuMemory};
 use crate::memory::Allocation;
+use crate::mesh::Shards;
 use memmap2::Mmap;
 use raddle_base::{Error, ErrorKind, Result};
 use std::borrow::Cow;
@@ -25,6 +26,7 @@ enum Backing {
     MappedFile(Arc<Mmap>, usize),
     Foreign(Box<dyn AsRef<[u8]> + Send + Sync>),
     Gpu(GpuMemory),
+    Shards(Box<Shards>),
 }
 
 /// The bytes of one array. They need not be aligned unless raddle allocated them.
@@ -81,7 +83,7 @@ impl Buffer {
     /// Who the memory belongs to.
     pub fn owner(&self) -> Owner {
         match self.backing {
-            Backing::Ours(_) | Backing::Gpu(_) => Owner::Ours,
+            Backing::Ours(_) | Backing::Gpu(_) | Backing::Shards(_) => Owner::Ours,
             Backing::MappedFile(..) => Owner::MappedFile,
             Backing::Foreign(_) => Owner::Foreign,
         }
@@ -90,7 +92,38 @@ impl Buffer {
     /// Where the memory is.
     #[inline]
     pub fn device(&self) -> Device {
-        self.on_gpu().map_or(Device::CPU, GpuMemory::device)
+        match &self.backing {
+            Backing::Gpu(memory) => memory.device(),
+            Backing::Shards(shards) => shards.mesh.device(),
+            _ => Device::CPU,
+        }
+    }
+
+    /// Whether it is in main memory, in one piece.
+    #[inline]
+    pub fn is_near(&self) -> bool {
+        !matches!(self.backing, Backing::Gpu(_) | Backing::Shards(_))
+    }
+
+    /// The `length` bytes that `shards` make up.
+    pub fn sharded(shards: Shards, length: usize) -> Buffer {
+        Buffer { backing: Backing::Shards(Box::new(shards)), length }
+    }
+
+    /// The parts, if it is on a mesh.
+    #[inline]
+    pub fn shards(&self) -> Option<&Shards> {
+        if let Backing::Shards(shards) = &self.backing { Some(shards) } else { None }
+    }
+
+    /// The parts, if it is on a mesh. They are taken if nothing else has the buffer, which is then of no use.
+    pub fn take_parts(buffer: &mut Arc<Buffer>) -> Option<Vec<Arc<Buffer>>> {
+        match Arc::get_mut(buffer) {
+            Some(Buffer { backing: Backing::Shards(shards), .. }) => {
+                Some(std::mem::take(&mut shards.parts))
+            }
+            _ => buffer.shards().map(|shards| shards.parts.clone()),
+        }
     }
 
     pub(crate) fn in_gpu(memory: GpuMemory, length: usize) -> Buffer {
@@ -114,7 +147,7 @@ impl Buffer {
     /// A copy on `device`.
     pub fn copy_to(&self, device: Device) -> Result<Buffer> {
         match self.on_gpu() {
-            None => Buffer::copy_onto(device, self.bytes()),
+            None => Buffer::copy_onto(device, &self.read()?),
             Some(memory) if memory.device() == device => {
                 Ok(Buffer::in_gpu(memory.duplicate(self.length)?, self.length))
             }
@@ -126,14 +159,13 @@ impl Buffer {
         }
     }
 
-    /// The contents, fetched if they are on a GPU.
+    /// The contents, fetched if they are on a GPU, and put together if they are split.
     pub fn read(&self) -> Result<Cow<'_, [u8]>> {
+        if let Some(shards) = self.shards() {
+            return shards.read(self.length);
+        }
         let Some(memory) = self.on_gpu() else { return Ok(Cow::Borrowed(self.bytes())) };
-        let mut bytes = Vec::new();
-        bytes
-            .try_reserve_exact(self.length)
-            .map_err(|x| Error::new(ErrorKind::Limit, "read", x.to_string()))?;
-        bytes.resize(self.length, 0);
+        let mut bytes = zeros(self.length)?;
         memory.read(&mut bytes).map(|()| Cow::Owned(bytes))
     }
 
@@ -148,7 +180,7 @@ impl Buffer {
             },
             Backing::MappedFile(file, start) => &file[*start..][..self.length],
             Backing::Foreign(owner) => (**owner).as_ref(),
-            Backing::Gpu(_) => panic!("a GPU's buffer is taken for main memory"),
+            Backing::Gpu(_) | Backing::Shards(_) => panic!("a buffer is taken for main memory"),
         }
     }
 
@@ -174,4 +206,13 @@ impl Buffer {
             _ => self.bytes().as_ptr().cast_mut(),
         }
     }
+}
+
+/// So many zeros, unless there is no memory for them.
+pub(crate) fn zeros(length: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let refuse = |_| Error::new(ErrorKind::Limit, "read", format!("cannot get {length} bytes"));
+    bytes.try_reserve_exact(length).map_err(refuse)?;
+    bytes.resize(length, 0);
+    Ok(bytes)
 }

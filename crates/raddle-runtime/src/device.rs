@@ -1,5 +1,7 @@
 //! The names of the places where arrays can be.
 
+use crate::gpu::Gpu;
+use crate::mesh::Mesh;
 use raddle_base::{Error, ErrorKind, Result};
 use std::fmt;
 
@@ -17,13 +19,16 @@ pub enum DeviceKind {
     /// geometry of CUDA, and the second is so small that little arrays reach every schedule. The third is as the
     /// first, and also has NVRTC compile the kernels.
     Emulator,
+    /// Several devices together; see [`Mesh`](crate::mesh::Mesh).
+    Mesh,
 }
 
-const NAMES: [(DeviceKind, &str); 4] = [
+const NAMES: [(DeviceKind, &str); 5] = [
     (DeviceKind::Cpu, "cpu"),
     (DeviceKind::Cuda, "cuda"),
     (DeviceKind::OpenCl, "opencl"),
     (DeviceKind::Emulator, "emulator"),
+    (DeviceKind::Mesh, "mesh"),
 ];
 
 /// Where an array lives. It prints and parses as `cpu`, `cuda` or `opencl`, or as `cuda:1` for a later one.
@@ -57,7 +62,13 @@ impl Device {
 
     /// Starts its driver, or says why that cannot be done.
     pub fn open(self) -> Result<()> {
-        if self.is_cpu() { Ok(()) } else { crate::gpu::Gpu::open(self).map(drop) }
+        match self.kind {
+            DeviceKind::Cpu => Ok(()),
+            DeviceKind::Mesh => Mesh::of(self)
+                .map(drop)
+                .ok_or_else(|| Error::new(ErrorKind::Value, "device", "there is no such mesh")),
+            _ => Gpu::open(self).map(drop),
+        }
     }
 
     /// The CPU, and each GPU whose driver starts.
@@ -72,7 +83,11 @@ impl Device {
 
     /// Waits for all the work that it has been given.
     pub fn wait(self) -> Result<()> {
-        if self.is_cpu() { Ok(()) } else { crate::gpu::Gpu::open(self)?.finish() }
+        match Mesh::of(self) {
+            Some(mesh) => mesh.devices().iter().try_for_each(|member| member.wait()),
+            None if self.is_cpu() => Ok(()),
+            None => Gpu::open(self)?.finish(),
+        }
     }
 
     /// A number that stands for it, and is not 0.
@@ -94,8 +109,11 @@ impl std::str::FromStr for Device {
 
     #[track_caller]
     fn from_str(text: &str) -> Result<Device> {
+        if let Some(mesh) = Mesh::named(text) {
+            return Ok(mesh.device());
+        }
         let (name, index) = text.split_once(':').unwrap_or((text, "0"));
-        match NAMES.iter().find(|known| known.1 == name).zip(index.parse().ok()) {
+        match NAMES[..4].iter().find(|known| known.1 == name).zip(index.parse().ok()) {
             Some((&(kind, _), index)) => Ok(Device { kind, index }),
             None => {
                 let problem = format!(
@@ -109,6 +127,9 @@ impl std::str::FromStr for Device {
 
 impl fmt::Display for Device {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(mesh) = Mesh::of(*self) {
+            return mesh.fmt(formatter);
+        }
         formatter.write_str(NAMES[self.kind as usize].1)?;
         if self.index > 0 { write!(formatter, ":{}", self.index) } else { Ok(()) }
     }

@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use std::sync::{Arc, PoisonError};
 
 /// One input of a call.
+#[derive(Clone)]
 pub enum Input {
     /// The program writes only a buffer that nothing else refers to, and copies any other first.
     Buffer(Arc<Buffer>),

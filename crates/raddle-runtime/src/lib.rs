@@ -9,6 +9,7 @@ mod disk_cache;
 mod executable;
 pub mod gpu;
 mod memory;
+pub mod mesh;
 mod pool;
 mod services;
 pub mod timeline;

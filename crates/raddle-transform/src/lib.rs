@@ -1,4 +1,4 @@
-//! Derivatives and batching, as graph to graph transforms.
+//! Derivatives, batching and sharding, as graph to graph transforms.
 //!
 //! Each primitive has one forward rule, which is linear in the tangents. Reverse mode applies those
 //! rules to placeholder tangents and transposes the linear nodes that they leave. Both only add
@@ -11,8 +11,10 @@ mod forward;
 mod partials;
 mod products;
 mod reverse;
+mod shard;
 mod tangents;
 
 pub use batch::add_map;
 pub use forward::jvp;
 pub use reverse::vjp;
+pub use shard::{Member, Sharded, shard};

@@ -114,8 +114,8 @@ impl Array {
                 "{count} elements do not fill the shape {shape:?}"
             )));
         }
-        let buffer = match place::default() {
-            device if device.is_cpu() || buffer.on_gpu().is_some() => buffer,
+        let buffer = match place::default_for_data() {
+            device if device.is_cpu() || !buffer.is_near() => buffer,
             device => buffer.copy_to(device).map_err(Problem::of)?,
         };
         Ok(Array::new(kind, false, State::Stored(Arc::new(buffer))))
@@ -131,8 +131,8 @@ impl Array {
     #[track_caller]
     pub fn from_slice<T: Element>(elements: &[T], shape: impl IntoShape) -> Array {
         build("from_slice", [], || {
-            let buffer =
-                Buffer::copy_onto(place::default(), bytes_of(elements)).map_err(Problem::of)?;
+            let buffer = Buffer::copy_onto(place::default_for_data(), bytes_of(elements))
+                .map_err(Problem::of)?;
             Array::from_buffer(buffer, T::DTYPE, shape.into_shape())
         })
     }
@@ -343,8 +343,12 @@ fn bytes_of<T: Element>(elements: &[T]) -> &[u8] {
 pub fn evaluate(tree: &impl Tree) -> Result<()> {
     let (arrays, source) = (tree.arrays(), Source::caller());
     compute(&arrays, source)?;
-    let mut gpus: Vec<_> =
-        arrays.iter().filter_map(|x| Some(x.buffer()?.on_gpu()?.device())).collect();
+    let mut gpus: Vec<_> = arrays
+        .iter()
+        .filter_map(|x| x.buffer())
+        .filter(|x| !x.is_near())
+        .map(|x| x.device())
+        .collect();
     gpus.dedup();
     gpus.into_iter().try_for_each(Device::wait).map_err(|error| error.at(source))
 }

@@ -51,10 +51,16 @@ pub fn is_computed(array: &Array) -> bool {
     array.buffer().is_some() || array.as_literal().is_some()
 }
 
+/// As [`evaluate`](crate::evaluate), without waiting for a GPU.
+#[track_caller]
+pub fn start_computing(arrays: &[Array]) -> crate::Result<()> {
+    crate::engine::compute::compute(&arrays.iter().collect::<Vec<_>>(), Source::caller())
+}
+
 /// Whether reading `array` would neither compute nor wait.
 #[inline]
 pub fn is_ready(array: &Array) -> bool {
-    array.buffer().map_or(array.as_literal().is_some(), |buffer| buffer.on_gpu().is_none())
+    array.buffer().map_or(array.as_literal().is_some(), |buffer| buffer.is_near())
 }
 
 /// `array` as the result of an operation: on the default device, unless its operands have decided otherwise.
@@ -74,7 +80,7 @@ pub fn adrift(array: Array) -> Array {
 pub fn from_bytes(bytes: &[u8], shape: impl IntoShape, dtype: DType) -> Array {
     build("from_bytes", [], || {
         Array::from_buffer(
-            Buffer::copy_onto(place::default(), bytes).map_err(Problem::of)?,
+            Buffer::copy_onto(place::default_for_data(), bytes).map_err(Problem::of)?,
             dtype,
             shape.into_shape(),
         )

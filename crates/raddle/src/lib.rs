@@ -50,6 +50,7 @@
 //! | Train networks | [`nn`], [`optim`] |
 //! | Load and save | [`io`] |
 //! | Use a GPU | [`Device`], [`Array::to_device`] |
+//! | Split arrays over devices and machines | [`Mesh`], [`Sharding`], [`Array::shard`] |
 //! | Choose threads and a back end | [`Settings`] |
 //!
 //! `docs/guide.md` in the repository covers each of these. The Cargo feature `ndarray`, which is on by
@@ -74,6 +75,7 @@ mod ops;
 pub mod optim;
 mod profile;
 pub mod random;
+mod shards;
 mod transforms;
 mod tree;
 
@@ -99,10 +101,13 @@ pub use ops::search::Side;
 pub use ops::sets::Unique;
 pub use ops::shapes::broadcast_shapes;
 pub use profile::{KernelProfile, Profile, Profiler, profile};
+pub use raddle_base::shard::{Collective, Transfer};
 pub use raddle_base::{Combiner, DType, Element, Error, ErrorKind, Result, Scalar, Size, Source};
 pub use raddle_compiler::Report;
 pub use raddle_macros::Tree;
+pub use raddle_runtime::mesh::Mesh;
 pub use raddle_runtime::{Device, DeviceKind, Owner};
+pub use shards::Sharding;
 pub use transforms::associative::{associative_scan, reduce};
 pub use transforms::branches::{cond, switch};
 pub use transforms::custom::{checkpoint, custom_jvp, custom_vjp};

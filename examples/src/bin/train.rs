@@ -4,8 +4,8 @@
 use anyhow::{Result, ensure};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
-use raddle::Array;
 use raddle::random::Key;
+use raddle::{Array, Mesh, Settings, Sharding, Tree};
 use raddle_examples::checkpoint::Checkpoint;
 use raddle_examples::text;
 use raddle_examples::training::{self, State};
@@ -20,7 +20,8 @@ const SAMPLE_BYTES: usize = 300;
 
 /// Trains a byte-level transformer, and prints a sample of what it has learnt.
 ///
-/// An interrupted run resumes when the same command is given again.
+/// An interrupted run resumes when the same command is given again. Built with `--features mpi` and started by
+/// `mpirun`, each process takes its share of every batch.
 #[derive(Parser)]
 #[command(name = "train")]
 struct Options {
@@ -56,26 +57,37 @@ fn train(options: Options) -> Result<()> {
 
     let [model_key, batch_key, sample_key] = Key::new(options.seed).split();
     let optimizer = training::optimizer(steps);
-    let (mut state, mut progress) =
-        checkpoint.resume(State::new(&model_key, config, &optimizer))?;
+    let (state, mut progress) = checkpoint.resume(State::new(&model_key, config, &optimizer))?;
+    let mesh = Mesh::world(Settings::current()?.device())?;
+    let (mut state, is_first) =
+        (state.map_arrays(|x| x.shard(&Sharding::whole(mesh))), mesh.rank() == 0);
     let batches = training::batches(batch_key, config, Array::from_owner(text, length));
     let step = training::step(optimizer);
 
-    eprintln!("{length} bytes of text; the checkpoint is `{}`", checkpoint.path.display());
-    if progress.steps > 0 {
+    if is_first {
+        eprintln!("{length} bytes of text; the checkpoint is `{}`", checkpoint.path.display());
+    }
+    if is_first && progress.steps > 0 {
         eprintln!("resuming after step {} of {steps}", progress.steps);
     }
     let style = ProgressStyle::with_template("{bar:40} {pos}/{len}  {msg}  {eta} left")?;
-    let bar = ProgressBar::new((steps - progress.steps) as u64).with_style(style);
+    let bar = if is_first {
+        ProgressBar::new((steps - progress.steps) as u64)
+    } else {
+        ProgressBar::hidden()
+    };
+    bar.set_style(style);
     while progress.steps < steps {
+        let batch = batches.call(progress.steps)?.shard(&Sharding::split(mesh, 0));
         let loss;
-        (state, loss) = step.call(state, &batches.call(progress.steps)?)?;
+        (state, loss) = step.call(state, &batch)?;
         progress.record(loss.item()?);
 
         let (done, loss) = (progress.steps, progress.last_loss);
         bar.set_message(format!("loss {loss:.4}"));
         bar.inc(1);
-        if done % STEPS_BETWEEN_SAVES == 0 || done == steps {
+        // The state is whole in every process, so one can save it alone.
+        if is_first && (done % STEPS_BETWEEN_SAVES == 0 || done == steps) {
             checkpoint.save(&state, progress)?;
             let elapsed = bar.elapsed();
             bar.suspend(|| eprintln!("step {done}/{steps}  loss {loss:.4}  {elapsed:.1?}"));
@@ -83,7 +95,11 @@ fn train(options: Options) -> Result<()> {
     }
     bar.finish_and_clear();
 
-    let sample = training::sample(&sample_key, &state.model, &prompt, SAMPLE_BYTES)?;
+    if !is_first {
+        return Ok(());
+    }
+    let model = state.model.map_arrays(|x| x.to_device(mesh.devices()[0]));
+    let sample = training::sample(&sample_key, &model, &prompt, SAMPLE_BYTES)?;
     // A young model can draw any byte, including those that command a terminal.
     let is_command = |letter: char| letter.is_control() && !"\n\t".contains(letter);
     let sample = String::from_utf8_lossy(&sample).replace(is_command, "\u{fffd}");

@@ -7,6 +7,7 @@ use raddle_base::{Affine, BinaryOp, Combiner, DType, Scalar, ScalarOp, Size, Sou
 use raddle_graph::{Graph, Node, Op, Rewriter, Value};
 use smallvec::SmallVec;
 
+/// The graph with the same results, made smaller and more regular.
 pub fn simplify(graph: &Graph) -> Graph {
     let (uses, count) = (graph.use_counts(), |x: Value| graph[x].kind.count().greatest(graph));
     // For each value, how many views and reshapes it has, and their cells.

@@ -109,7 +109,7 @@ impl Gpu {
             DeviceKind::Emulator => {
                 emulator::Emulator::open(device.index).map(|x| Box::new(x) as _)
             }
-            DeviceKind::Cpu => Err("it is not a GPU".into()),
+            DeviceKind::Cpu | DeviceKind::Mesh => Err("it is not a GPU".into()),
         };
         let driver = driver.map_err(|why| failure(format!("{device} cannot be used: {why}")))?;
         open.push(Box::leak(Box::new(Gpu {

@@ -12,7 +12,7 @@ use crate::Array;
 use crate::tree::Record;
 use raddle_base::{Affine, Result, Size, Source};
 use raddle_graph::Op;
-use raddle_runtime::Device;
+use raddle_runtime::{Device, DeviceKind};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 use std::hash::{Hash, Hasher};
@@ -146,14 +146,16 @@ impl Closure {
 
     /// Decides which members to store besides the wanted ones. Storing all that the user can still
     /// reach would store every temporary of the current statement, so a cheap array is stored only when
-    /// it is needed a second time. Nothing is computed more than twice.
-    fn choose_stored(&mut self) {
+    /// it is needed a second time. Nothing is computed more than twice. A mesh stores only its own arrays.
+    fn choose_stored(&mut self, is_on_mesh: bool) {
         for position in (0..self.members.len()).rev() {
             let (earlier, [member, ..]) = self.members.split_at_mut(position) else { continue };
             let is_new = uncomputed(&member.array).is_some_and(|pending| pending.pass_through());
             let is_held = Arc::strong_count(&member.array.0) > member.uses + 1;
             let (is_free, is_dear) = (member.step.recipe.is_free(), member.step.recipe.is_dear());
             member.is_wanted |= !is_free
+                && (!is_on_mesh
+                    || member.array.place().is_some_and(|own| own.kind == DeviceKind::Mesh))
                 && if is_new { is_held && is_dear } else { is_held || member.has_new_user };
             for link in &member.operands {
                 if let &Link::Member(operand) = link {
@@ -171,6 +173,9 @@ impl Closure {
         key.write_usize(settings.variant());
         key.write_usize(self.leaves.len());
         self.leaves.iter().for_each(|leaf| leaf.0.kind.hash(&mut key));
+        if settings.is_on_mesh() {
+            self.leaves.iter().for_each(|leaf| super::sharded::split_of(leaf).hash(&mut key));
+        }
         for Member { step, operands, is_wanted, .. } in &self.members {
             if settings.profiles() {
                 step.source.hash(&mut key);
@@ -228,8 +233,13 @@ impl Closure {
         let outputs: Vec<_> =
             traced.iter().zip(&self.members).filter(|x| x.1.is_wanted).map(|x| x.0).collect();
         let traced = trace.finish(&outputs, site.source).map_err(|problem| problem.error(site))?;
-        Routine::new(&Arc::new(traced.graph), traced.outputs, &[], settings)
-            .map_err(|x| x.at(site.source))
+        Routine::new(
+            &Arc::new(traced.graph),
+            traced.outputs,
+            (&self.leaves.iter().collect::<Vec<_>>(), &[]),
+            settings,
+        )
+        .map_err(|x| x.at(site.source))
     }
 }
 
@@ -271,7 +281,7 @@ fn compute_pending(wanted: &[&Array], place: Option<Device>, site: Site) -> Resu
     static PROGRAMS: LazyLock<Cache<Record, Routine>> = LazyLock::new(Cache::new);
     let settings = Settings::current().map_err(|error| error.at(site.source))?.at(place);
     let mut closure = Closure::of(wanted);
-    closure.choose_stored();
+    closure.choose_stored(settings.is_on_mesh());
     let key = closure.record(settings);
     let routine = match PROGRAMS.get(&key) {
         Some(routine) => routine,

@@ -13,5 +13,6 @@ pub mod place;
 pub mod record;
 pub mod routine;
 pub mod settings;
+pub mod sharded;
 pub mod sizes;
 pub mod trace;

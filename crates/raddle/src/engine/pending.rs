@@ -111,7 +111,10 @@ pub fn defer(recipe: Recipe, operands: &[&Array], kind: Type, weak: bool, source
         passed_through: false.into(),
         uncounted_depth: if is_counted { 0 } else { depth },
     };
-    let place = operands.iter().find_map(|operand| operand.place());
+    let place = operands
+        .iter()
+        .try_fold(None, |place, x| super::place::join(place, x.place()))
+        .unwrap_or(None);
     let array = Array::new(kind, weak, State::Pending(pending)).settled(place);
     match (is_counted && is_overdue(&array)).then(|| compute(&[&array], source)) {
         Some(Err(error)) => crate::tree::failed_like(&array, &error),

@@ -10,6 +10,7 @@ use super::trace;
 use crate::array::State;
 use crate::{Array, Settings};
 use raddle_base::Result;
+use raddle_runtime::mesh::Mesh;
 use raddle_runtime::{Buffer, Device};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -20,20 +21,30 @@ pub fn default() -> Device {
     Settings::current().map_or(Device::CPU, Settings::device)
 }
 
+/// Where new elements are sent. Those for a mesh stay here, and count as whole on each member.
+pub fn default_for_data() -> Device {
+    Some(default()).filter(|&device| Mesh::of(device).is_none()).unwrap_or(Device::CPU)
+}
+
 /// The place that both have, if either has one.
 #[inline]
 pub fn join(first: Option<Device>, second: Option<Device>) -> Result<Option<Device>, Problem> {
     match (first, second) {
-        (Some(first), Some(second)) if first != second => Err(mixed(first, second)),
+        (Some(first), Some(second)) if first != second => mixed(first, second).map(Some),
         _ => Ok(first.or(second)),
     }
 }
 
+/// An array on one member of a mesh counts as whole on all of them.
 #[cold]
-fn mixed(first: Device, second: Device) -> Problem {
-    Problem::value(format!(
-        "one array is on {first} and another on {second}; move one with `to_device`"
-    ))
+fn mixed(first: Device, second: Device) -> Result<Device, Problem> {
+    let has = |mesh, member| Mesh::of(mesh).filter(|mesh| mesh.devices().contains(&member));
+    if let Some(mesh) = has(first, second).or(has(second, first)) {
+        return Ok(mesh.device());
+    }
+    let problem =
+        format!("one array is on {first} and another on {second}; move one with `to_device`");
+    Err(Problem::value(problem))
 }
 
 impl Array {
@@ -110,6 +121,9 @@ impl Array {
     /// An array without a place, whose buffer is on `device`.
     pub(crate) fn moved(&self, device: Device) -> Result<Array, Problem> {
         compute(&[self], site("to_device").source)?;
+        if let Some(mesh) = Mesh::of(device) {
+            return self.whole_on(mesh);
+        }
         let is_there = |buffer: &&Arc<Buffer>| {
             buffer.device() == device || buffer.device().is_cpu() && device.is_cpu()
         };

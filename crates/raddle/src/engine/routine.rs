@@ -3,14 +3,17 @@
 use super::compute::compute;
 use super::record::Site;
 use super::settings::{Backend, Settings};
+use super::sharded::{Sharded, split_of};
 use super::trace::{Trace, Traced};
 use crate::Array;
 use crate::array::State;
 use lru::LruCache;
+use raddle_base::shard::Split;
 use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size};
 use raddle_compiler::{Driver, KernelCost, Machine, Report};
 use raddle_graph::{Graph, Tensor, Type, Value};
 use raddle_runtime::gpu::{Gpu, GpuExecutable};
+use raddle_runtime::mesh::Mesh;
 use raddle_runtime::{Buffer, Buffers, Code, Device, Executable, Input, InstructionSet};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
@@ -64,15 +67,45 @@ pub fn push_inputs(inputs: &mut Inputs, arrays: &[&Array], site: Site) -> Result
     Ok(())
 }
 
-enum Engine {
+/// What runs a graph.
+pub enum Engine {
     Compiled(Box<Executable>),
     Gpu(GpuExecutable),
+    Sharded(Sharded),
     Reference(Arc<Graph>),
+}
+
+impl Engine {
+    /// On a mesh, `inputs` says how the first parameters are split.
+    pub fn new(
+        graph: &Arc<Graph>,
+        (inputs, donated): (&[&Array], &[bool]),
+        settings: Settings,
+    ) -> Result<(Engine, Report)> {
+        match (Mesh::of(settings.device()), settings.backend()) {
+            (Some(mesh), _) => Sharded::new(mesh, graph, (inputs, donated), settings)
+                .map(|x| (Engine::Sharded(x.0), x.1)),
+            (None, Backend::Reference) => Ok((Engine::Reference(graph.clone()), Report::default())),
+            (None, _) => compile(graph, donated, settings),
+        }
+    }
+
+    #[inline(always)]
+    pub fn call(&self, inputs: &mut [Input], threads: usize) -> Result<Buffers> {
+        match self {
+            Engine::Compiled(executable) => {
+                fetch(inputs).and_then(|()| executable.call(inputs, threads))
+            }
+            Engine::Gpu(executable) => executable.call(inputs),
+            Engine::Sharded(sharded) => sharded.call(inputs, threads),
+            Engine::Reference(graph) => fetch(inputs).and_then(|()| interpret(graph, inputs)),
+        }
+    }
 }
 
 pub struct Routine {
     engine: Engine,
-    device: Device,
+    pub device: Device,
     /// The type of each output. The atoms in their shapes are the results after the outputs.
     outputs: Vec<Type>,
     atoms: Vec<Value>,
@@ -82,11 +115,11 @@ pub struct Routine {
 }
 
 impl Routine {
-    /// Compiles a graph whose first `outputs` results are wanted; see [`Traced::graph`].
+    /// Compiles a graph whose first `outputs` results are wanted; see [`Traced::graph`] and [`Engine::new`].
     pub fn new(
         graph: &Arc<Graph>,
         outputs: usize,
-        donated: &[bool],
+        parameters: (&[&Array], &[bool]),
         settings: Settings,
     ) -> Result<Routine> {
         let (wanted, atoms) = graph.body.results.split_at(outputs);
@@ -96,10 +129,7 @@ impl Routine {
         } else {
             graph.clone()
         };
-        let (engine, report) = match settings.backend() {
-            Backend::Reference => (Engine::Reference(graph.clone()), Report::default()),
-            _ => compile(graph, donated, settings)?,
-        };
+        let (engine, report) = Engine::new(graph, parameters, settings)?;
         let costs = (!report.costs.is_empty()).then(|| report.costs[..].into());
         Ok(Routine {
             engine,
@@ -114,20 +144,16 @@ impl Routine {
     /// Runs the program, and gives the type and the elements of each output.
     #[inline(always)]
     pub fn run(&self, inputs: &mut [Input], threads: usize, site: Site) -> Result<Outputs<'_>> {
-        let buffers = match &self.engine {
-            Engine::Compiled(executable) => {
-                fetch(inputs).and_then(|()| executable.call(inputs, threads))
-            }
-            Engine::Gpu(executable) => executable.call(inputs),
-            Engine::Reference(graph) => fetch(inputs).and_then(|()| interpret(graph, inputs)),
-        };
+        let buffers = self.engine.call(inputs, threads);
         if let Some(costs) = &self.costs {
             crate::profile::record(costs);
         }
         let buffers = buffers.map_err(|error| Routine::explain(error, site))?;
         let kinds = match self.atoms.is_empty() {
             true => Cow::Borrowed(&self.outputs[..]),
-            false => Cow::Owned(self.kinds_at(&buffers[self.outputs.len()..]).map_err(|x| x.at(site.source))?),
+            false => Cow::Owned(
+                self.kinds_at(&buffers[self.outputs.len()..]).map_err(|x| x.at(site.source))?,
+            ),
         };
         Ok(Outputs { kinds, buffers: buffers.into_iter(), taken: 0, place: Some(self.device) })
     }
@@ -140,6 +166,7 @@ impl Routine {
             | ErrorKind::Backend
             | ErrorKind::Internal
             | ErrorKind::Interrupted => error.at(site.source),
+            _ if error.line().file.contains("raddle-runtime") => error.at(site.source),
             _ => error,
         }
     }
@@ -193,7 +220,7 @@ impl Outputs<'_> {
 fn fetch(inputs: &mut [Input]) -> Result<()> {
     for input in inputs {
         if let Input::Buffer(buffer) = input
-            && buffer.on_gpu().is_some()
+            && !buffer.is_near()
         {
             *buffer = Arc::new(buffer.copy_to(Device::CPU)?);
         }
@@ -268,23 +295,25 @@ pub fn run_once(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Arra
 }
 
 fn finish_and_run(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Array>> {
-    /// A graph, how many of its results are outputs, and the settings.
-    type Key = (Arc<Graph>, usize, usize);
+    /// A graph, how many of its results are outputs, the settings, and how its parameters are split.
+    type Key = (Arc<Graph>, usize, usize, Vec<Option<Split>>);
     static PROGRAMS: LazyLock<Cache<Key, Routine>> = LazyLock::new(Cache::new);
     let Traced { graph, captured, outputs: count, place } =
         trace.finish(outputs, site.source).map_err(|problem| problem.error(site))?;
     let settings = Settings::current().map_err(|error| error.at(site.source))?.at(place);
-    let key = (Arc::new(graph), count, settings.variant());
+    let (mut inputs, captured) = (Inputs::new(), captured.iter().collect::<Vec<_>>());
+    push_inputs(&mut inputs, &captured, site)?;
+    let splits =
+        captured.iter().filter(|_| settings.is_on_mesh()).map(|x| split_of(x).cloned()).collect();
+    let key = (Arc::new(graph), count, settings.variant(), splits);
     let routine = match PROGRAMS.get(&key) {
         Some(routine) => routine,
         None => {
-            let routine =
-                Routine::new(&key.0, count, &[], settings).map_err(|x| x.at(site.source))?;
+            let routine = Routine::new(&key.0, count, (&captured, &[]), settings)
+                .map_err(|x| x.at(site.source))?;
             PROGRAMS.insert(key, routine)
         }
     };
-    let mut inputs = Inputs::new();
-    push_inputs(&mut inputs, &captured.iter().collect::<Vec<_>>(), site)?;
     let mut results = routine.run(&mut inputs, settings.threads(), site)?;
     // What an operation has made from nothing stays adrift.
     results.place = results.place.filter(|_| place.is_some() || !super::record::is_inside());

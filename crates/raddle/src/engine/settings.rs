@@ -158,6 +158,11 @@ impl Settings {
         Settings { device, ..self }
     }
 
+    #[inline]
+    pub(crate) fn is_on_mesh(self) -> bool {
+        self.device.kind == raddle_runtime::DeviceKind::Mesh
+    }
+
     /// The settings for work on arrays with this place.
     #[inline]
     pub(crate) fn at(self, place: Option<Device>) -> Settings {

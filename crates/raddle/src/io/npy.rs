@@ -1,7 +1,7 @@
 //! NumPy's `.npy` format: a Python dictionary that describes one array, then its elements.
 
 use super::input::{Access, Input, layout, read_claimed};
-use super::output::{Entry, entries, replace};
+use super::output::{Entry, entries, replace_once};
 use super::{bad_file, on_file};
 use crate::engine::record::{Problem, primitive};
 use crate::{Array, DType, Result};
@@ -37,7 +37,7 @@ pub unsafe fn map_npy(path: impl AsRef<Path>) -> Result<Array> {
 pub fn save_npy(path: impl AsRef<Path>, array: &Array) -> Result<()> {
     on_file("save_npy", path.as_ref(), || {
         let entries = entries(array)?;
-        replace(path.as_ref(), |writer| write(writer, &entries[0]))
+        replace_once(array, path.as_ref(), |writer| write(writer, &entries[0]))
     })
 }
 

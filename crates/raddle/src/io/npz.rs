@@ -2,7 +2,7 @@
 
 use super::input::{Access, Input, read_buffer, read_claimed, truncated};
 use super::npy::{self, Header};
-use super::output::{entries, replace};
+use super::output::{entries, replace_once};
 use super::{Archive, bad_file, on_file, within};
 use crate::engine::record::Problem;
 use crate::{Array, Result, Tree};
@@ -73,7 +73,7 @@ fn write(path: &Path, tree: &impl Tree, method: CompressionMethod) -> Result<(),
     let entries = entries(tree)?;
     // With 64-bit sizes throughout, as NumPy writes them.
     let options = SimpleFileOptions::default().compression_method(method).large_file(true);
-    replace(path, |writer| {
+    replace_once(tree, path, |writer| {
         let mut zip = ZipWriter::new(writer);
         for entry in &entries {
             zip.start_file(format!("{}.npy", entry.name), options).map_err(bad_file)?;

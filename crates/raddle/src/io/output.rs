@@ -3,7 +3,9 @@
 use super::bad_file;
 use crate::engine::compute::compute;
 use crate::engine::record::{Problem, site};
-use crate::{Array, DType, Tree};
+use crate::engine::sharded::split_of;
+use crate::shards::agree;
+use crate::{Array, DType, Mesh, Tree};
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -42,6 +44,26 @@ pub fn entries(tree: &impl Tree) -> Result<Vec<Entry<'_>>, Problem> {
 
 fn entry(name: String, array: &Array) -> Result<Entry<'_>, Problem> {
     Ok(Entry { name, dtype: array.dtype(), extents: array.extents()?, bytes: array.to_bytes()? })
+}
+
+/// As [`replace`], for a file with the arrays of `tree`. If processes have put those together, the first of them
+/// writes, and all learn whether it could.
+pub fn replace_once(
+    tree: &impl Tree,
+    path: &Path,
+    write: impl FnOnce(&mut BufWriter<&File>) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    match tree
+        .arrays()
+        .into_iter()
+        .filter(|x| split_of(x).is_some())
+        .find_map(|x| Mesh::of(x.device()))
+    {
+        Some(mesh) => {
+            agree(mesh, "save", if mesh.rank() == 0 { replace(path, write) } else { Ok(()) })
+        }
+        None => replace(path, write),
+    }
 }
 
 /// Makes what `write` writes the contents of `path`, all at once or not at all. The old file is

@@ -2,7 +2,7 @@
 //! is several such files and a JSON index.
 
 use super::input::{Access, Input, layout, read_claimed, truncated};
-use super::output::{entries, replace};
+use super::output::{entries, replace_once};
 use super::{Archive, Metadata, bad_file, on_file, within};
 use crate::engine::record::Problem;
 use crate::{Array, DType, Result, Tree};
@@ -183,7 +183,7 @@ fn write(path: &Path, tree: &impl Tree, metadata: &Metadata) -> Result<(), Probl
     if header.len() > MOST_HEADER_BYTES {
         return Err(bad_file(format!("names and metadata take over {MOST_HEADER_BYTES} bytes")));
     }
-    replace(path, |writer| {
+    replace_once(tree, path, |writer| {
         writer.write_all(&(header.len() as u64).to_le_bytes())?;
         writer.write_all(&header)?;
         Ok(entries.iter().try_for_each(|entry| entry.write_elements(writer))?)

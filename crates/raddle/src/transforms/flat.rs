@@ -17,12 +17,14 @@
 //! ```
 
 use super::dynamic::{Dimension, DynamicAxes};
+use crate::engine::compute::compute;
 use crate::engine::place;
 use crate::engine::record::{Site, at_site, site};
 use crate::engine::routine::{Cache, Inputs, Routine, push_inputs};
+use crate::engine::sharded::split_of;
 use crate::engine::trace::{Literals, Trace, Traced};
 use crate::tree::Record;
-use crate::{Array, Report, Settings, Tree, Visitor};
+use crate::{Array, DeviceKind, Report, Settings, Tree, Visitor};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_runtime::Input;
 use smallvec::SmallVec;
@@ -49,6 +51,11 @@ impl<'a> Visitor<'a> for Call<'a> {
         let traits =
             array.dtype() as usize | usize::from(array.is_weak()) << 8 | array.ndim() << 16;
         self.key.write_u64(traits as u64 | u64::from(array.0.place.load(Relaxed)) << 32);
+        if array.place().is_some_and(|place| place.kind == DeviceKind::Mesh) {
+            // Its split is known once it is computed. A failure is met again when it is passed.
+            let _ = compute(&[array], self.site.source);
+            split_of(array).hash(&mut self.key);
+        }
         match self.declared {
             [] => array
                 .shape()
@@ -170,6 +177,12 @@ impl<Output> Specialisation<Output> {
         &self.routine.report
     }
 
+    /// Whether it runs on one CPU device, and so never waits for anything else.
+    #[inline]
+    pub fn is_on_cpu(&self) -> bool {
+        self.routine.device.is_cpu()
+    }
+
     /// What the function gave when it was traced.
     pub fn template(&self) -> &Output {
         &self.template
@@ -206,7 +219,10 @@ impl<Output: Tree> Specialisation<Output> {
         for array in captured.iter_mut().filter(|array| array.is_adrift()) {
             *array = array.moved(settings.device()).map_err(|problem| problem.error(call.site))?;
         }
-        let routine = Routine::new(&Arc::new(graph), outputs, &call.donated, settings);
+        let (extent, mut inputs) = (Array::scalar(0i64), call.arrays.to_vec());
+        inputs.extend(dynamic.extents.iter().map(|_| &extent).chain(&captured));
+        settings.is_on_mesh().then(|| compute(&inputs, source)).transpose()?;
+        let routine = Routine::new(&Arc::new(graph), outputs, (&inputs, &call.donated), settings);
         let routine = routine.map_err(|error| error.at(source))?;
         Ok(Specialisation { key: call.key.clone(), routine, captured, template })
     }

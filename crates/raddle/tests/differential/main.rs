@@ -4,6 +4,7 @@ mod calls;
 mod cells;
 mod fusion;
 mod gpus;
+mod meshes;
 mod numbers;
 mod operations;
 mod profiles;

@@ -6,6 +6,7 @@ use super::oracle::reads_bits;
 use super::program::{Op, Program};
 use crate::cells::{Cells, Family, families, on};
 use crate::gpus::{gpus, on_device};
+use crate::meshes::{on_mesh, on_mesh_again, placed};
 use raddle::{Array, Backend, DeviceKind, ErrorKind, Jit, Result, evaluate, jit};
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -94,7 +95,7 @@ impl Arguments<'_> {
                 }
                 (_, cells) => cells.as_ref().unwrap().to_array(),
             };
-            if is_donated(op) { &mut donated } else { &mut borrowed }.push(array);
+            if is_donated(op) { &mut donated } else { &mut borrowed }.push(placed(array));
         }
         let result = call(donated, &borrowed);
         assert!(guards.iter().all(|guard| guard.is_unchanged()), "foreign memory was written");
@@ -128,7 +129,8 @@ pub fn compare(outcome: &Outcome, expected: &Outcome) -> Result<(), String> {
                 x.matches(expected).map_err(|problem| format!("in output {position}, {problem}"))
             })
         }
-        (Err(error), Err(expected)) if error.to_string() == expected.to_string() => Ok(()),
+        // Another process's error is quoted.
+        (Err(error), Err(expected)) if error.to_string().contains(&expected.to_string()) => Ok(()),
         (Err(error), Err(expected)) => Err(format!("`{error}` should be `{expected}`")),
         (Err(error), Ok(_)) => Err(error.to_string()),
         (Ok(_), Err(expected)) => Err(format!("it should fail with `{expected}`")),
@@ -149,13 +151,14 @@ pub fn attempt<R>(
     result.map_err(|detail| Failure { way: format!("{what} on {backend:?} x{threads}"), detail })
 }
 
-/// Runs `body` on each GPU that takes this program. The emulators take it only if it `is_short`.
-pub fn on_gpus(
+/// Runs `body` on a mesh, and on each GPU that takes this program. The emulators take it only if it `is_short`.
+pub fn on_devices(
     seed: u64,
     is_short: bool,
     what: &str,
     body: impl Fn() -> Result<(), String>,
 ) -> Result<(), Failure> {
+    attempt((Backend::best(), 1), &format!("{what} on a mesh"), || on_mesh(seed, &body))?;
     let mut devices = gpus(seed).into_iter().filter(|x| is_short || x.kind != DeviceKind::Emulator);
     devices.try_for_each(|x| {
         attempt((Backend::best(), 2), &format!("{what} on {x}"), || on_device(x, &body))
@@ -197,17 +200,21 @@ fn spoilable(program: &Program) -> Option<u16> {
 
 pub fn check(program: &Program, plan: Plan, coverage: &mut Coverage) -> Result<(), Failure> {
     families().try_for_each(|family| check_family(program, plan, family, coverage))?;
-    check_gpus(program, plan)
+    check_devices(program, plan)
 }
 
-fn check_gpus(program: &Program, plan: Plan) -> Result<(), Failure> {
+fn check_devices(program: &Program, plan: Plan) -> Result<(), Failure> {
     let (function, expected @ Ok(_)) = (function(program), expected(program)) else {
         return Ok(());
     };
     let [exact, rough] = [Data::Exact, Data::Rough].map(|data| Arguments::new(program, data));
-    let everywhere = |what, body: &dyn Fn() -> _| on_gpus(plan.seed, plan.interpreter, what, body);
+    let everywhere =
+        |what, body: &dyn Fn() -> _| on_devices(plan.seed, plan.interpreter, what, body);
     everywhere("jit", &|| compare(&exact.call(&function), &expected))?;
-    everywhere("twice on rough data", &|| compare(&rough.call(&function), &rough.call(&function)))?;
+    everywhere("twice on rough data", &|| {
+        let once = || on_mesh_again(|| rough.call(&function));
+        compare(&once(), &once())
+    })?;
     if plan.eager {
         everywhere("eager", &|| compare(&exact.evaluate(program), &expected))?;
     }

@@ -14,7 +14,7 @@ mod stencils;
 use super::check_seeds;
 use super::input::Data;
 use super::program::Op;
-use super::run::{Arguments, Failure, Outcome, attempt, compare, on_gpus};
+use super::run::{Arguments, Failure, Outcome, attempt, compare, on_devices};
 use crate::cells::{Cells, families};
 use draw::Draw;
 use raddle::{Array, Backend, jit};
@@ -89,7 +89,7 @@ fn check_program(
             attempt(way, "rough data", || compare(&call(&rough, false), &rounded))?;
         }
     }
-    on_gpus(seed, is_interpreted, "jit", || compare(&call(&exact, false), &expected))?;
+    on_devices(seed, is_interpreted, "jit", || compare(&call(&exact, false), &expected))?;
     let text = report.to_string();
     let is_chain = |pass: &str| {
         !pass.lines().next().is_some_and(|line| line.ends_with("bands 1"))
