@@ -18,6 +18,7 @@ mod linear;
 mod networks;
 mod operations;
 mod profile;
+mod shards;
 mod site;
 mod table;
 mod threads;
@@ -45,6 +46,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
     control::add_to(module)?;
     devices::add_to(module)?;
+    shards::add_to(module)?;
     module.add_function(wrap_pyfunction!(derivatives::checkpoint, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::custom, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::jacobian, module)?)?;
