@@ -9,7 +9,7 @@ import numpy as np
 from . import _core
 from ._core import Array
 from ._dtypes import as_dtype, bfloat16, float64, int64, result_type
-from ._info import placed
+from ._info import MAIN_MEMORY, placed
 
 if TYPE_CHECKING:
     from ._types import ArrayLike, DTypeLike, Extent, Shape
@@ -101,6 +101,8 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
         return asarray(x, device=device, copy=copy)
     if copy is False:
         raise BufferError("from_dlpack: memory that its owner could change has to be copied")
+    if tuple(x.__dlpack_device__()) != MAIN_MEMORY:
+        return asarray(_core.from_capsule(x), device=device)
     return asarray(np.from_dlpack(x), device=device)
 
 
@@ -127,7 +129,9 @@ def full(
     device: str | None = None,
 ) -> Array:
     """`fill_value`, broadcast to `shape`."""
-    return placed(device, _core.full, shape, fill_value, result_type(fill_value) if dtype is None else dtype)
+    return placed(
+        device, _core.full, shape, fill_value, result_type(fill_value) if dtype is None else dtype
+    )
 
 
 def _place(x: Array) -> str | None:
@@ -144,7 +148,9 @@ def full_like(
 ) -> Array:
     """`fill_value` in the shape of `x`, and by default in its type."""
     x = _core.operand(x)
-    return full(x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or _place(x))
+    return full(
+        x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or _place(x)
+    )
 
 
 def zeros_like(
@@ -240,7 +246,9 @@ def eye(
 ) -> Array:
     """A matrix with ones on the diagonal that is `k` above the main one, and zeros elsewhere."""
     columns = n_rows if n_cols is None else n_cols
-    return placed(device, _core.eye, n_rows, columns, _diagonal(k), float64 if dtype is None else dtype)
+    return placed(
+        device, _core.eye, n_rows, columns, _diagonal(k), float64 if dtype is None else dtype
+    )
 
 
 def identity(n: Extent, dtype: DTypeLike | None = None) -> Array:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from . import _core, tree
+from . import _core, _nvidia, tree
 from ._dtypes import BY_RUST_NAME, DType, complex128, float64, int64, isdtype
 
 if TYPE_CHECKING:
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from ._core import Array
     from ._types import DTypeLike
 
+# DLPack's name for it.
+MAIN_MEMORY = (1, 0)
 API_VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 
 
@@ -24,6 +27,7 @@ def placed(device: str | None, make: Callable[..., Array], *arguments: object) -
 
 def devices() -> tuple[str, ...]:
     """The CPU, and each GPU whose driver starts: "cuda", "cuda:1", "opencl" and so on."""
+    _nvidia.load()
     return tuple(_core.devices())
 
 
@@ -76,3 +80,7 @@ class Info:
 def __array_namespace_info__() -> Info:
     """What this implementation of the Array API supports."""
     return Info()
+
+
+if os.environ.get("RADDLE_DEVICE", "").startswith("cuda"):
+    _nvidia.load()

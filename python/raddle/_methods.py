@@ -12,7 +12,7 @@ import numpy as np
 from . import _core, _creation, _elementwise, _manipulation, _products, _reductions, _searching
 from ._core import Array
 from ._dtypes import bfloat16, float32, uint16
-from ._info import API_VERSIONS
+from ._info import API_VERSIONS, MAIN_MEMORY
 from ._types import ArrayLike, DTypeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -192,20 +192,24 @@ def __dlpack__(
     x: Array,
     /,
     *,
-    stream: None = None,
+    stream: Any = None,
     max_version: tuple[int, int] | None = None,
     dl_device: tuple[int, int] | None = None,
     copy: bool | None = None,
 ) -> Any:
-    shared = np.asarray(memoryview(x))
     # Some libraries write to a capsule that says it is read-only, so sharing must be asked for.
-    copy = copy is not False
+    own, copy = _core.dlpack_device(x), copy is not False
+    if own != MAIN_MEMORY and dl_device in (None, own):
+        return _core.to_capsule(x, max_version is not None and max_version[0] >= 1, copy)
+    if not copy and not x.device.startswith("cpu"):
+        raise BufferError(f"an array on {x.device} has to be copied to main memory")
+    shared = np.asarray(memoryview(x))
     return shared.__dlpack__(stream=stream, max_version=max_version, dl_device=dl_device, copy=copy)
 
 
 @_method
 def __dlpack_device__(x: Array, /) -> tuple[int, int]:
-    return (1, 0)
+    return _core.dlpack_device(x)
 
 
 @_method

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from . import _core, tree
 
@@ -24,14 +24,17 @@ class Mesh(str):
 
     __slots__ = ()
 
-    def __new__(cls, devices: Iterable[str]) -> Mesh:
+    def __new__(cls, devices: Iterable[str]) -> Self:
         listed = [devices] if isinstance(devices, str) else list(devices)
         return super().__new__(cls, _core.make_mesh(listed, False))
+
+    def __reduce__(self) -> tuple[Callable[[str], Mesh], tuple[str]]:
+        return _named, (str(self),)
 
     @classmethod
     def world(cls, device: str | None = None) -> Mesh:
         """All processes, each with `device` or else its default. Started alone, it is this one."""
-        return str.__new__(cls, _core.make_mesh([device or _core.default_device()], True))
+        return _named(_core.make_mesh([device or _core.default_device()], True))
 
     @property
     def devices(self) -> tuple[str, ...]:
@@ -47,6 +50,10 @@ class Mesh(str):
     def size(self) -> int:
         """How many members there are, in all processes."""
         return _core.members(self)[2]
+
+
+def _named(name: str) -> Mesh:
+    return str.__new__(Mesh, name)
 
 
 class Sharding(NamedTuple):
@@ -90,7 +97,7 @@ def sharding(x: Array, /) -> Sharding | None:
     if (found := _core.sharding(x)) is None:
         return None
     mesh, axis, lengths = found
-    return Sharding(str.__new__(Mesh, mesh), axis, None if lengths is None else tuple(lengths))
+    return Sharding(_named(mesh), axis, None if lengths is None else tuple(lengths))
 
 
 def parts(x: Array, /) -> tuple[Array, ...]:

@@ -64,7 +64,10 @@ pub fn compile_for_gpu(
 
 fn prepare(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Schedule, Plan)> {
     driver.finish("trace", graph)?;
-    let graph = driver.run("simplify", || optimise::simplify(graph))?;
+    let mut graph = driver.run("simplify", || optimise::simplify(graph))?;
+    if driver.gpu.is_none() {
+        graph = driver.run("share-scatters", || optimise::share_scatters(graph))?;
+    }
     let graph = driver.run("batch-contractions", || optimise::batch_contractions(graph))?;
     let graph = driver.run("join-trips", || optimise::join_trips(graph))?;
     // Before anything is inlined twice or cut, so that a product rounds the same way everywhere.

@@ -22,6 +22,9 @@ pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
 impl FromPython for Device {
     fn from_python(object: &Object<'_>) -> PyResult<Device> {
         let device: Device = object.str()?.to_str()?.parse().map_err(raise)?;
+        if device.kind == raddle::DeviceKind::Cuda {
+            object.py().import("raddle._nvidia")?.call_method0("load")?;
+        }
         device.open().map(|()| device).map_err(raise)
     }
 }

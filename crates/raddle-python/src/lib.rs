@@ -8,6 +8,7 @@ mod control;
 mod convert;
 mod derivatives;
 mod devices;
+mod dlpack;
 mod errors;
 mod export;
 mod foreign;
@@ -46,6 +47,7 @@ fn _core(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(buffer::from_buffer, module)?)?;
     control::add_to(module)?;
     devices::add_to(module)?;
+    dlpack::add_to(module)?;
     shards::add_to(module)?;
     module.add_function(wrap_pyfunction!(derivatives::checkpoint, module)?)?;
     module.add_function(wrap_pyfunction!(derivatives::custom, module)?)?;

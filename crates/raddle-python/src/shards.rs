@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use raddle::{Array, Device, Mesh, Sharding};
 
 pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add("has_mpi", cfg!(feature = "mpi"))?;
     module.add_function(wrap_pyfunction!(from_parts, module)?)?;
     module.add_function(wrap_pyfunction!(make_mesh, module)?)?;
     module.add_function(wrap_pyfunction!(members, module)?)?;

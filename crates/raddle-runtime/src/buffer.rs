@@ -130,6 +130,18 @@ impl Buffer {
         Buffer { backing: Backing::Gpu(memory), length }
     }
 
+    /// A copy of the `length` bytes at `address` on a GPU, once other libraries have finished with them.
+    ///
+    /// # Safety
+    /// They must be there until this returns.
+    pub unsafe fn copy_from_gpu(device: Device, address: u64, length: usize) -> Result<Buffer> {
+        let gpu = Gpu::open(device)?;
+        gpu.finish_all()?;
+        // SAFETY: by this function's contract, since it waits for the copy.
+        let memory = unsafe { gpu.copy_from(address, length) }?;
+        gpu.finish().map(|()| Buffer::in_gpu(memory, length))
+    }
+
     /// The memory, if it is a GPU's.
     #[inline]
     pub fn on_gpu(&self) -> Option<&GpuMemory> {

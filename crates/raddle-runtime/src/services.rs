@@ -47,7 +47,9 @@ impl<'a> Services<'a> {
             if !self.is_stopped.load(Relaxed)
                 && asked.get_or_insert_with(Instant::now).elapsed() >= POLLING_PERIOD
             {
-                self.is_stopped.store(catch_unwind(should_stop).unwrap_or(true), Relaxed);
+                let stops =
+                    crate::mesh::is_interrupted() || catch_unwind(should_stop).unwrap_or(true);
+                self.is_stopped.store(stops, Relaxed);
                 *asked = None;
             }
         }

@@ -1,9 +1,12 @@
 //! What a binding to another language needs, beside [`flat`](crate::flat) compilation.
 
-use crate::engine::record::{Problem, Site, at_site, build};
-use crate::engine::{place, trace};
-use crate::{Array, DType, IntoShape, Source};
+use crate::engine::record::{Problem, Site, at_site, build, primitive};
+use crate::engine::{place, sizes, trace};
+use crate::{Array, DType, Device, IntoShape, Source};
+use raddle_base::Affine;
+use raddle_graph::Op;
 use raddle_runtime::Buffer;
+use raddle_runtime::gpu::Gpu;
 pub use raddle_runtime::set_interruption;
 use std::sync::OnceLock;
 
@@ -84,5 +87,75 @@ pub fn from_bytes(bytes: &[u8], shape: impl IntoShape, dtype: DType) -> Array {
             dtype,
             shape.into_shape(),
         )
+    })
+}
+
+/// An array's memory on a GPU, lent to another library.
+pub struct GpuLoan {
+    buffer: std::sync::Arc<Buffer>,
+}
+
+impl GpuLoan {
+    /// Computes `array`, which must be on a GPU, and waits for it. With `copies`, the loan is of a copy.
+    #[track_caller]
+    pub fn new(array: &Array, copies: bool) -> crate::Result<GpuLoan> {
+        let device = array.device();
+        let there = crate::engine::record::try_build("lend", [array], || array.moved(device))?;
+        let mut buffer = there.buffer().expect("it has just been moved").clone();
+        if copies {
+            buffer = buffer.copy_to(device)?.into();
+        }
+        device.wait().map(|()| GpuLoan { buffer })
+    }
+
+    /// Where it is, on the device.
+    pub fn address(&self) -> u64 {
+        self.buffer.on_gpu().map_or(0, |memory| memory.address())
+    }
+}
+
+impl Drop for GpuLoan {
+    /// The borrower's kernels may still be reading it, and raddle's queue knows nothing of them.
+    fn drop(&mut self) {
+        let _ = Gpu::open(self.buffer.device()).and_then(Gpu::finish_all);
+    }
+}
+
+/// Copies an array of `shape` from a GPU's memory, with `strides` elements between neighbours.
+///
+/// # Safety
+/// All that lies between its first and its last element in memory must be on `device`.
+#[track_caller]
+pub unsafe fn copy_from_gpu(
+    device: Device,
+    address: u64,
+    dtype: DType,
+    (shape, strides): (&[i64], &[i64]),
+) -> Array {
+    build("from_dlpack", [], || {
+        sizes::check_limits(&shape.into_shape())?;
+        let reaches = || {
+            shape
+                .iter()
+                .zip(strides)
+                .map(|(extent, stride)| (extent - 1).max(0).saturating_mul(*stride))
+        };
+        let (back, span) =
+            (-reaches().filter(|&x| x < 0).sum::<i64>(), 1 + reaches().map(i64::abs).sum::<i64>());
+        let (span, bytes) = (if shape.contains(&0) { 0 } else { span }, dtype.bytes() as i64);
+        // SAFETY: by this function's contract.
+        let buffer = unsafe {
+            Buffer::copy_from_gpu(
+                device,
+                address.wrapping_sub((back * bytes) as u64),
+                (span * bytes) as usize,
+            )
+        };
+        let flat = Array::from_buffer(buffer.map_err(Problem::of)?, dtype, span.into_shape())?
+            .settled(Some(device));
+        let cell = (0..)
+            .zip(strides)
+            .fold(Affine::constant(back), |cell, (axis, &x)| cell.plus_term(axis, x));
+        Ok(primitive(Op::View { index: vec![cell], shape: shape.into_shape() }, &[&flat]))
     })
 }

@@ -35,6 +35,8 @@ typedef ulonglong2 u64x2;
 #define SHARED(T, address) (*(T *)((char *)shared + (u32)(address)))
 #define GLOBAL(T, address) (*(T *)__cvta_global_to_generic(address))
 #define INVARIANT(T, address) __ldg(&GLOBAL(const T, address))
+/* An assignment would be split into a store for each lane. */
+#define STORE_WIDE(T, address, x) __stwb(&GLOBAL(T, address), x)
 
 #define ATOMIC_ADD_32 atomicAdd
 #define ATOMIC_ADD_64 atomicAdd

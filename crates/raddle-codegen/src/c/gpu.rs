@@ -114,8 +114,13 @@ impl Dialect for Device {
     }
 
     fn store(&self, kind: CType, address: &str, space: Space, x: &str) -> String {
-        let (name, bits) = (if space == Space::Shared { "SHARED" } else { "GLOBAL" }, stored(kind));
-        format!("{name}({bits}, {address}) = {}", self.reinterpret(x, kind, bits))
+        let bits = stored(kind);
+        let x = self.reinterpret(x, kind, bits);
+        match space {
+            Space::Shared => format!("SHARED({bits}, {address}) = {x}"),
+            _ if bits.lanes > 1 => format!("STORE_WIDE({bits}, {address}, {x})"),
+            _ => format!("GLOBAL({bits}, {address}) = {x}"),
+        }
     }
 
     fn prefetch(&self, _: &str) -> String {

@@ -41,6 +41,7 @@ typedef ulong2 u64x2;
 #define SHARED(T, address) (*(__local T *)((__local char *)shared + (u32)(address)))
 #define GLOBAL(T, address) (*(__global T *)(address))
 #define INVARIANT(T, address) GLOBAL(const T, address)
+#define STORE_WIDE(T, address, x) GLOBAL(T, address) = x
 
 #define ATOMIC_ADD_32 atomic_add
 #define ATOMIC_ADD_64 atom_add

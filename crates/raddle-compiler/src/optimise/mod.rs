@@ -23,4 +23,5 @@ pub use pieces::cut_at_joins;
 pub use recompute::recompute;
 pub use simplify::simplify;
 pub use trips::join_trips;
+pub use updates::share_scatters;
 pub use views::is_reshaping_view;

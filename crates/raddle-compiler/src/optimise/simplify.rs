@@ -88,9 +88,6 @@ impl Simplifier<'_> {
             Op::Contract(_) if kind.dtype.bytes() < 4 => self.widened(op, &operands, DType::I32),
             Op::Contract(labels) => self.contraction(labels, &operands),
             Op::Check(_) if self.graph.fill_value(operands[0]) == Some(true.into()) => operands[1],
-            Op::Scatter(Some(combiner)) => self
-                .scatter_in_parts(combiner, &operands)
-                .unwrap_or_else(|| self.add(op, &operands)),
             _ => self.add(op, &operands),
         }
     }

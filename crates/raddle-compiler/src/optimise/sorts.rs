@@ -66,9 +66,7 @@ impl Simplifier<'_> {
             let positions = self.with_number(BinaryOp::Subtract, positions, least);
             let table = self.graph.fill(&Type::new(DType::I32, &[cells.into()]), 0.0, self.source);
             let operands = [table, ones, self.scalar(ScalarOp::Cast(DType::I64), &[positions])];
-            let counts = self.scatter_in_parts(Combiner::Add, &operands);
-            let counts =
-                counts.unwrap_or_else(|| self.add(Op::Scatter(Some(Combiner::Add)), &operands));
+            let counts = self.add(Op::Scatter(Some(Combiner::Add)), &operands);
             self.add(Op::Scan { axis: 0, combiner: Combiner::Add, reverse: false }, &[counts])
         };
         let ends = reached(keys, least, 256);

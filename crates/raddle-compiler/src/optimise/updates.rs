@@ -2,12 +2,27 @@
 
 use super::simplify::Simplifier;
 use raddle_base::{Affine, Combiner, ScalarOp, Shape, Size};
-use raddle_graph::{Axes, Op, Value, is_one_to_one};
+use raddle_graph::{Axes, Graph, Op, Rewriter, Value, is_one_to_one};
 
 const MOST_TABLES: i64 = 32;
 /// The fewest values for each table, and for each of its cells if they are added in vectors.
 const FEWEST_VALUES: i64 = 32 << 10;
 const VALUES_A_CELL: i64 = 16;
+
+/// Gives a CPU's threads their own copies of the small tables that scatters combine into.
+pub fn share_scatters(graph: Graph) -> Graph {
+    if !graph.nodes().iter().any(|node| matches!(node.op, Op::Scatter(Some(_)))) {
+        return graph;
+    }
+    Rewriter::run(&graph, |rewriter, _, node| {
+        let mut simplifier = Simplifier { graph: &mut rewriter.new, source: node.source };
+        let parts = match node.op {
+            Op::Scatter(Some(combiner)) => simplifier.scatter_in_parts(combiner, &node.operands),
+            _ => None,
+        };
+        parts.unwrap_or_else(|| rewriter.keep(node))
+    })
+}
 
 impl Simplifier<'_> {
     /// A choice, by one bool, between an array and a small update of it, as an update that may change nothing.
@@ -42,7 +57,7 @@ impl Simplifier<'_> {
     }
 
     /// A scatter that combines many values into a small table, through several tables that threads can share out.
-    pub fn scatter_in_parts(&mut self, combiner: Combiner, operands: &[Value]) -> Option<Value> {
+    fn scatter_in_parts(&mut self, combiner: Combiner, operands: &[Value]) -> Option<Value> {
         let (table, values) = (self.graph[operands[0]].kind.clone(), &self.graph[operands[1]].kind);
         let (rows, count) =
             (self.graph[operands[2]].kind.shape.first()?.known()?, values.count().known()?);

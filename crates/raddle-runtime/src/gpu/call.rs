@@ -122,8 +122,11 @@ impl<'a> Call<'a> {
 
     fn download(&mut self, address: u64, bytes: &mut [u8]) -> Result<()> {
         self.stop_recording()?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
         // SAFETY: each caller reads within a buffer of the program.
-        if bytes.is_empty() { Ok(()) } else { unsafe { self.gpu.driver.download(address, bytes) } }
+        unsafe { self.gpu.driver.download(address, bytes) }
     }
 
     /// Fails if a check has. Until that is known, nothing on the device can be trusted.

@@ -46,7 +46,9 @@ pub struct Cuda {
     capability: i32,
     /// The next to be used is the first.
     stages: Mutex<Vec<Stage>>,
-    library: OnceLock<Result<Library>>,
+    library: OnceLock<Library>,
+    /// One product may be several launches that share the workspace, and no other may come between them.
+    products: Mutex<()>,
 }
 
 /// While it lives, the context is this thread's. Whatever was before is then restored, for other libraries.
@@ -77,11 +79,18 @@ impl Cuda {
         unsafe { sys::is_culib_present() }
             .then_some(())
             .ok_or("NVIDIA's driver is not installed")?;
-        (*nvrtc::VERSION)?;
+        let [compiler, _] = (*nvrtc::VERSION)?;
         // SAFETY: each call gets places for its results, and the handles that earlier ones gave.
         let start = || unsafe {
-            let [mut count, mut device, mut major, mut minor] = [0; 4];
+            let [mut version, mut count, mut device, mut major, mut minor] = [0; 5];
             check(sys::cuInit(0))?;
+            check(sys::cuDriverGetVersion(&mut version))?;
+            if compiler > version / 1000 {
+                return Err(failure(format!(
+                    "NVRTC is from CUDA {compiler}, but the driver runs only code from CUDA {} or before",
+                    version / 1000
+                )));
+            }
             check(sys::cuDeviceGetCount(&mut count))?;
             (i32::from(index) < count)
                 .then_some(())
@@ -113,13 +122,26 @@ impl Cuda {
                 capability: 10 * major + minor,
                 stages,
                 library: OnceLock::new(),
+                products: Mutex::default(),
             })
         };
         start().map_err(|error: Error| error.message().into())
     }
 
     fn library(&self) -> Result<&Library> {
-        self.library.get_or_init(|| Library::open(self)).as_ref().map_err(Error::clone)
+        if let Some(library) = self.library.get() {
+            return Ok(library);
+        }
+        // A failure is not kept, since there may be memory for the workspace later.
+        self.in_turn(|| match self.library.get() {
+            Some(library) => Ok(library),
+            None => Library::open(self).map(|library| self.library.get_or_init(|| library)),
+        })
+    }
+
+    fn in_turn<R>(&self, body: impl FnOnce() -> R) -> R {
+        let _turn = self.products.lock().unwrap_or_else(PoisonError::into_inner);
+        body()
     }
 }
 
@@ -188,6 +210,12 @@ impl Driver for Cuda {
         let _entered = enter(self.context)?;
         // SAFETY: the stream is alive.
         check(unsafe { sys::cuStreamSynchronize(self.stream.0) })
+    }
+
+    fn finish_all(&self) -> Result<()> {
+        let _entered = enter(self.context)?;
+        // SAFETY: it has no arguments.
+        check(unsafe { sys::cuCtxSynchronize() })
     }
 
     fn load(&'static self, program: &Arc<Program>, threads: usize) -> Result<Box<dyn Module>> {
@@ -297,7 +325,7 @@ impl Module for Kernels {
     unsafe fn issue(&self, command: &Command) -> Result<()> {
         let _entered = enter(self.driver.context)?;
         // SAFETY: by this function's contract.
-        unsafe { self.put(command, self.driver.stream) }
+        self.driver.in_turn(|| unsafe { self.put(command, self.driver.stream) })
     }
 
     unsafe fn replay(&self, commands: &[Command], times: i64, watch: Watch) -> Result<()> {
@@ -306,7 +334,8 @@ impl Module for Kernels {
         unsafe {
             let Handle(graph) = self.capture(commands)?;
             let outcome = (0..times).try_for_each(|_| {
-                check(sys::cuGraphLaunch(graph, self.driver.stream.0)).and_then(|()| watch())
+                check(self.driver.in_turn(|| sys::cuGraphLaunch(graph, self.driver.stream.0)))
+                    .and_then(|()| watch())
             });
             sys::cuGraphExecDestroy(graph);
             outcome
@@ -316,7 +345,7 @@ impl Module for Kernels {
 
 impl Drop for Kernels {
     fn drop(&mut self) {
-        // Either fails after a fork, or once the driver has shut down, and then there is nothing to free.
+        // Either fails once the driver has shut down, and then there is nothing to free.
         if let (Ok(_entered), Ok(())) = (enter(self.driver.context), self.driver.finish()) {
             // SAFETY: none of their kernels is running.
             self.modules.iter().for_each(|module| _ = unsafe { sys::cuModuleUnload(module.0) });

@@ -7,13 +7,24 @@ use raddle_base::{Error, ErrorKind, Result};
 use raddle_codegen::c::gpu::print;
 use raddle_kernel::gpu::{Home, Program, record};
 use raddle_kernel::{ALIGNMENT, Destination};
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 /// A program that is ready to be called, from any number of threads at once.
 pub struct GpuExecutable {
     gpu: &'static Gpu,
     program: Arc<Program>,
-    module: Box<dyn Module>,
+    module: ManuallyDrop<Box<dyn Module>>,
+}
+
+impl Drop for GpuExecutable {
+    fn drop(&mut self) {
+        // A forked child must not call the driver.
+        if self.gpu.driver().is_ok() {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.module) }
+        }
+    }
 }
 
 impl GpuExecutable {
@@ -28,7 +39,11 @@ impl GpuExecutable {
         threads: usize,
     ) -> Result<GpuExecutable> {
         let program = Arc::new(program);
-        Ok(GpuExecutable { gpu, module: gpu.driver()?.load(&program, threads)?, program })
+        Ok(GpuExecutable {
+            gpu,
+            module: ManuallyDrop::new(gpu.driver()?.load(&program, threads)?),
+            program,
+        })
     }
 
     /// The source text of the kernels, or nothing if they are not compiled.
@@ -108,9 +123,10 @@ impl GpuExecutable {
         let addresses = program.homes.iter().map(address).collect();
         // SAFETY: each buffer has the length that the program asks for, those that it writes are held uniquely,
         // and the caller of `new` vouched for the rest.
-        let delivered =
-            unsafe { Call::new((gpu, program, &*self.module), addresses, [arena, scratch, start]) }
-                .run()?;
+        let delivered = unsafe {
+            Call::new((gpu, program, &**self.module), addresses, [arena, scratch, start])
+        }
+        .run()?;
 
         let (mut fresh, mut delivered, mut results) =
             (fresh.into_iter(), delivered.into_iter(), Buffers::new());

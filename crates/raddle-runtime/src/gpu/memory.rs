@@ -116,12 +116,11 @@ impl GpuMemory {
     /// Waits for the device, and fills `bytes` from the start.
     pub(crate) fn read(&self, bytes: &mut [u8]) -> Result<()> {
         assert!(bytes.len() <= self.bytes);
-        // SAFETY: the range was just checked.
         if bytes.is_empty() {
-            Ok(())
-        } else {
-            unsafe { self.gpu.driver()?.download(self.address, bytes) }
+            return Ok(());
         }
+        // SAFETY: the range was just checked.
+        unsafe { self.gpu.driver()?.download(self.address, bytes) }
     }
 
     /// A copy of the first `bytes`.
@@ -133,6 +132,10 @@ impl GpuMemory {
 
 impl Drop for GpuMemory {
     fn drop(&mut self) {
+        // After a fork, the pool's lock may be held by a thread that is gone.
+        if self.gpu.driver().is_err() {
+            return;
+        }
         let mut pool = self.gpu.pool();
         pool.live_bytes -= self.bytes;
         if self.gpu.recycles() {

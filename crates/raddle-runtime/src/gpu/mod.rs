@@ -57,6 +57,11 @@ trait Driver: Send + Sync {
     /// Waits for the queue.
     fn finish(&self) -> Result<()>;
 
+    /// Waits for what other libraries have given the device, too.
+    fn finish_all(&self) -> Result<()> {
+        self.finish()
+    }
+
     /// Compiles the kernels, on up to `threads` threads.
     fn load(&'static self, program: &Arc<Program>, threads: usize) -> Result<Box<dyn Module>>;
 }
@@ -137,7 +142,12 @@ impl Gpu {
         self.driver.geometry()
     }
 
-    /// Waits for all the work that it has been given.
+    /// Waits for all the work that any library has given it.
+    pub fn finish_all(&'static self) -> Result<()> {
+        self.driver()?.finish_all()
+    }
+
+    /// Waits for all the work that raddle has given it.
     pub fn finish(&'static self) -> Result<()> {
         self.driver()?.finish()
     }

@@ -18,9 +18,9 @@ pub(super) static VERSION: LazyLock<Result<[i32; 2], &str>> = LazyLock::new(|| {
     let is_there = unsafe {
         sys::is_culib_present() && sys::nvrtcVersion(&mut major, &mut minor).result().is_ok()
     };
-    is_there
+    (is_there && major >= 12)
         .then_some([major, minor])
-        .ok_or("NVRTC was not found; install it from CUDA 12 or 13, and put it on the library path")
+        .ok_or("NVRTC from CUDA 12 or 13 was not found; install it, and put it on the library path")
 });
 
 /// The machine code of each kernel, for GPUs of this compute capability: 90 is an H100's. Each is a unit of its own,

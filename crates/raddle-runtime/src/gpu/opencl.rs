@@ -33,8 +33,13 @@ pub struct OpenCl {
 
 fn refusal(error: ClError) -> Error {
     // A driver may find only at the first use of some memory that it does not have it.
-    match error.0 == opencl3::error_codes::CL_MEM_OBJECT_ALLOCATION_FAILURE {
-        true => Error::new(ErrorKind::Limit, "allocate", "the OpenCL device is out of memory"),
+    use opencl3::error_codes::{CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES};
+    match [CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES].contains(&error.0) {
+        true => Error::new(
+            ErrorKind::Limit,
+            "allocate",
+            format!("the OpenCL device is out of memory or other resources: {error}"),
+        ),
         false => failure(format!("OpenCL failed with {error}")),
     }
 }

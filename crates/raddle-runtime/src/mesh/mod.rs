@@ -175,6 +175,16 @@ impl fmt::Debug for Mesh {
 trait Link {
     /// Gives false if a member has failed.
     fn deliver(&self, message: &Message, operands: &[&[u8]], results: &mut [&mut [u8]]) -> bool;
+
+    /// Whether another member has been interrupted. Only one thread of a process may hear a signal.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
+}
+
+/// Whether this thread is a member's, and is to stop as another has.
+pub(crate) fn is_interrupted() -> bool {
+    LINK.with_borrow(|link| link.as_ref().is_some_and(|link| link.is_interrupted()))
 }
 
 thread_local! {

@@ -41,7 +41,10 @@ static WORLD: OnceLock<Mutex<World>> = OnceLock::new();
 /// This process's rank, and how many there are. It starts MPI, unless the program has.
 pub fn world() -> Result<(usize, usize)> {
     static PLACE: OnceLock<(usize, usize)> = OnceLock::new();
-    Ok(*PLACE.get_or_init(|| {
+    if mpi::environment::is_finalized() {
+        return Err(Error::new(ErrorKind::Backend, "Mesh", "MPI has ended"));
+    }
+    let place = *PLACE.get_or_init(|| {
         let universe =
             mpi::initialize_with_threading(mpi::Threading::Serialized).map(|started| started.0);
         let communicator = SimpleCommunicator::world().duplicate();
@@ -57,7 +60,11 @@ pub fn world() -> Result<(usize, usize)> {
         // SAFETY: the handler takes no argument, and raddle is never unloaded.
         unsafe { libc::atexit(finish) };
         place
-    }))
+    });
+    let problem = "MPI was started without support for threads; start it with MPI_THREAD_SERIALIZED, or leave that to raddle";
+    (mpi::environment::threading_support() >= mpi::Threading::Serialized)
+        .then_some(place)
+        .ok_or_else(|| Error::new(ErrorKind::Backend, "Mesh", problem))
 }
 
 extern "C" fn finish() {
@@ -92,8 +99,9 @@ fn partition(ranks: &[usize], lengths: impl Iterator<Item = usize>, count: usize
 impl World {
     /// Fails unless every rank is at `step` and none has a failure of its `own`.
     fn roll_call(&mut self, step: u64, own: Option<&Error>) -> Result<()> {
-        // The lowest rank has the greatest complement.
-        let mark = |holds: bool| if holds { !(self.communicator.rank() as u64) >> 1 } else { 0 };
+        // The lowest rank has the greatest mark.
+        let mark =
+            |holds: bool| if holds { (u64::MAX >> 1) - self.communicator.rank() as u64 } else { 0 };
         let (answer, mut all) =
             ([step >> 1, !step >> 1, mark(own.is_some()), mark(step == EXIT)], [0; 4]);
         self.communicator.all_reduce_into(
@@ -123,7 +131,7 @@ impl World {
             true => return Ok(()),
             false if exited != 0 => format!("rank {} has exited, and will not take part", rank(exited)),
             false => "the ranks disagree on the program, on its shapes or on a value that all must share. Each must \
-                      make the same calls, and read the same split arrays"
+                      make the same calls, and read the same values, even if only one prints them"
                 .into(),
         };
         Err(Error::new(ErrorKind::Value, "call", problem))

@@ -5,7 +5,7 @@ use super::{Link, linked};
 use raddle_base::shard::Message;
 use raddle_base::{Error, ErrorKind, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 /// How often a member looks for the others before it sleeps.
@@ -26,6 +26,7 @@ struct Table {
     /// How many meetings there have been.
     meetings: AtomicUsize,
     changed: Condvar,
+    is_interrupted: AtomicBool,
 }
 
 impl Table {
@@ -78,6 +79,10 @@ impl Link for Seat {
             && message.sources.iter().zip(results).all(receive);
         table.meet() && is_whole
     }
+
+    fn is_interrupted(&self) -> bool {
+        self.0.is_interrupted.load(Acquire)
+    }
 }
 
 /// See [`Mesh::together`](super::Mesh::together). The first member runs on the calling thread.
@@ -90,6 +95,7 @@ pub fn together<I: Send, R: Send>(
         state: Mutex::new(state),
         meetings: AtomicUsize::new(0),
         changed: Condvar::new(),
+        is_interrupted: AtomicBool::new(false),
     });
     let leave = |rank: usize| {
         table.state().gone.get_or_insert(rank);
@@ -98,6 +104,9 @@ pub fn together<I: Send, R: Send>(
     let member = |rank: usize, input: I| {
         let outcome =
             catch_unwind(AssertUnwindSafe(|| linked(Seat(table.clone(), rank), || body(input))));
+        if matches!(&outcome, Ok(Err(error)) if error.kind() == ErrorKind::Interrupted) {
+            table.is_interrupted.store(true, Release);
+        }
         leave(rank);
         outcome.unwrap_or_else(|panic| resume_unwind(panic))
     };

@@ -94,7 +94,13 @@ impl Sharder<'_> {
                 .zip([&Layout::Whole].into_iter().chain(carries))
                 .for_each(|(&x, layout)| this.parameter(x, layout.clone()));
             old.nodes.iter().for_each(|&x| this.node(x));
-            found = old.results.iter().map(|&x| this.layout(x)).collect();
+            // A stack with no bound could not be sent, so its rows are combined one by one.
+            let is_endless = repeat.trips.known().is_none();
+            let layout = |(&x, &is_stack): (&Value, &bool)| match this.layout(x) {
+                Layout::Partial(_) if is_stack && is_endless => Layout::Whole,
+                layout => layout,
+            };
+            found = old.results.iter().zip(&repeat.stacked).map(layout).collect();
             let mut carries = carries.iter();
             let result = |(position, layout): (usize, &Layout)| {
                 let layout = if repeat.stacked[position] {

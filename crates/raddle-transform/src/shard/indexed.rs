@@ -122,7 +122,14 @@ impl Sharder<'_> {
         }
         let is_product =
             combiner == Some(Combiner::Multiply) && self.old[value].kind.dtype.is_float();
-        match (self.split(base), given, combiner.filter(|_| !is_product)) {
+        // A few values for a table as long as a split one, as in an embedding's gradient, go to their rows' owners.
+        let like_others = || {
+            let extent =
+                self.old[base].kind.shape[0].known().filter(|x| self.usual.contains_key(x))?;
+            let is_sparse = self.cells(values) < self.cells(base) / 4;
+            (is_sparse && self.layout(base) == Layout::Whole).then(|| self.usual_split(0, extent))
+        };
+        match (self.split(base).or_else(like_others), given, combiner.filter(|_| !is_product)) {
             (Some(split), ..) => self.scatter_own(value, &split, combiner),
             (None, Some(split), Some(combiner)) => {
                 let (partial, split) = (Layout::Partial(combiner), Layout::Split(split));

@@ -22,7 +22,7 @@ fn sliced(source: &Split, axis: usize, extent: i64, offset: i64) -> Split {
 
 impl Sharder<'_> {
     pub(super) fn view(&mut self, value: Value) -> Held {
-        let (source, Op::View { index, shape }) = (self.old[value].operands[0], self.op(value))
+        let (source, Op::View { mut index, shape }) = (self.old[value].operands[0], self.op(value))
         else {
             unreachable!("it is a view")
         };
@@ -31,7 +31,7 @@ impl Sharder<'_> {
             return self.in_layouts(value, std::slice::from_ref(&layout), layout.clone());
         };
         // The axis that reaches furthest along the split one is split in its place.
-        let along = &index[split.axis];
+        let along = &index[split.axis].clone();
         let reach = |(axis, step): &(usize, Size)| {
             Some((step.known()?.abs() * (shape[*axis].known()? - 1), *axis))
         };
@@ -40,11 +40,22 @@ impl Sharder<'_> {
             reaches.filter(|_| along.offset.known().is_some()).and_then(|x| x.into_iter().max());
         let Some((_, axis)) = longest.filter(|x| x.0 > 0) else {
             let is_one_row = along.terms().iter().all(|term| shape[term.0] == 1);
-            return if is_one_row && !self.spreads(value) {
-                self.picked_row(value, &split)
-            } else {
-                self.as_whole(value)
+            let is_repeated =
+                |x: usize| shape[x] != 1 && index.iter().all(|i| i.coefficient(x) == 0);
+            let row =
+                along.offset.known().filter(|row| is_one_row && (0..split.extent()).contains(row));
+            let rows = match row.filter(|_| (0..shape.len()).any(is_repeated)) {
+                // It is sent once, and repeated where it arrives.
+                Some(row) => row..row + 1,
+                None if is_one_row && !self.spreads(value) => {
+                    return self.picked_row(value, &split);
+                }
+                None => 0..split.extent(),
             };
+            index[split.axis].offset = &index[split.axis].offset - rows.start;
+            let all = self.shown_rows(source, &mut index, &split, vec![rows; self.member.count]);
+            let all = self.join(&all, split.axis);
+            return Held::new(Layout::Whole, self.build().view(all, index, &shape));
         };
         let (extent, step) =
             (shape[axis].known().unwrap_or(0), along.coefficient(axis).known().unwrap_or(0));
@@ -65,7 +76,7 @@ impl Sharder<'_> {
         let (spans, rows): (Vec<_>, _) =
             (own.parts().iter().map(span).collect(), own.part(self.member.rank));
         let (mut start, mut first) = (rows.start, spans[self.member.rank].start);
-        let mut pieces = self.convert(source, Request::Rows(split.axis, spans.into()));
+        let mut pieces = self.shown_rows(source, &mut index, &split, spans);
         if as_shift(along).is_none() {
             pieces = vec![self.join(&pieces, split.axis)];
         }
@@ -79,6 +90,40 @@ impl Sharder<'_> {
             self.build().view(piece, index, &shape)
         };
         Held { pieces: pieces.into_iter().map(piece).collect(), layout: Layout::Split(own) }
+    }
+
+    /// The `wanted` rows of `source`, for a view by `index`. Where that picks one position of another axis, as in a
+    /// loop over a stack, only that one is sent, and `index` is changed to suit.
+    fn shown_rows(
+        &mut self,
+        source: Value,
+        index: &mut [Affine],
+        split: &Split,
+        wanted: Vec<Range<i64>>,
+    ) -> Vec<Value> {
+        let (shape, rank) = (self.shape(source), index.len());
+        let picked: Vec<_> = (0..rank)
+            .filter(|&x| x != split.axis && index[x].terms().is_empty() && shape[x] != 1)
+            .collect();
+        let is_local = wanted
+            .iter()
+            .zip(split.parts())
+            .all(|(x, own)| x.is_empty() || own.start <= x.start && x.end <= own.end);
+        if picked.is_empty()
+            || is_local
+            || self.scope.converted.contains_key(&(source, Request::Whole))
+        {
+            return self.convert(source, Request::Rows(split.axis, wanted.into()));
+        }
+        let mut narrow = Affine::identity(rank);
+        picked.iter().for_each(|&axis| narrow[axis] = std::mem::take(&mut index[axis]));
+        let piece = |piece: Value| {
+            let mut shape = self.new[piece].kind.shape.clone();
+            picked.iter().for_each(|&axis| shape[axis] = Size::ONE);
+            self.new.view(piece, narrow.clone(), &shape, self.source)
+        };
+        let pieces: Vec<_> = self.held[&source].pieces.clone().into_iter().map(piece).collect();
+        self.recut(&pieces, split, &wanted)
     }
 
     /// Whether this member has the row at `position` of `split`, and where; or if not, some row that it does have.

@@ -273,7 +273,7 @@ fn misfit(call: &Call) -> Error {
         let kinds: Vec<_> = call.arrays.iter().map(|array| &array.0.kind).collect();
         let problem = format!(
             "the arguments {kinds:?} differ from those that the function was compiled for, in \
-             structure, type, shape, device or donation, or else the back end does, or whether a profile is being taken"
+             structure, type, shape, device, split or donation, or else the back end does, or whether a profile is being taken"
         );
         Error::new(ErrorKind::Shape, "call", problem).at(call.site.source)
     })

@@ -96,7 +96,8 @@ fn atomically(builder: &mut Builder, job: &Job, kernel: &Kernel) {
     });
 }
 
-/// The thread at the start of each run takes the whole run, with the cell in a register.
+/// The thread at the start of each run takes the whole run, with the cell in a register. If the points only
+/// overwrite the cell, the last one alone stores.
 pub fn runs(builder: &mut Builder, job: &Job, kernel: &Kernel) {
     let (nest, store) = (kernel.nest, &kernel.nest.stores[0]);
     let along = nest.serial.iter().next().expect("it has one serial iterator");
@@ -119,6 +120,24 @@ pub fn runs(builder: &mut Builder, job: &Job, kernel: &Kernel) {
         let (point, zero) = (space.point(builder, &kernel.origin(), number), builder.index(0));
         let (first, own) =
             (point.positions[along].0.expect("the space sets it"), cell(builder, &point));
+        let is_followed = |builder: &mut Builder, position: Value| {
+            let next = builder.binary_with(Binary::Add, position, 1);
+            let within = length.clamp(builder, next);
+            let following = cell(builder, &point.at(along, within));
+            let both = [
+                below(builder, next, length.value),
+                builder.compare(Predicate::Equal, following, own),
+            ];
+            (next, builder.binary(Binary::And, both[0], both[1]))
+        };
+        let Some(old) = old else {
+            let (next, goes_on) = is_followed(builder, first);
+            let last = builder.select(goes_on, next, first);
+            let is_last = builder.compare(Predicate::Equal, last, first);
+            return only_if(builder, is_last, |builder| {
+                Evaluation::new(kernel, &point).stores(builder, &[])
+            });
+        };
         let before = builder.binary_with(Binary::Subtract, first, 1);
         let before = builder.binary(Binary::Greater, before, zero);
         let before = cell(builder, &point.at(along, before));
@@ -129,26 +148,15 @@ pub fn runs(builder: &mut Builder, job: &Job, kernel: &Kernel) {
         let starts = builder.binary(Binary::Or, either[0], either[1]);
         only_if(builder, starts, |builder| {
             let mut head = Evaluation::new(kernel, &point);
-            let initial = head.term(builder, old.map_or(store.value, crate::nest::Term));
+            let initial = head.term(builder, crate::nest::Term(old));
             let initial = arithmetic::encode(builder, dtype, initial);
             let last = builder.repeat(&[first, initial], |builder, carried| {
                 let here = point.at(along, carried[0]);
                 let mut evaluation = Evaluation::new(kernel, &here);
-                old.into_iter().for_each(|term| {
-                    evaluation.values[term] = Some(arithmetic::decode(builder, dtype, carried[1]))
-                });
+                evaluation.values[old] = Some(arithmetic::decode(builder, dtype, carried[1]));
                 let value = evaluation.term(builder, store.value);
-                let next = builder.binary_with(Binary::Add, carried[0], 1);
-                let within = length.clamp(builder, next);
-                let following = cell(builder, &point.at(along, within));
-                let both = [
-                    below(builder, next, length.value),
-                    builder.compare(Predicate::Equal, following, own),
-                ];
-                (
-                    [next, arithmetic::encode(builder, dtype, value)][..].into(),
-                    builder.binary(Binary::And, both[0], both[1]),
-                )
+                let (next, goes_on) = is_followed(builder, carried[0]);
+                ([next, arithmetic::encode(builder, dtype, value)][..].into(), goes_on)
             });
             let value = arithmetic::decode(builder, dtype, last[1]);
             head.store(builder, &store.target, value, false);

@@ -187,7 +187,7 @@ fn an_array_is_updated_in_place_and_its_old_cells_are_read_afterwards() {
 
 /// The plan of `schedule`, which passes, and the buffers in the order in which they are first written.
 fn planned(schedule: &Schedule) -> (Plan, Vec<usize>) {
-    let (plan, mut buffers) = (plan(schedule), Vec::new());
+    let (plan, mut buffers) = (plan(schedule, crate::plan::LARGEST_PADDED), Vec::new());
     check_plan(schedule, &plan).unwrap();
     for output in schedule.works().flat_map(|work| work.nest.outputs()) {
         let StorageId(buffer) = schedule.arrays.storage(output.target.array);

@@ -90,6 +90,8 @@ impl Plain {
             && is_product
             && !has_windows
             && groups[1..].iter().all(|group| count(group) >= geometry.block / 16)
+            // Some of the library's kernels give the batch an axis of the grid that holds no more.
+            && count(&groups[0]) <= u16::MAX.into()
             && groups.iter().all(|group| count(group) <= i32::MAX.into())
             && groups.iter().map(count).fold(1, i64::saturating_mul) >= geometry.block.pow(3) / 4)
             .then_some(())?;

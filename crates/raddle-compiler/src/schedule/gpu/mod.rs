@@ -16,8 +16,8 @@ use raddle_kernel::gpu::Geometry;
 /// What `extent` is taken to be. A vast bound is only the limit on arrays, and says nothing.
 pub fn expected(extent: &Size, bounds: &impl Bounds) -> i64 {
     match extent.greatest(bounds).max(0) {
-        greatest if greatest <= 1 << 24 || extent.known().is_some() => greatest,
-        _ => 4096,
+        greatest if greatest <= 1 << 34 || extent.known().is_some() => greatest,
+        _ => 1 << 18,
     }
 }
 
