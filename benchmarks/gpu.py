@@ -18,7 +18,9 @@ CHAINS: dict[str, tuple[Callable[[rd.Array, rd.Array], rd.Array], int]] = {
 }
 
 
-def seconds(wait: Callable[[object], object], call: Callable[..., object], *inputs: object) -> float:
+def seconds(
+    wait: Callable[[object], object], call: Callable[..., object], *inputs: object
+) -> float:
     """The time of a call, in the first run of queued calls to last a quarter of a second."""
     wait(call(*inputs))
     count = 1

@@ -96,7 +96,13 @@ pub struct Probes {
 impl Probes {
     pub fn new(threads: usize) -> Option<Probes> {
         let widths = [(Backend::Avx512, &AVX512), (Backend::Avx2, &AVX2)];
-        let (_, loops) = widths.into_iter().find(|(backend, _)| backend.is_supported())?;
+        // The peak that counts is that of the vectors in use.
+        let is_narrow =
+            matches!(raddle::Settings::current().ok()?.backend(), Backend::Avx2 | Backend::C);
+        let (_, loops) = widths
+            .into_iter()
+            .skip(is_narrow.into())
+            .find(|(backend, _)| backend.is_supported())?;
         Some(Probes { threads, loops })
     }
 

@@ -47,7 +47,7 @@ impl Checkpoint {
     ) -> Self {
         let identity = strings([
             ("text", blake3::hash(text).to_string()),
-            ("model size", format!("{config:?}")),
+            ("model size or batch", format!("{config:?}")),
             ("seed", seed.to_string()),
         ]);
         let hash = blake3::hash(format!("{identity:?}").as_bytes()).to_hex();

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -36,7 +37,7 @@ class _Use:
     """A function, by identity, with the structures of its arguments and its result."""
 
     function: Any = dataclasses.field(compare=False)
-    identity: int
+    identity: tuple[int, ...]
     arguments: Structure
     result: Structure
 
@@ -86,7 +87,9 @@ def pure_callback(
     if not all(hasattr(kind, "shape") and hasattr(kind, "dtype") for kind in kinds):
         raise TypeError("pure_callback: each leaf of result_shape_dtypes needs a shape and a dtype")
     like = [zeros(kind.shape, dtype=kind.dtype) for kind in kinds]
-    use = _Use(callback, id(callback), arguments, result)
+    # A bound method is a new object each time that it is named.
+    parts = (callback.__self__, callback.__func__) if inspect.ismethod(callback) else (callback,)
+    use = _Use(callback, tuple(map(id, parts)), arguments, result)
     return result.unflatten(_callback(use)(operands, like))
 
 

@@ -4,6 +4,7 @@ from typing import overload
 
 from . import _core
 from ._core import Array
+from ._info import together
 from ._types import ArrayLike
 
 __all__ = [
@@ -480,7 +481,7 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Array:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`, or the two are the same infinity."""
-    a, b = multiply(a, 1.0), multiply(b, 1.0)
+    a, b = (multiply(x, 1.0) for x in together(a, b))
     close = (a == b) | (isfinite(b) & (abs(a - b) <= atol + rtol * abs(b)))
     return close | (isnan(a) & isnan(b)) if equal_nan else close
 

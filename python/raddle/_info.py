@@ -25,6 +25,13 @@ def placed(device: str | None, make: Callable[..., Array], *arguments: object) -
     return make(*arguments) if device is None else _core.make_on(device, make, arguments)
 
 
+def together(*values: object) -> list[Array]:
+    """Each value as an array. Those that are not yet one go where the first array is."""
+    arrays = (x for x in values if isinstance(x, _core.Array) and not x._is_traced)
+    device = next((x.device for x in arrays), None)
+    return [x if isinstance(x, _core.Array) else placed(device, _core.operand, x) for x in values]
+
+
 def devices() -> tuple[str, ...]:
     """The CPU, and each GPU whose driver starts: "cuda", "cuda:1", "opencl" and so on."""
     _nvidia.load()

@@ -10,6 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from . import _core
 from ._core import Array
 from ._creation import copy as copy_of
+from ._info import together
 from ._reductions import along
 from ._types import ArrayLike, Axes, Extent, Shape
 
@@ -112,7 +113,7 @@ def broadcast_shapes(*shapes: Shape) -> tuple[int, ...]:
 def broadcast_arrays(*arrays: ArrayLike) -> tuple[Array, ...]:
     """Each array, broadcast to the shape of them all."""
     common = broadcast_shapes(*map(shape, arrays))
-    return tuple(broadcast_to(x, common) for x in arrays)
+    return tuple(broadcast_to(x, common) for x in together(*arrays))
 
 
 def diagonal(x: ArrayLike, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
@@ -173,12 +174,12 @@ def _with_rank(x: ArrayLike, rank: int) -> Array:
 
 def vstack(arrays: Sequence[ArrayLike], /) -> Array:
     """The arrays one below another. Vectors are rows."""
-    return concat([_with_rank(x, 2) for x in arrays])
+    return concat([_with_rank(x, 2) for x in together(*arrays)])
 
 
 def hstack(arrays: Sequence[ArrayLike], /) -> Array:
     """The arrays side by side: along their second axis, or their only one."""
-    parts = [_with_rank(x, 1) for x in arrays]
+    parts = [_with_rank(x, 1) for x in together(*arrays)]
     return concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from . import _core, _creation, _elementwise, _manipulation, _products, _reductions, _searching
 from ._core import Array
 from ._dtypes import bfloat16, float32, uint16
-from ._info import API_VERSIONS, MAIN_MEMORY
+from ._info import API_VERSIONS, MAIN_MEMORY, together
 from ._types import ArrayLike, DTypeLike
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -134,6 +134,8 @@ def _refuse_traced(value: object, reader: str, name: str = "") -> None:
 @_method
 def __array__(x: Array, /, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
     _refuse_traced(x, "NumPy")
+    if copy is False and not x.device.startswith("cpu"):
+        raise ValueError(f"the array is on {x.device}, so NumPy needs a copy")
     if x.dtype is bfloat16:
         if copy is False:
             raise ValueError("NumPy has no bfloat16, and converting to float32 needs a copy")
@@ -173,7 +175,7 @@ def __array_ufunc__(x: Array, /, ufunc: np.ufunc, method: str, *inputs: Any, **o
     if operation and method == "__call__" and not options:
         first, second = inputs
         is_numpy = isinstance(first, np.ndarray | np.generic)
-        return operation(_creation.asarray(first) if is_numpy else first, second)
+        return operation(*(together(first, second) if is_numpy else inputs))
     written = (*options.get("out", ()), *inputs[: method == "at"])
     if any(isinstance(target, Array) for target in written):
         raise TypeError(f"NumPy's {ufunc.__name__} cannot write to a raddle array")

@@ -3,6 +3,7 @@
 from . import _core
 from ._core import Array
 from ._elementwise import isclose
+from ._info import together
 from ._types import ArrayLike, Axes, DTypeLike
 
 __all__ = [
@@ -180,7 +181,7 @@ def allclose(
 
 def array_equal(a: ArrayLike, b: ArrayLike, /) -> Array:
     """Whether two arrays have the same shape and equal elements."""
-    a, b = _core.operand(a), _core.operand(b)
+    a, b = together(a, b)
     return all(a.shape == b.shape and a == b)
 
 

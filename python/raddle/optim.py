@@ -8,9 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
+import numpy as np
+
 from . import _core, tree
 from ._core import Array
-from ._dtypes import int64
+from ._info import together
 from ._types import ArrayLike
 
 Schedule: TypeAlias = Callable[[ArrayLike], Array]
@@ -52,6 +54,10 @@ def _updated(rule: Callable[..., Any], trees: list[Any], *settings: Any) -> list
     return [structure.unflatten(leaves) for leaves in results]
 
 
+def _no_steps(model: Any) -> Array:
+    return together(np.int64(0), *tree.leaves(model)[:1])[0]
+
+
 class SgdState(NamedTuple):
     """What `Sgd` carries from step to step."""
 
@@ -70,7 +76,7 @@ class Sgd:
 
     def init(self, model: Any) -> SgdState:
         """The state before the first step."""
-        return SgdState(_core.zeros((), int64), _moments(model))
+        return SgdState(_no_steps(model), _moments(model))
 
     def step(self, model: _Model, gradients: _Model, state: SgdState) -> tuple[_Model, SgdState]:
         """The model and the state after one step."""
@@ -100,7 +106,7 @@ class Adam:
 
     def init(self, model: Any) -> AdamState:
         """The state before the first step."""
-        return AdamState(_core.zeros((), int64), _moments(model), _moments(model))
+        return AdamState(_no_steps(model), _moments(model), _moments(model))
 
     def step(self, model: _Model, gradients: _Model, state: AdamState) -> tuple[_Model, AdamState]:
         """The model and the state after one step."""

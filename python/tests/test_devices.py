@@ -56,3 +56,16 @@ def test_pytorch_shares_memory(device):
     assert first.data_ptr() == second.data_ptr() != torch.from_dlpack(x).data_ptr()
     strided = (first.reshape(2, 3) * 2).T
     assert_array_equal(np.asarray(rd.from_dlpack(strided)), strided.cpu().numpy())
+
+
+def test_what_is_made_for_an_array_goes_where_it_is(device, tmp_path):
+    x, source = rd.arange(6.0, device=device), np.arange(6.0)
+    assert rd.allclose(np.sqrt(4) * x, 2 * source) and rd.array_equal(source + x, 2 * source)
+    assert x[rd.nonzero(x > 3)].tolist() == [4, 5]
+    layer = rd.nn.Linear.init(rd.random.key(0).to_device(device), 6, 1)
+    optimizer = rd.optim.Adam(0.1)
+    stepped = optimizer.step(layer, layer, optimizer.init(layer))
+    rd.save(tmp_path / "state.safetensors", stepped)
+    loaded = rd.load(tmp_path / "state.safetensors", like=stepped)
+    made = [layer, stepped, loaded, rd.hstack([x, 1.0]), rd.unique_counts(x)]
+    assert {leaf.device for leaf in rd.tree_leaves(made)} == {device}

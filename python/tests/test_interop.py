@@ -224,3 +224,10 @@ def test_an_export_has_the_names_of_the_parameters(tmp_path: Path) -> None:
     subprocess.run([tmp_path / "a.out"], cwd=tmp_path, check=True)
     with pytest.raises(OSError, match="main.c"):
         compiled.export(tmp_path / "main.c", "f")
+
+
+def test_an_integer_that_does_not_fit_is_an_error() -> None:
+    kind = rd.ShapeDtypeStruct((1,), rd.int8)
+    assert rd.pure_callback(lambda x: x * 100, kind, rd.asarray([-1])).tolist() == [-100]
+    with pytest.raises(Exception, match="does not fit in i8"):
+        rd.pure_callback(lambda x: x * 100, kind, rd.asarray([3])).tolist()

@@ -85,3 +85,8 @@ x = rd.from_parts((7, 5), mesh, 1, lambda part: np.load({path!r}, mmap_mode="r")
 assert np.array_equal(x, source + 6)
 """
     on_ranks(2, loading)
+
+
+def test_an_optimisers_state_is_split_as_its_model():
+    x = rd.shard(SOURCE, rd.Mesh(["cpu", "cpu:1"]), 1)
+    assert rd.sharding(rd.optim.Adam(0.1).init(x).mean) == rd.sharding(x)

@@ -257,7 +257,9 @@ def test_training_and_checkpoints(suffix: str, tmp_path: Path) -> None:
     assert rd.array_equal(np.load(tmp_path / "x.npy"), rd.load(tmp_path / "x.npy"))
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/interop.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/interop.md", "docs/devices.md"]
+)
 def test_the_examples_in_the_docs_run(page: str) -> None:
     examples = re.findall(
         r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL

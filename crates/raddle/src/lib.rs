@@ -135,3 +135,7 @@ struct Guide;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/interop.md")]
 struct Interop;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/devices.md")]
+struct Devices;

@@ -98,7 +98,16 @@ fn moments<T: Tree>(model: &T) -> T {
     let zeros_for = |x: &&Array| zeros(x.shape(), x.dtype().accumulator());
     let made =
         try_build("init", model.arrays(), || Ok(model.arrays().iter().map(zeros_for).collect()));
-    made.map_or_else(|error| failed_like(model, &error), |made: Vec<_>| with_arrays(model, made))
+    let placed = |made: Vec<Array>| {
+        made.into_iter().zip(model.arrays()).map(|(x, own)| x.beside(own)).collect::<Vec<_>>()
+    };
+    made.map_or_else(|error| failed_like(model, &error), |made| with_arrays(model, placed(made)))
+}
+
+/// The count of steps before the first, where `model` is.
+#[track_caller]
+fn no_steps<T: Tree>(model: &T) -> Array {
+    model.arrays().into_iter().take(1).fold(zeros((), DType::I64), Array::beside)
 }
 
 /// Applies `rule` to each float array of the model, which is the first tree, and to the arrays in the
@@ -187,7 +196,7 @@ impl Sgd {
     /// The state before the first step.
     #[track_caller]
     pub fn init<T: Tree>(&self, model: &T) -> SgdState<T> {
-        SgdState { step: zeros((), DType::I64), velocity: moments(model) }
+        SgdState { step: no_steps(model), velocity: moments(model) }
     }
 
     /// The model and the state after one step.
@@ -255,7 +264,7 @@ impl Adam {
     /// The state before the first step.
     #[track_caller]
     pub fn init<T: Tree>(&self, model: &T) -> AdamState<T> {
-        AdamState { step: zeros((), DType::I64), mean: moments(model), mean_square: moments(model) }
+        AdamState { step: no_steps(model), mean: moments(model), mean_square: moments(model) }
     }
 
     /// The model and the state after one step.

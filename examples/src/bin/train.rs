@@ -30,6 +30,9 @@ struct Options {
     /// The steps in all, counting those of a run that is resumed
     #[arg(long, value_name = "N", default_value = "400")]
     steps: NonZeroUsize,
+    /// The passages of each step, over all processes
+    #[arg(long, value_name = "N", default_value = "16")]
+    batch: NonZeroUsize,
     /// Decides the first weights, the batches and the sample
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
@@ -40,7 +43,9 @@ struct Options {
 }
 
 fn train(options: Options) -> Result<()> {
-    let (config, steps) = (Config::default(), options.steps.get());
+    let mesh = Mesh::world(Settings::current()?.device())?;
+    let (config, steps) =
+        (Config { batch: options.batch.get(), ..Config::default() }, options.steps.get());
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let (text, origin) = match &options.text_file {
         Some(path) => (text::read(path)?, path),
@@ -58,7 +63,6 @@ fn train(options: Options) -> Result<()> {
     let [model_key, batch_key, sample_key] = Key::new(options.seed).split();
     let optimizer = training::optimizer(steps);
     let (state, mut progress) = checkpoint.resume(State::new(&model_key, config, &optimizer))?;
-    let mesh = Mesh::world(Settings::current()?.device())?;
     let (mut state, is_first) =
         (state.map_arrays(|x| x.shard(&Sharding::whole(mesh))), mesh.rank() == 0);
     let batches = training::batches(batch_key, config, Array::from_owner(text, length));

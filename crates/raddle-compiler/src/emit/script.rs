@@ -30,7 +30,9 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
             carries = carries.max(Some(repetition.carries.len()));
         }
     });
-    let has_room = carries.is_some_and(|count| 4 * count <= kernel.scope.target().vector_registers);
+    // With few registers, a spill or two still costs less than waiting on one vector's chain.
+    let most_carries = (kernel.scope.target().vector_registers / 4).max(6);
+    let has_room = carries.is_some_and(|count| count <= most_carries);
     let is_short = kernel.arithmetic() <= 400;
     let is_wide = kernel.greatest(vector) >= 2 * i64::from(kernel.lanes);
     let width = if kernel.scope.is_hot && has_room && is_short && is_wide { 2 } else { 1 };

@@ -68,9 +68,9 @@ impl Link for Seat {
             offers.iter().map(|offer| offer.1.iter().filter(|part| part.0 == *rank)).collect();
         let receive = |(&source, result): (&usize, &mut &mut [u8])| {
             let part = parts[source].next().filter(|part| part.2 == result.len());
-            // SAFETY: these are an operand's bytes. Every member is between the two meetings, where none can leave,
-            // and its operands are only read.
             part.map(|&(_, address, length)| {
+                // SAFETY: these are an operand's bytes. Every member is between the two meetings, where none can leave,
+                // and its operands are only read.
                 result.copy_from_slice(unsafe { std::slice::from_raw_parts(address as _, length) })
             })
             .is_some()

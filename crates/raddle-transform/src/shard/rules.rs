@@ -46,7 +46,7 @@ impl Sharder<'_> {
             Op::Contract(labels) => self.contract(value, labels),
             Op::Sort | Op::ArgSort => {
                 let layout = self.split_within(node.operands[0], 0..node.kind.rank() - 1);
-                self.in_layouts(value, &[layout.clone()], layout)
+                self.in_layouts(value, std::slice::from_ref(&layout), layout.clone())
             }
             Op::Require(_) | Op::Unpack(_) => self.as_whole(value),
             Op::Parameter(_) | Op::Fill { .. } | Op::Iota { .. } => {

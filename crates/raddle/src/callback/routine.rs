@@ -47,13 +47,19 @@ pub fn complaint(message: String) -> Cause {
     Box::<dyn std::error::Error + Send + Sync>::from(message).into()
 }
 
-/// `x` as `dtype`, unless that would make it a lower kind of number, as an integer is than a float.
+/// `x` as `dtype`, unless that would make it a lower kind of number, as an integer is than a float, or change an integer.
 pub fn converted(x: &Array, dtype: DType, what: impl Fn() -> String) -> Checked {
     let own = x.clone().checked()?.dtype();
     if dtype.promote_weak(own) != dtype {
         return Err(Problem::dtype(format!("{} is {own}, where {dtype} is wanted", what())));
     }
-    convert(x, dtype)
+    let result = convert(x, dtype)?;
+    if own.is_integer() && dtype.is_integer() && dtype.promote(own) != dtype {
+        let fits = convert(&result, own)?.equal(x) & result.less(0).equal(x.less(0));
+        crate::debug::check(&fits, &format!("{} does not fit in {dtype}", what()))
+            .map_err(Problem::of)?;
+    }
+    Ok(result)
 }
 
 /// `operands` as the types of the `parameters` of the function `name`.

@@ -118,6 +118,19 @@ impl Array {
         })
     }
 
+    /// This new array on the device of `other`, and split as that is if they have one shape.
+    #[track_caller]
+    pub(crate) fn beside(self, other: &Array) -> Array {
+        let is_elsewhere = |device: &Device| !trace::is_active() && *device != self.device();
+        let Some(device) = other.place().filter(is_elsewhere) else { return self };
+        match (Mesh::of(device).is_some() && self.shape() == other.shape())
+            .then(|| other.sharding())
+        {
+            Some(Ok(Some(sharding))) => self.shard(&sharding),
+            _ => self.to_device(device),
+        }
+    }
+
     /// An array without a place, whose buffer is on `device`.
     pub(crate) fn moved(&self, device: Device) -> Result<Array, Problem> {
         compute(&[self], site("to_device").source)?;

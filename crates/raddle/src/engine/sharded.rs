@@ -89,7 +89,7 @@ impl Sharded {
         let all = mesh.together(signature.finish(), members, |(engine, mut inputs)| {
             engine.call(&mut inputs, threads)
         })?;
-        let result = |(position, split): (usize, &Option<((Split, usize), usize)>)| {
+        let result = |(position, split): (usize, &Option<(_, usize)>)| {
             let parts: Vec<_> = all.iter().map(|results| results[position].clone()).collect();
             let length = split.as_ref().map_or(parts[0].length(), |split| split.1);
             Arc::new(Buffer::sharded(

@@ -23,6 +23,8 @@ typedef struct {
   const Offer *offers;
   u64 *delivered;
   struct Crew *crew;
+  /* Where a request that the heap could not meet would have ended. */
+  u64 refused;
 } Call;
 
 /* Generated code knows where the fields up to `call` are. */
@@ -157,9 +159,12 @@ static void run_tasks(void *opaque, Entry task, const u64 *arguments, s64 count)
    end empties. Buffers and heaps double when they grow, so all that one ever had is under four times its need. */
 
 static u64 take_shared(Call *call, u64 bytes) {
-  /* A request that cannot be met must not make the sum wrap. */
-  u64 address = __atomic_fetch_add(&call->heap.next, bytes < 1ul << 54 ? bytes : 1ul << 54, __ATOMIC_RELAXED);
-  return plus(address, bytes) <= call->heap.end ? address : 0;
+  u64 address = __atomic_load_n(&call->heap.next, __ATOMIC_RELAXED), end;
+  while ((end = plus(address, bytes)) <= call->heap.end)
+    if (__atomic_compare_exchange_n(&call->heap.next, &address, end, 1, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) return address;
+  /* Any one refusal will do. Their sum would count memory that tasks would have used in turn. */
+  __atomic_store_n(&call->refused, end, __ATOMIC_RELAXED);
+  return 0;
 }
 
 static u64 take_private(Call *call, Seat *seat, u64 bytes) {
@@ -208,8 +213,9 @@ static raddle_status lack_scratch(raddle_context *caller, u64 wanted) {
   return conclude(caller, CHECK_SCRATCH, wanted, caller->scratch_bytes);
 }
 
-/* Runs the program. The last of `count` arguments becomes the arena. */
-static raddle_status enter(raddle_context *caller, u64 *arguments, int count, const Offer *offers, u64 *delivered) {
+/* Runs the program. The last of `count` arguments becomes the arena. One with `spare` bytes is a result that the
+   caller has no room for, and goes to the scratch, so that its shape can still be found. */
+static raddle_status enter(raddle_context *caller, u64 *arguments, const u64 *spare, int count, const Offer *offers, u64 *delivered) {
   Call call = {.caller = caller, .threads = clamped(caller->threads), .offers = offers, .delivered = delivered};
   u64 start = (u64)caller->scratch, fixed = fixed_bytes(call.threads);
   if (!start || caller->scratch_bytes < fixed) return lack_scratch(caller, fixed);
@@ -217,6 +223,9 @@ static raddle_status enter(raddle_context *caller, u64 *arguments, int count, co
   call.arena = arguments[count - 1] = seat_scratch(&call, call.threads) - ALIGNMENT;
   call.heap = (Heap){padded(call.arena + ARENA_BYTES), start + caller->scratch_bytes};
   for (int seat = 0; seat < call.threads; seat++) memset((void *)(seat_scratch(&call, seat) - ALIGNMENT), 0, sizeof(Seat));
+  for (int position = 0; position < count; position++)
+    if (spare[position] && !(arguments[position] = take_shared(&call, padded(spare[position]))))
+      return lack_scratch(caller, plus(call.refused - start, ALIGNMENT));
   Context context = {0, seat_scratch(&call, 0), SCRATCH_BYTES, {0}, run_tasks, serve, &call, 0};
 #ifdef RADDLE_PTHREADS
   Crew crew;
@@ -232,7 +241,7 @@ static raddle_status enter(raddle_context *caller, u64 *arguments, int count, co
 #endif
   if (context.failure.check == CHECK_SCRATCH) {
     /* More may be asked for later on, so growing by half at least keeps the attempts few. */
-    u64 asked = call.heap.next - start + ALIGNMENT, grown = caller->scratch_bytes / 2 * 3;
+    u64 asked = plus(call.refused - start, ALIGNMENT), grown = caller->scratch_bytes / 2 * 3;
     return lack_scratch(caller, asked > grown ? asked : grown);
   }
   return conclude(caller, context.failure.check, context.failure.values[0], context.failure.values[1]);

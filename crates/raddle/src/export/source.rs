@@ -164,8 +164,8 @@ struct Caller<'a> {
     arguments: Vec<String>,
     /// Where each of the program's results is left.
     sources: Vec<String>,
-    /// The results that the program is given memory for, with their bytes.
-    fresh: Vec<(usize, usize)>,
+    /// The initialiser of `enter`'s `spare`.
+    spare: String,
 }
 
 impl<'a> Caller<'a> {
@@ -184,11 +184,19 @@ impl<'a> Caller<'a> {
             .chain(extents)
             .chain(constants.addresses())
             .collect();
-        let (mut sources, mut fresh, mut delivered) = (Vec::<String>::new(), Vec::new(), 0);
+        let (mut sources, mut spare, mut delivered) = (Vec::<String>::new(), String::new(), 0);
         for (position, destination) in interface.program.results.iter().enumerate() {
             sources.push(match *destination {
                 Destination::Fresh(bytes) => {
-                    fresh.push((position, bytes));
+                    // The compiler may have found a shape that the trace left open.
+                    if let Some(Output { buffer, most: Some(_) }) = interface.results.get(position)
+                    {
+                        let (name, elements) = (&buffer.name, bytes / buffer.kind.dtype.bytes());
+                        spare += &format!(
+                            "[{}] = {elements} > room_{name} ? {bytes} : 0, ",
+                            arguments.len()
+                        );
+                    }
                     arguments.push(match interface.results.get(position) {
                         Some(output) => format!("(u64){}", output.buffer.name),
                         None => format!("(u64)&atoms[{position}]"),
@@ -209,7 +217,7 @@ impl<'a> Caller<'a> {
             has_file: constants.has_file(),
             arguments,
             sources,
-            fresh,
+            spare,
         }
     }
 
@@ -296,16 +304,6 @@ impl<'a> Caller<'a> {
         if self.has_file {
             text += "  if (inspect(context, context->constants, context->constants_bytes)) return RADDLE_BAD_CONSTANTS;\n";
         }
-        // The compiler may have found a shape that the trace left open, and then writes the result directly.
-        for &(position, bytes) in &self.fresh {
-            if let Some(Output { buffer, most: Some(_) }) = results.get(position) {
-                text += &Caller::require_room(
-                    messages,
-                    buffer,
-                    &(bytes / buffer.kind.dtype.bytes()).to_string(),
-                );
-            }
-        }
         text
     }
 
@@ -331,11 +329,13 @@ impl<'a> Caller<'a> {
         text += &format!(
             "  u64 atoms[{count}] = {{0}}, delivered[{count}] = {{0}};
   u64 arguments[] = {{{arguments}0}};
+  const u64 spare[] = {{{spare}[{last}] = 0}};
   const Offer offers[] = {{{offers}{{SIZE_MAX, 0, 0}}}};
-  raddle_status status = enter(context, arguments, {}, offers, delivered);
+  raddle_status status = enter(context, arguments, spare, {last} + 1, offers, delivered);
   if (status) return status;
 ",
-            self.arguments.len() + 1
+            spare = self.spare,
+            last = self.arguments.len()
         );
         let open = || results.iter().filter(|x| x.most.is_some()).map(|x| &x.buffer);
         for Buffer { name, kind, .. } in open() {

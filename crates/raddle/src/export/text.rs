@@ -20,7 +20,13 @@ fn word(text: &str) -> String {
 
 /// What the files are called, and what every name that they declare starts with.
 pub fn stem(name: &str) -> String {
+    // With the folder on the include path, such a header would hide the C library's.
+    let standard = "assert complex ctype errno features fenv float inttypes limits locale math pthread sched setjmp signal \
+                    stdalign stdarg stdatomic stdbool stddef stdint stdio stdlib string strings threads time unistd wchar";
     match word(name) {
+        word if standard.split(' ').any(|x| word.eq_ignore_ascii_case(x)) => {
+            format!("function_{word}")
+        }
         word if word.starts_with(|x: char| x.is_ascii_alphabetic()) => word,
         word => format!("function{word}"),
     }

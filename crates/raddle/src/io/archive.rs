@@ -46,7 +46,7 @@ impl Archive {
                     return Err(bad_file(format!("`{name}` is {found:?}, not {wanted:?}")));
                 }
                 // Files do not record weakness, and it decides the types of later results.
-                arrays.push(with_weakness(array.clone(), like.is_weak()));
+                arrays.push(with_weakness(array.clone(), like.is_weak()).beside(like));
             }
             Ok(with_arrays(template, arrays))
         })

@@ -35,7 +35,7 @@ impl Linear {
         let weight = build("Linear::new", [], || {
             Ok(initial_weights(key, &[inputs, outputs], inputs as f64))
         });
-        Linear { weight, bias: Some(zeros(outputs, DType::F32)) }
+        Linear { bias: Some(zeros(outputs, DType::F32).beside(&weight)), weight }
     }
 
     /// The same layer with no bias.
@@ -80,7 +80,7 @@ impl Conv {
             let shape = [&[outputs, inputs / options.groups], kernel].concat();
             Ok(initial_weights(key, &shape, shape[1..].iter().map(|&x| x as f64).product()))
         });
-        Conv { weight, bias: Some(zeros(outputs, DType::F32)), options }
+        Conv { bias: Some(zeros(outputs, DType::F32).beside(&weight)), weight, options }
     }
 
     /// The same layer with no bias.

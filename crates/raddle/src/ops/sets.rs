@@ -50,7 +50,7 @@ fn flat_positions(mask: &Array) -> Checked {
             .filter(|cell| *cell.1 != 0)
             .map(|x| x.0)
             .collect::<Vec<_>>();
-        return Array::from_slice(&found, found.len()).checked();
+        return Array::from_slice(&found, found.len()).settled(mask.place()).checked();
     }
     let (mask, length) = (mask.flatten().checked()?, mask.size());
     let count = sizes::atom(&mask.sum(..).checked()?, Size::ZERO, length.clone())?;

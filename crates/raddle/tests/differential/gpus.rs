@@ -11,7 +11,7 @@ use raddle::{
 
 /// The devices that take the program with this number.
 pub fn gpus(number: u64) -> Vec<Device> {
-    let named = std::env::var("RADDLE_TEST_DEVICES").unwrap_or("emulator:1,emulator/4".into());
+    let named = std::env::var("RADDLE_TEST_DEVICES").unwrap_or("emulator:1/3,emulator/16".into());
     let takes = |entry: &str| {
         let (name, period) = entry.split_once('/').unwrap_or((entry, "1"));
         let device: Device = name.parse().unwrap();

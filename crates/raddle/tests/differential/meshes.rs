@@ -168,7 +168,7 @@ fn a_bad_index_on_one_member_fails_the_call_on_all() {
     let total = jit(|positions: &Array| arange(12).square().get(positions).sum(..));
     let error = total.call(&positions).unwrap_err();
     assert!(error.kind() == ErrorKind::Index && error.to_string().contains("77"), "{error}");
-    assert_eq!(total.call(&(positions * 0 + 2)).unwrap().item::<i64>().unwrap(), 48);
+    assert_eq!(total.call(&(positions.zeros_like() + 2)).unwrap().item::<i64>().unwrap(), 48);
 }
 
 #[test]
@@ -189,6 +189,6 @@ fn a_few_rows_are_sent_alone() {
 fn every_member_hears_the_last_ones_failure() {
     let rows = Array::from_slice(&[0i64, 1, 2, 3, 4, 9], 6).shard(&Sharding::split(mesh(3), 0));
     let error =
-        jit(|a: &Vec<Array>| a[0].get(&a[1]).sum(..)).call(&vec![arange(5), rows]).unwrap_err();
+        jit(|a: &Vec<Array>| a[0].get(&a[1]).sum(..)).call(vec![arange(5), rows]).unwrap_err();
     assert!(error.kind() == ErrorKind::Index && error.to_string().contains("9 "), "{error}");
 }

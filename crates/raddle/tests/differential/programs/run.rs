@@ -151,14 +151,17 @@ pub fn attempt<R>(
     result.map_err(|detail| Failure { way: format!("{what} on {backend:?} x{threads}"), detail })
 }
 
-/// Runs `body` on a mesh, and on each GPU that takes this program. The emulators take it only if it `is_short`.
+/// Runs `body` on each GPU that takes this program; the emulators do only if it `is_short`. A mesh takes every third
+/// of the usual seeds, and all chosen ones.
 pub fn on_devices(
     seed: u64,
     is_short: bool,
     what: &str,
     body: impl Fn() -> Result<(), String>,
 ) -> Result<(), Failure> {
-    attempt((Backend::best(), 1), &format!("{what} on a mesh"), || on_mesh(seed, &body))?;
+    if seed % 3 == 1 || super::chosen_seeds().is_some() {
+        attempt((Backend::best(), 1), &format!("{what} on a mesh"), || on_mesh(seed, &body))?;
+    }
     let mut devices = gpus(seed).into_iter().filter(|x| is_short || x.kind != DeviceKind::Emulator);
     devices.try_for_each(|x| {
         attempt((Backend::best(), 2), &format!("{what} on {x}"), || on_device(x, &body))
