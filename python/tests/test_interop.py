@@ -231,3 +231,8 @@ def test_an_integer_that_does_not_fit_is_an_error() -> None:
     assert rd.pure_callback(lambda x: x * 100, kind, rd.asarray([-1])).tolist() == [-100]
     with pytest.raises(Exception, match="does not fit in i8"):
         rd.pure_callback(lambda x: x * 100, kind, rd.asarray([3])).tolist()
+
+
+def test_an_export_does_not_hide_a_standard_header(tmp_path: Path) -> None:
+    _, header = rd.jit(rd.sin).compile(rd.ones(2)).export(tmp_path, "string")
+    assert header.name == "function_string.h"
