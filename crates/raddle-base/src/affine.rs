@@ -11,7 +11,7 @@ pub struct Affine {
     /// The value when every variable is 0.
     pub offset: Size,
     /// Sorted by variable, with no zero coefficient.
-    terms: SmallVec<[(usize, Size); 1]>,
+    terms: SmallVec<(usize, Size), 1>,
 }
 
 impl Affine {

@@ -13,13 +13,13 @@ pub trait Bounds {
 }
 
 /// Sorted products of atoms with their coefficients.
-type Wide = Vec<(SmallVec<[Atom; 1]>, i128)>;
+type Wide = Vec<(SmallVec<Atom, 1>, i128)>;
 
 fn widened(size: &Size, sign: i128) -> Wide {
     size.terms().into_iter().map(|term| (term.atoms, sign * i128::from(term.coefficient))).collect()
 }
 
-fn add_term(sum: &mut Wide, mut atoms: SmallVec<[Atom; 1]>, coefficient: i128) -> Option<()> {
+fn add_term(sum: &mut Wide, mut atoms: SmallVec<Atom, 1>, coefficient: i128) -> Option<()> {
     atoms.sort_unstable();
     match sum.iter_mut().find(|term| term.0 == atoms) {
         Some(term) => term.1 = term.1.checked_add(coefficient)?,
@@ -69,7 +69,7 @@ fn least(sum: &Wide, bounds: &impl Bounds) -> Option<i128> {
 
 /// The least value of one term, by interval arithmetic.
 fn least_product(
-    (atoms, coefficient): &(SmallVec<[Atom; 1]>, i128),
+    (atoms, coefficient): &(SmallVec<Atom, 1>, i128),
     bounds: &impl Bounds,
 ) -> Option<i128> {
     let range = atoms.iter().try_fold([*coefficient; 2], |[low, high], &atom| {

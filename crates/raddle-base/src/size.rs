@@ -18,7 +18,7 @@ pub struct Atom {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub struct Term {
-    pub atoms: SmallVec<[Atom; 1]>,
+    pub atoms: SmallVec<Atom, 1>,
     pub coefficient: i64,
 }
 
@@ -37,7 +37,7 @@ enum Form {
 }
 
 /// The extents of an array's axes.
-pub type Shape = SmallVec<[Size; 4]>;
+pub type Shape = SmallVec<Size, 4>;
 
 impl Size {
     /// The number 0.
@@ -149,7 +149,7 @@ impl Size {
         let mut terms = Vec::new();
         for left in self.terms() {
             for mut term in other.terms() {
-                term.atoms.extend_from_slice(&left.atoms);
+                term.atoms.extend(&left.atoms);
                 term.atoms.sort_unstable();
                 term.coefficient = term.coefficient.wrapping_mul(left.coefficient);
                 terms.push(term);

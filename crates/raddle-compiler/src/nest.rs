@@ -51,12 +51,12 @@ pub enum Expression {
     /// As `i64`, or as `i32` where the value is known to fit.
     Index(Affine),
     Load(Access),
-    Apply(ScalarOp, SmallVec<[Term; 3]>),
+    Apply(ScalarOp, SmallVec<Term, 3>),
     /// [`raddle_graph::Op::Check`], with its message's position in the program.
     Check(usize, [Term; 3]),
     /// The results of the program's routine at this position. The operands are loads of the first
     /// cells of its items.
-    External(usize, SmallVec<[Term; 3]>),
+    External(usize, SmallVec<Term, 3>),
     /// A parameter of a reduction's operator.
     Operand(usize),
     /// What a statement of a script sets: a number of its own, and whether it differs between lanes.
@@ -117,7 +117,7 @@ impl Body {
         self.0[term.0].1
     }
 
-    pub fn dtypes(&self, terms: &[Term]) -> SmallVec<[DType; 3]> {
+    pub fn dtypes(&self, terms: &[Term]) -> SmallVec<DType, 3> {
         terms.iter().map(|&term| self.dtype(term)).collect()
     }
 
@@ -209,7 +209,7 @@ impl Operator {
 /// Writes that combine all points along the nest's reduced iterators.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Reduction {
-    pub outputs: SmallVec<[Store; 1]>,
+    pub outputs: SmallVec<Store, 1>,
     pub operator: Operator,
 }
 

@@ -18,7 +18,7 @@ impl Value {
 }
 
 /// A node's operands.
-pub type Operands = SmallVec<[Value; 4]>;
+pub type Operands = SmallVec<Value, 4>;
 
 /// The type of an array.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -145,7 +145,7 @@ impl Graph {
         {
             return Ok(known);
         }
-        let kinds: SmallVec<[_; 4]> = operands.iter().map(|&value| &self[value].kind).collect();
+        let kinds: SmallVec<_, 4> = operands.iter().map(|&value| &self[value].kind).collect();
         let kind = infer(&op, &kinds, self).map_err(|error| error.at(source))?;
         drop(kinds);
         let value = Value(self.nodes.len() as u32);
@@ -173,7 +173,7 @@ impl Graph {
     pub fn extend(&mut self, value: Value, op: Op, operands: &[Value]) {
         let has_effect = self.has_effect(&op);
         let node = &mut self.nodes[value.index()];
-        node.operands.extend_from_slice(operands);
+        node.operands.extend(operands);
         (node.op, node.has_effect) = (op, has_effect);
     }
 

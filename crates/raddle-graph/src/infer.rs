@@ -22,7 +22,7 @@ fn rule(op: &Op, operands: &[&Type], bounds: &impl Bounds) -> Option<Type> {
         (Op::Fill { value, shape }, []) => (true, value.dtype(), shape.clone()),
         (Op::Iota { value, shape }, []) => (mentions_only(value, shape), DType::I64, shape.clone()),
         (Op::Scalar(op), [first, ..]) => {
-            let dtypes: SmallVec<[_; 3]> = operands.iter().map(|kind| kind.dtype).collect();
+            let dtypes: SmallVec<_, 3> = operands.iter().map(|kind| kind.dtype).collect();
             (one_shape(operands), op.result(&dtypes)?, first.shape.clone())
         }
         (Op::View { index, shape }, [x]) => (in_range(index, shape, x), x.dtype, shape.clone()),

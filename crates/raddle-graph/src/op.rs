@@ -65,9 +65,9 @@ impl std::fmt::Debug for Axes {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Contraction {
-    pub left: SmallVec<[u8; 8]>,
-    pub right: SmallVec<[u8; 8]>,
-    pub result: SmallVec<[u8; 8]>,
+    pub left: SmallVec<u8, 8>,
+    pub right: SmallVec<u8, 8>,
+    pub result: SmallVec<u8, 8>,
 }
 
 /// A primitive. Sums and products of 16-bit floats accumulate in `f32` and round once.

@@ -252,7 +252,7 @@ impl Invocation<'_, '_> {
     }
 
     fn call(&mut self, callee: &Call) -> Result<()> {
-        let arguments: SmallVec<[u64; 32]> =
+        let arguments: SmallVec<u64, 32> =
             callee.arguments.iter().map(|&argument| self.registers.scalar(argument)).collect();
         let mut run = |space: &mut AddressSpace<'_>| {
             call(self.program, self.callees, space, callee.function, &arguments)

@@ -275,7 +275,7 @@ pub struct Gather {
 }
 
 /// A list of values.
-pub type Values = SmallVec<[Value; 4]>;
+pub type Values = SmallVec<Value, 4>;
 
 /// Instructions that run in order. They see the values of enclosing blocks.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -472,13 +472,13 @@ impl Op {
     }
 
     /// The blocks that the instruction owns.
-    pub fn blocks(&self) -> SmallVec<[&Block; 2]> {
+    pub fn blocks(&self) -> SmallVec<&Block, 2> {
         match self {
-            Op::For(each) => smallvec::smallvec![&each.body],
-            Op::Repeat(repeat) => smallvec::smallvec![&repeat.body],
-            Op::If(branch) => smallvec::smallvec![&branch.then, &branch.otherwise],
+            Op::For(each) => [&each.body].into(),
+            Op::Repeat(repeat) => [&repeat.body].into(),
+            Op::If(branch) => [&branch.then, &branch.otherwise].into(),
             Op::Gpu(op) => match &**op {
-                Gpu::Attempt(block) => smallvec::smallvec![block],
+                Gpu::Attempt(block) => [block].into(),
                 _ => SmallVec::new(),
             },
             _ => SmallVec::new(),

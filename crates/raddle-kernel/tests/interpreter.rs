@@ -2,7 +2,7 @@
 
 use raddle_base::{ErrorKind, Result};
 use raddle_kernel::*;
-use smallvec::smallvec;
+use smallvec::SmallVec;
 use std::mem::offset_of;
 
 const INDEX: Type = Type::INDEX;
@@ -97,7 +97,7 @@ fn fibonacci(builder: &mut Builder, buffers: Buffers) {
     builder.for_loop((zero, eight, 1), &[zero, one], |builder, index, carried| {
         let address = Address { base: buffers.result, index: Some((index, 8)), offset: 0 };
         builder.store(address, carried[0]);
-        smallvec![carried[1], builder.add(carried[0], carried[1])]
+        [carried[1], builder.add(carried[0], carried[1])].into()
     });
 }
 
@@ -399,18 +399,18 @@ fn the_verifier_catches_planted_faults() {
             let mut escaped = m.input;
             b.for_loop((m.input, m.result, 1), &[], |_, index, _| {
                 escaped = index;
-                smallvec![]
+                SmallVec::new()
             });
             b.store(at(m.result, 0), escaped);
         }),
-        ("step", |b, m| drop(b.for_loop((m.input, m.result, 0), &[], |_, _, _| smallvec![]))),
+        ("step", |b, m| drop(b.for_loop((m.input, m.result, 0), &[], |_, _, _| SmallVec::new()))),
         ("number of results", |b, m| {
-            b.for_loop((m.input, m.result, 1), &[m.input], |_, _, _| smallvec![]);
+            b.for_loop((m.input, m.result, 1), &[m.input], |_, _, _| SmallVec::new());
         }),
-        ("not mask64", |b, m| drop(b.repeat(&[], |_, _| (smallvec![], m.input)))),
+        ("not mask64", |b, m| drop(b.repeat(&[], |_, _| (SmallVec::new(), m.input)))),
         ("an operand is i64, not i32", |b, m| {
             let condition = b.compare(Predicate::Less, m.input, m.result);
-            b.when(condition, &[m.input], |b| smallvec![b.integer(I32, 0)]);
+            b.when(condition, &[m.input], |b| [b.integer(I32, 0)].into());
         }),
     ];
     for (words, body) in cases {

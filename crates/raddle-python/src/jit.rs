@@ -28,7 +28,7 @@ const MOST_NUMBERED: usize = 4096;
 
 /// What a traced function returned.
 struct Returned {
-    arrays: SmallVec<[Array; 2]>,
+    arrays: SmallVec<Array, 2>,
     nodes: Arc<Nodes>,
     /// About how many elements it has.
     elements: u64,
@@ -83,11 +83,11 @@ struct Arguments<'py> {
     nodes: Nodes,
     positional: usize,
     keywords: Vec<Bound<'py, PyString>>,
-    arrays: SmallVec<[Array; 8]>,
+    arrays: SmallVec<Array, 8>,
     /// The positions of the donated arrays, in order, and the objects that held them.
     donated: Vec<(usize, Object<'py>)>,
     /// The positions of the arrays that have dynamic axes, in order, and of their [`Declaration`]s.
-    dynamic: SmallVec<[(usize, usize); 4]>,
+    dynamic: SmallVec<(usize, usize), 4>,
 }
 
 /// Some of a function's parameters, by position and by name.

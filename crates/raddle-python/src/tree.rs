@@ -23,7 +23,7 @@ pub enum Node {
     Custom(Py<PyAny>, usize),
 }
 
-pub type Nodes = SmallVec<[Node; 8]>;
+pub type Nodes = SmallVec<Node, 8>;
 
 /// Takes trees apart.
 pub struct Flattener<'a, 'py> {
@@ -83,7 +83,7 @@ pub fn rebuild<'py>(
 ) -> PyResult<Object<'py>> {
     static JOIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let node = nodes.next().expect("a container's children follow it");
-    let mut children = |count| -> PyResult<SmallVec<[_; 8]>> {
+    let mut children = |count| -> PyResult<SmallVec<_, 8>> {
         (0..count).map(|_| rebuild(py, nodes, leaf)).collect()
     };
     match node {

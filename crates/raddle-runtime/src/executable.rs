@@ -37,7 +37,7 @@ impl Input {
 }
 
 /// The results of a call.
-pub type Buffers = SmallVec<[Arc<Buffer>; 4]>;
+pub type Buffers = SmallVec<Arc<Buffer>, 4>;
 
 /// A program that is ready to be called, from any number of threads at once.
 pub struct Executable {
@@ -69,8 +69,8 @@ impl Executable {
         if inputs.len() != program.inputs.len() {
             return Err(misfit());
         }
-        let mut fresh = SmallVec::<[Buffer; 2]>::new();
-        let mut regions = SmallVec::<[Region; 12]>::new();
+        let mut fresh = SmallVec::<Buffer, 2>::new();
+        let mut regions = SmallVec::<Region, 12>::new();
         for (input, wanted) in inputs.iter_mut().zip(&program.inputs) {
             if wanted.written && input.bytes_mut(wanted.bytes).is_none() {
                 *input = Input::Buffer(Arc::new(Buffer::copy_of(input.bytes(wanted.bytes))?));
@@ -144,7 +144,7 @@ impl Executable {
         let bytes = scratch_bytes.saturating_add(arena_bytes);
         let temporary = if bytes > 0 { Some(Allocation::new(bytes)?) } else { None };
         let scratch = temporary.as_ref().map_or(std::ptr::null_mut(), Allocation::address);
-        let mut arguments = SmallVec::<[i64; 16]>::new();
+        let mut arguments = SmallVec::<i64, 16>::new();
         for input in inputs {
             arguments.push(match input {
                 Region::ReadOnly(bytes) => bytes.as_ptr() as i64,

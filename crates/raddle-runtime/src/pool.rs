@@ -113,7 +113,7 @@ fn claim(seat: usize, from_front: bool) -> Option<Range<u64>> {
             false => (range - (share << 32), end - share..end),
         })
     };
-    let range = SEATS[seat].0.tasks.fetch_update(Acquire, Relaxed, |range| Some(split(range)?.0));
+    let range = SEATS[seat].0.tasks.try_update(Acquire, Relaxed, |range| Some(split(range)?.0));
     Some(split(range.ok()?)?.1)
 }
 

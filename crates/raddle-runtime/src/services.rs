@@ -148,7 +148,7 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
 /// # Safety
 /// `addresses` must be those of its operands and results, and nothing else may be using the results.
 pub(crate) unsafe fn run(external: &External, addresses: *const i64, is_wanted: bool) -> Outcome {
-    let (mut operands, mut results) = (SmallVec::<[_; 6]>::new(), SmallVec::<[_; 4]>::new());
+    let (mut operands, mut results) = (SmallVec::<_, 6>::new(), SmallVec::<_, 4>::new());
     // SAFETY: by this function's contract. The results are zeroed before they are borrowed.
     unsafe {
         // An empty array may have no address.

@@ -2,7 +2,7 @@
 
 use raddle_kernel::*;
 use raddle_runtime::CLibrary;
-use smallvec::smallvec;
+use smallvec::SmallVec;
 use std::mem::offset_of;
 
 const INDEX: Type = Type::INDEX;
@@ -185,7 +185,7 @@ fn every_operation(lane: Lane) {
                         b.store(indexed(result, pair, 8, filled), value);
                         filled += 8 * pairs;
                     }
-                    smallvec![]
+                    SmallVec::new()
                 });
             }
         });
@@ -226,7 +226,7 @@ fn every_half_and_the_floats_between_them() {
                 }
                 b.store(indexed(result, index, 4, filled), digest);
                 filled += 4 * COUNT;
-                smallvec![]
+                SmallVec::new()
             });
         }
     });
@@ -305,12 +305,12 @@ fn control_flow_tables_and_parallel_calls() {
             let halved = b.binary(Binary::ShiftRight, carried[0], one);
             let next = b.rarely(odd, &[halved], |b| {
                 let tripled = b.binary_with(Binary::Multiply, carried[0], 3);
-                smallvec![b.add(tripled, one)]
+                [b.add(tripled, one)].into()
             });
-            (smallvec![next[0], b.add(carried[1], one)], b.compare(Predicate::Less, one, next[0]))
+            ([next[0], b.add(carried[1], one)].into(), b.compare(Predicate::Less, one, next[0]))
         });
         let below = b.index(-1);
-        let swapped = b.for_loop((below, task, 1), &collatz, |_, _, x| smallvec![x[1], x[0]]);
+        let swapped = b.for_loop((below, task, 1), &collatz, |_, _, x| [x[1], x[0]].into());
         b.store(indexed(result, task, 8, 0), swapped[0]);
         let passes = b.compare(Predicate::LessEqual, task, one);
         b.effect(Op::ReturnIf(passes));

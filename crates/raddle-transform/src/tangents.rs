@@ -43,7 +43,7 @@ impl Tangents {
             self.values.extend(tangent.map(|&tangent| (value, tangent)));
             return Ok(());
         }
-        let given: SmallVec<[_; 4]> = node.operands.iter().map(|&x| self.get(x)).collect();
+        let given: SmallVec<_, 4> = node.operands.iter().map(|&x| self.get(x)).collect();
         if given.iter().all(Option::is_none) {
             return Ok(());
         }

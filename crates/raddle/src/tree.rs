@@ -103,7 +103,7 @@ impl<'tree> Visitor<'tree> for Names<'tree> {
 
 /// Keeps everything that is hashed into it, so that equal records mean equal values.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Record(pub smallvec::SmallVec<[u64; 24]>);
+pub(crate) struct Record(pub smallvec::SmallVec<u64, 24>);
 
 impl Hasher for Record {
     fn write(&mut self, bytes: &[u8]) {

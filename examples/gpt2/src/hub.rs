@@ -1,10 +1,8 @@
 //! Downloading from the Hugging Face hub into the cache that its other clients share.
 //!
-//! `hf-hub` knows the cache. Its own downloaders are left out: the blocking one asks for a file's
-//! revision in a way that mirrors do not answer, and the newer one needs an async runtime.
+//! `hf-hub` is left out: its async runtime and storage client take longer to build than raddle.
 
 use anyhow::{Context, Result, ensure};
-use hf_hub::{Cache, Repo};
 use indicatif::{ProgressBar, ProgressStyle};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -16,7 +14,7 @@ use ureq::{Agent, Body};
 /// One model of the hub. It obeys `HF_HOME`, `HF_ENDPOINT` and `HF_TOKEN`.
 pub struct Hub {
     id: String,
-    cache: Cache,
+    home: PathBuf,
     endpoint: String,
     agent: Agent,
 }
@@ -36,22 +34,29 @@ impl Hub {
             .timeout_recv_response(PATIENCE);
         let endpoint = env::var("HF_ENDPOINT").unwrap_or("https://huggingface.co".into());
         let endpoint = endpoint.trim_end_matches('/').into();
-        Hub { id, cache: Cache::from_env(), endpoint, agent: agent.build().into() }
+        let usual = || env::home_dir().unwrap_or_default().join(".cache/huggingface");
+        let home = env::var_os("HF_HOME").map_or_else(usual, PathBuf::from);
+        Hub { id, home, endpoint, agent: agent.build().into() }
+    }
+
+    /// The model's folder. `refs/main` in it names a commit, whose files are in `snapshots`.
+    fn folder(&self) -> PathBuf {
+        self.home.join("hub").join(format!("models--{}", self.id.replace('/', "--")))
     }
 
     /// Where the file is in the cache, after downloading it if need be.
     pub fn path(&self, name: &str) -> Result<PathBuf> {
         ensure!(is_plain(name), "`{name}` is not a plain file name");
-        match self.cache.model(self.id.clone()).get(name) {
-            Some(path) => Ok(path),
-            None => self.download(name).with_context(|| format!("cannot download `{name}`")),
+        let commit = fs::read_to_string(self.folder().join("refs/main"));
+        match commit.map(|commit| self.folder().join("snapshots").join(commit.trim()).join(name)) {
+            Ok(path) if path.exists() => Ok(path),
+            _ => self.download(name).with_context(|| format!("cannot download `{name}`")),
         }
     }
 
     fn download(&self, name: &str) -> Result<PathBuf> {
         let (route, commit) = self.resolve(format!("/{}/resolve/main/{name}", self.id))?;
-        let model = self.cache.path().join(Repo::model(self.id.clone()).folder_name());
-        let folder = model.join("snapshots").join(&commit);
+        let folder = self.folder().join("snapshots").join(&commit);
         fs::create_dir_all(&folder)?;
 
         let body = self.authorise(self.agent.get(self.url(&route))).call()?.into_body();
@@ -64,7 +69,8 @@ impl Hub {
         io::copy(&mut bar.wrap_read(body.into_reader()), &mut file)?;
         file.as_file().sync_all()?;
         file.persist(folder.join(name))?;
-        self.cache.model(self.id.clone()).create_ref(&commit)?;
+        fs::create_dir_all(self.folder().join("refs"))?;
+        fs::write(self.folder().join("refs/main"), commit)?;
         Ok(folder.join(name))
     }
 
@@ -91,9 +97,10 @@ impl Hub {
     }
 
     fn authorise<B>(&self, request: ureq::RequestBuilder<B>) -> ureq::RequestBuilder<B> {
-        match env::var("HF_TOKEN").ok().or_else(|| self.cache.token()) {
-            Some(token) => request.header("authorization", format!("Bearer {token}")),
-            None => request,
+        let stored = |_| fs::read_to_string(self.home.join("token"));
+        match env::var("HF_TOKEN").or_else(stored).unwrap_or_default().trim() {
+            "" => request,
+            token => request.header("authorization", format!("Bearer {token}")),
         }
     }
 }

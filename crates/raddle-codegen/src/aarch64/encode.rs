@@ -61,7 +61,7 @@ fn number(place: Allocation) -> u8 {
 }
 
 fn put(assembler: &mut Assembler, instruction: Instruction, places: &[Allocation]) {
-    let registers: SmallVec<[u8; 8]> = places.iter().copied().map(number).collect();
+    let registers: SmallVec<u8, 8> = places.iter().copied().map(number).collect();
     let (code, first) = (&mut assembler.code, registers[0]);
     match instruction {
         Instruction::Plain(encoding, immediate) => encoding(code, &registers, immediate),

@@ -49,8 +49,8 @@ pub enum Heat {
 #[derive(Default)]
 pub struct BasicBlock {
     pub nodes: Range<usize>,
-    pub successors: SmallVec<[Block; 2]>,
-    predecessors: SmallVec<[Block; 2]>,
+    pub successors: SmallVec<Block, 2>,
+    predecessors: SmallVec<Block, 2>,
     /// In [`Graph::carried`], as are the arguments of its jump.
     parameters: Range<usize>,
     arguments: Range<usize>,

@@ -11,7 +11,7 @@ use raddle_kernel::{Binary, Block, Call, For, Function, FunctionId, If, Op, Repe
 use regalloc2::{Operand, RegClass, VReg};
 use smallvec::SmallVec;
 
-type Registers = SmallVec<[VReg; 16]>;
+type Registers = SmallVec<VReg, 16>;
 type Originals = Vec<(Value, Option<VReg>)>;
 
 /// Vector registers that the estimate of pressure may miss, being temporaries of selection.

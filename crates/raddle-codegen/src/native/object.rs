@@ -17,8 +17,8 @@ pub fn repeated(lane: Lane, bits: u64) -> u64 {
 /// Read-only data, each piece once.
 #[derive(Clone, Debug, Default)]
 pub struct Pool {
-    pieces: Vec<SmallVec<[u64; 4]>>,
-    numbers: FxHashMap<SmallVec<[u64; 4]>, u32>,
+    pieces: Vec<SmallVec<u64, 4>>,
+    numbers: FxHashMap<SmallVec<u64, 4>, u32>,
 }
 
 impl Pool {

@@ -9,7 +9,7 @@ use raddle_kernel::{
 use smallvec::SmallVec;
 
 /// Run-time integers with their coefficients.
-type Terms = SmallVec<[(Value, Size); 4]>;
+type Terms = SmallVec<(Value, Size), 4>;
 
 impl Evaluation<'_> {
     /// The part of `value` that all lanes share, which with no gathered index is the first lane's.

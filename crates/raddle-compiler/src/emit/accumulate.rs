@@ -49,7 +49,7 @@ fn operate(
     let lanes = builder.kind(so_far[0]).lanes;
     let mut operands: Values =
         so_far.iter().zip(&dtypes).map(|(&x, &dtype)| released(builder, dtype, x)).collect();
-    operands.extend_from_slice(next);
+    operands.extend(next);
     let mut builtin = |combiner: Combiner| {
         [apply(builder, combiner.operation(), &[dtypes[0]; 2], &operands)][..].into()
     };

@@ -26,7 +26,7 @@ pub struct Kernel<'a> {
 #[derive(Clone, Default)]
 pub struct Point {
     /// For each iterator, a value and a constant to add to it.
-    pub positions: SmallVec<[(Option<Value>, i64); 8]>,
+    pub positions: SmallVec<(Option<Value>, i64), 8>,
     /// How many lanes are in use, if not all.
     pub count: Option<Value>,
 }
@@ -145,7 +145,7 @@ impl<'a> Kernel<'a> {
     }
 
     /// The positions of the few stores that fill each other's gaps, in order of address, if `target` is of one.
-    pub fn interleaved_with(&self, target: &Access) -> Option<SmallVec<[usize; 4]>> {
+    pub fn interleaved_with(&self, target: &Access) -> Option<SmallVec<usize, 4>> {
         let stride = self.stride(target).filter(|stride| (2..=4).contains(stride))?;
         let at = |shift: i64| {
             let mut other = target.clone();
@@ -320,7 +320,7 @@ impl<'a> Kernel<'a> {
     }
 
     pub fn origin(&self) -> Point {
-        Point { positions: SmallVec::from_elem((None, 0), self.nest.extents.len()), count: None }
+        Point { positions: smallvec::from_elem((None, 0), self.nest.extents.len()), count: None }
     }
 
     pub fn whole(&self, iterator: usize) -> Span {
@@ -358,7 +358,7 @@ impl<'a> Kernel<'a> {
         step: Step<[Point]>,
     ) -> Values {
         let (scope, lanes) = (self.scope, i64::from(self.lanes));
-        let vectors = |position: Value, count: i64| -> SmallVec<[Point; 1]> {
+        let vectors = |position: Value, count: i64| -> SmallVec<Point, 1> {
             (0..count)
                 .map(|vector| {
                     point.at(span.iterator, position).moved(span.iterator, vector * lanes)

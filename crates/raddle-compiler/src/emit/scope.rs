@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use std::cell::RefCell;
 
 /// A few integers, in ascending order.
-pub type Choices = SmallVec<[i64; 4]>;
+pub type Choices = SmallVec<i64, 4>;
 
 /// What is known of a run-time integer.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -159,7 +159,7 @@ impl<'m> Scope<'m> {
     pub fn remainders(&self, size: &Size, unit: i64) -> Choices {
         match self.choices(size) {
             Some(choices) => sorted(choices.iter().map(|choice| choice % unit).collect()),
-            None if size.divide_exactly(&unit.into()).is_some() => Choices::from_elem(0, 1),
+            None if size.divide_exactly(&unit.into()).is_some() => smallvec::from_elem(0, 1),
             None => (0..unit).collect(),
         }
     }

@@ -76,7 +76,7 @@ impl<'a, 'g> NestWriter<'a, 'g> {
         let graph = self.lowering.graph;
         let node = &graph[value];
         self.credit(value);
-        let operands = |this: &mut Self| -> SmallVec<[Term; 3]> {
+        let operands = |this: &mut Self| -> SmallVec<Term, 3> {
             node.operands.iter().map(|&operand| this.read(operand, index)).collect()
         };
         match &node.op {

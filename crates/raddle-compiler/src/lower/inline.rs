@@ -188,7 +188,7 @@ fn effort(graph: &Graph, value: Value, efforts: &[Effort]) -> Option<Effort> {
         Op::Iota { .. } | Op::Gather => (2, 1),
         Op::Check(_) => (3, 1),
         Op::Scalar(op) => {
-            let dtypes: SmallVec<[_; 3]> =
+            let dtypes: SmallVec<_, 3> =
                 node.operands.iter().map(|&x| graph[x].kind.dtype).collect();
             (arithmetic::cost(op, &dtypes), 1)
         }

@@ -35,7 +35,7 @@ pub fn check_for_nans(graph: &Graph) -> Graph {
         if let Op::Result { .. } = new[value].op {
             operands = new[operands[0]].operands.clone();
         }
-        operands.retain(|&mut x| new[x].kind.dtype.is_float());
+        operands.retain(|&x| new[x].kind.dtype.is_float());
         let nans = |new: &mut Graph, x: Value| match is_cell_by_cell {
             true => new.add(Op::Scalar(ScalarOp::Compare(Comparison::NotEqual)), &[x, x], source),
             false => has_nan(new, x, source),

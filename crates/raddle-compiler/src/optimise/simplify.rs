@@ -58,7 +58,7 @@ impl Simplifier<'_> {
                 operands[1]
             }
             Op::Scalar(op) => {
-                let operands: SmallVec<[_; 3]> =
+                let operands: SmallVec<_, 3> =
                     operands.iter().map(|&x| self.rotated_rows(x).unwrap_or(x)).collect();
                 self.scalar(op, &operands)
             }
@@ -123,9 +123,9 @@ impl Simplifier<'_> {
     }
 
     pub fn scalar(&mut self, op: ScalarOp, operands: &[Value]) -> Value {
-        let constants: SmallVec<[_; 3]> =
+        let constants: SmallVec<_, 3> =
             operands.iter().map(|&x| self.graph.fill_value(x)).collect();
-        if let Some(constants) = constants.iter().copied().collect::<Option<SmallVec<[_; 3]>>>() {
+        if let Some(constants) = constants.iter().copied().collect::<Option<SmallVec<_, 3>>>() {
             let shape = self.graph[operands[0]].kind.shape.clone();
             return self.add(Op::Fill { value: op.evaluate(&constants), shape }, &[]);
         }

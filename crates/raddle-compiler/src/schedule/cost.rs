@@ -44,7 +44,7 @@ fn price(distance: f64) -> f64 {
 }
 
 /// The extent of each of a nest's iterators within one band.
-pub type Extents = SmallVec<[f64; 8]>;
+pub type Extents = SmallVec<f64, 8>;
 
 /// How one access walks through memory.
 struct Walk {
@@ -54,7 +54,7 @@ struct Walk {
     /// The bytes touched since the buffer last was, when a chain first meets it.
     distance: f64,
     /// The iterators that it varies with and their strides in bytes, shortest first.
-    strides: SmallVec<[(usize, f64); 4]>,
+    strides: SmallVec<(usize, f64), 4>,
     is_reduced_output: bool,
 }
 
@@ -98,7 +98,7 @@ impl Profile {
                 stride if stride == 0 => f64::INFINITY,
                 stride => stride.greatest(arrays).unsigned_abs() as f64 * element_bytes,
             };
-            let mut strides: SmallVec<[_; 4]> =
+            let mut strides: SmallVec<_, 4> =
                 iterators_of(&access.index, &dependencies).iter().map(|x| (x, stride(x))).collect();
             strides.sort_by(|first, second| first.1.total_cmp(&second.1));
             let total_bytes = arrays.storages[storage.0].bytes as f64;
@@ -195,12 +195,12 @@ pub fn chain_cost<'a>(
     let (mut band, mut clock, mut afterwards) = (0.0f64, 0.0, 0.0);
     let (mut nests, mut rereads_distant) = (0, false);
     // For each buffer met, the clock after its latest use. The clock counts bytes.
-    let mut met: SmallVec<[(StorageId, f64); 32]> = SmallVec::new();
-    let mut first_uses: SmallVec<[(&Walk, f64, f64); 32]> = SmallVec::new();
+    let mut met: SmallVec<(StorageId, f64), 32> = SmallVec::new();
+    let mut first_uses: SmallVec<(&Walk, f64, f64), 32> = SmallVec::new();
     for (profile, extents) in chain {
         nests += 1;
         band += CALL + profile.arithmetic(&extents);
-        let touched: SmallVec<[_; 8]> =
+        let touched: SmallVec<_, 8> =
             profile.walks.iter().map(|walk| walk.touched(&extents, &profile.extents)).collect();
         let (start, own) = (clock, touched.iter().map(|(bytes, _)| bytes).sum::<f64>());
         clock += own;

@@ -43,7 +43,7 @@ pub fn with_terms<R>(
     body: impl for<'b> FnOnce(&[Term<'b>]) -> R,
 ) -> R {
     let builder = &RefCell::new(builder);
-    let terms: smallvec::SmallVec<[Term; 4]> =
+    let terms: smallvec::SmallVec<Term, 4> =
         values.iter().map(|&value| Term { builder, value }).collect();
     body(&terms)
 }
@@ -311,7 +311,7 @@ impl<'a> Term<'a> {
                 let lane = builder.extract(carried[0], 0);
                 let result = with_terms(builder, &[lane], |lane| scalar(lane[0]).value);
                 let vector = builder.pure(Op::Insert(carried[0], result, 0), kind);
-                smallvec::smallvec![builder.shuffle(vector, vector, |lane| (lane + 1) % kind.lanes)]
+                [builder.shuffle(vector, vector, |lane| (lane + 1) % kind.lanes)].into()
             })[0]
         })
     }

@@ -266,7 +266,7 @@ impl Kernels {
         match command {
             Command::Launch { kernel, blocks, arguments } => {
                 let (Handle(function), threads) = self.kernels[*kernel];
-                let mut places: smallvec::SmallVec<[*mut c_void; 12]> =
+                let mut places: smallvec::SmallVec<*mut c_void, 12> =
                     arguments.iter().map(|x| std::ptr::from_ref(x).cast_mut().cast()).collect();
                 // SAFETY: each parameter has eight bytes, which the driver copies before it returns.
                 check(unsafe {

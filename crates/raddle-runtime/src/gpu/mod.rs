@@ -25,7 +25,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 /// One entry of the queue.
 enum Command {
-    Launch { kernel: usize, blocks: u32, arguments: SmallVec<[u64; 12]> },
+    Launch { kernel: usize, blocks: u32, arguments: SmallVec<u64, 12> },
     Multiply(Product, [u64; 3]),
 }
 

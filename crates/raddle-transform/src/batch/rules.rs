@@ -125,7 +125,7 @@ impl Batcher<'_> {
                 for (labels, is_batched) in
                     [(&mut left, sides[0].1), (&mut right, sides[1].1), (&mut result, true)]
                 {
-                    labels.insert_many(0, is_batched.then_some(label));
+                    labels.splice(0..0, is_batched.then_some(label));
                 }
                 return self
                     .builder

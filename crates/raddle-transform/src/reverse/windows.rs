@@ -30,8 +30,7 @@ impl Builder<'_> {
         else {
             return None;
         };
-        let (mut windows, mut result) =
-            (Vec::new(), own[..0].iter().copied().collect::<smallvec::SmallVec<_>>());
+        let (mut windows, mut result) = (Vec::new(), smallvec::SmallVec::new());
         for (expression, extent) in index.iter().zip(shape) {
             let mut terms = expression.terms().to_vec();
             terms.sort_by_key(|term| (term.1 != 1, -space[term.0].greatest(self.graph)));

@@ -124,13 +124,13 @@ impl Callback {
                     .map(|x| x.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
                     .collect()
             };
-            let copies: SmallVec<[Option<Vec<u64>>; 4]> =
+            let copies: SmallVec<Option<Vec<u64>>, 4> =
                 operands.iter().map(|x| (!is_aligned(x)).then(|| words(x))).collect();
             let address = |(own, copy): (&&[u8], &Option<Vec<u64>>)| {
                 copy.as_ref().map_or(own.as_ptr().cast(), |x| x.as_ptr().cast())
             };
-            let operands: SmallVec<[_; 4]> = operands.iter().zip(&copies).map(address).collect();
-            let results: SmallVec<[_; 4]> =
+            let operands: SmallVec<_, 4> = operands.iter().zip(&copies).map(address).collect();
+            let results: SmallVec<_, 4> =
                 results.iter_mut().map(|x| x.as_mut_ptr().cast()).collect();
             // SAFETY: the constructor's caller vouches for the function, and the buffers outlive the call.
             match unsafe { function(operands.as_ptr(), results.as_ptr()) } {

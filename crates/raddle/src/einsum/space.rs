@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
 /// Indices: letters by their ASCII codes, and below those the axes of the ellipsis.
-pub type Labels = SmallVec<[u8; 8]>;
+pub type Labels = SmallVec<u8, 8>;
 
 /// An array with a different index for each axis.
 pub struct Factor {

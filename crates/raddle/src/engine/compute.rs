@@ -32,7 +32,7 @@ enum Link {
 struct Member {
     array: Array,
     step: Arc<Step>,
-    operands: SmallVec<[Link; 3]>,
+    operands: SmallVec<Link, 3>,
     /// How many references to it the program's own recipes hold.
     uses: usize,
     /// Whether something that has never been computed uses it, perhaps through views.
@@ -270,7 +270,7 @@ pub fn compute(arrays: &[&Array], source: Source) -> Result<()> {
     while let Some(place) =
         arrays.iter().find(|array| uncomputed(array).is_some()).map(|x| x.place())
     {
-        let together: SmallVec<[_; 8]> =
+        let together: SmallVec<_, 8> =
             arrays.iter().copied().filter(|x| x.place() == place).collect();
         compute_pending(&together, place, Site { operation: "compute", source })?;
     }
@@ -288,7 +288,7 @@ fn compute_pending(wanted: &[&Array], place: Option<Device>, site: Site) -> Resu
         None => PROGRAMS.insert(key, closure.compile(settings, site)?),
     };
     let mut inputs = Inputs::new();
-    push_inputs(&mut inputs, &closure.leaves.iter().collect::<SmallVec<[_; 16]>>(), site)?;
+    push_inputs(&mut inputs, &closure.leaves.iter().collect::<SmallVec<_, 16>>(), site)?;
     let results = routine.run(&mut inputs, settings.threads(), site)?.into_buffers();
     for (member, buffer) in closure.members.iter().filter(|member| member.is_wanted).zip(results) {
         // Another thread may have got there first.

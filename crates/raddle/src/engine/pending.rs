@@ -41,7 +41,7 @@ impl Recipe {
 
 pub struct Step {
     pub recipe: Recipe,
-    pub operands: SmallVec<[Array; 3]>,
+    pub operands: SmallVec<Array, 3>,
     pub source: Source,
 }
 

@@ -149,10 +149,10 @@ pub fn primitive(op: Op, operands: &[&Array]) -> Array {
         });
         foreign?;
         let source = site("primitive").source;
-        let kinds: SmallVec<[_; 4]> = operands.iter().map(|operand| &operand.0.kind).collect();
+        let kinds: SmallVec<_, 4> = operands.iter().map(|operand| &operand.0.kind).collect();
         let kind = infer(&op, &kinds, &sizes::Current).map_err(Problem::of)?;
         sizes::check_limits(&kind.shape)?;
-        let literals: Option<SmallVec<[_; 3]>> = operands.iter().map(|x| x.as_literal()).collect();
+        let literals: Option<SmallVec<_, 3>> = operands.iter().map(|x| x.as_literal()).collect();
         Ok(match (op, literals) {
             (Op::Scalar(op), Some(literals)) => Array::literal(op.evaluate(&literals), weak),
             (op, _) if trace::is_active() => trace::add(op, operands, weak, source)?,

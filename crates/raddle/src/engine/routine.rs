@@ -49,7 +49,7 @@ impl<K: Hash + Eq, V> Cache<K, V> {
 }
 
 /// The inputs of a call.
-pub type Inputs = SmallVec<[Input; 8]>;
+pub type Inputs = SmallVec<Input, 8>;
 
 /// Computes `arrays`, and appends their elements to `inputs`.
 #[inline]

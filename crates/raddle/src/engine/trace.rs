@@ -213,7 +213,7 @@ pub fn unreadable(scope: u64, kind: &Type, made: Source) -> Error {
 /// Adds a node to the active trace.
 pub fn add(op: Op, operands: &[&Array], weak: bool, source: Source) -> Result<Array, Problem> {
     with_active(|trace| {
-        let values: Result<SmallVec<[_; 4]>, _> =
+        let values: Result<SmallVec<_, 4>, _> =
             operands.iter().map(|x| trace.value(x, source)).collect();
         let value = trace.graph.try_add(op, &values?, source).map_err(Problem::of)?;
         Ok(trace.array(value, weak))

@@ -94,7 +94,7 @@ pub fn resolve(axis: isize, rank: usize) -> Checked<usize> {
 
 impl AxisList {
     /// The positions among `rank` axes, in the order given. None may come twice.
-    pub(crate) fn ordered(&self, rank: usize) -> Checked<SmallVec<[usize; 8]>> {
+    pub(crate) fn ordered(&self, rank: usize) -> Checked<SmallVec<usize, 8>> {
         let Some(axes) = &self.axes else { return Ok((0..rank).collect()) };
         let mut positions = SmallVec::new();
         for &axis in axes {

@@ -23,8 +23,8 @@ fn map<'a>(op: ScalarOp, operands: &[&'a Array]) -> Checked {
             broadcast(x, &shape).map(Cow::Owned)
         }
     };
-    let stretched: SmallVec<[_; 3]> = operands.iter().map(stretch).collect::<Checked<_>>()?;
-    apply(Op::Scalar(op), &stretched.iter().map(|x| &**x).collect::<SmallVec<[_; 3]>>())
+    let stretched: SmallVec<_, 3> = operands.iter().map(stretch).collect::<Checked<_>>()?;
+    apply(Op::Scalar(op), &stretched.iter().map(|x| &**x).collect::<SmallVec<_, 3>>())
 }
 
 /// As [`convert`], without counting another reference to an array that has the type already.

@@ -75,7 +75,7 @@ impl Selection {
             1 => None,
             count => return Err(Problem::index(format!("an index has {count} ellipses"))),
         };
-        let (mut index, mut shape) = (Vec::new(), Shape::from_elem(Size::ONE, gathered));
+        let (mut index, mut shape) = (Vec::new(), smallvec::from_elem::<_, 4>(Size::ONE, gathered));
         // Each index array, with its axis if it has yet to be checked.
         let mut arrays: Vec<(Array, Option<usize>)> = Vec::new();
         // Each run of positions and arrays, by the number of result axes before it.
@@ -169,7 +169,7 @@ impl Selection {
             };
         };
         let mut shape = Shape::from(&self.shape[self.indices.len()..]);
-        shape.insert_many(self.place, first.shape().iter().cloned());
+        shape.splice(self.place..self.place, first.shape().iter().cloned());
         let values = move_axes(&fit(values, &shape)?, self.place, first.ndim(), 0)?;
         let view = self.view(x)?;
         let operands: Vec<_> = [&view, &values].into_iter().chain(&self.indices).collect();

@@ -32,9 +32,9 @@ impl Dimension {
 #[derive(Default)]
 pub(super) struct DynamicAxes {
     /// Each dimension, with its extent in this call.
-    pub extents: SmallVec<[(Dimension, i64); 2]>,
+    pub extents: SmallVec<(Dimension, i64), 2>,
     /// The position of an array, one of its axes, and the position of that one's dimension.
-    axes: SmallVec<[[usize; 3]; 4]>,
+    axes: SmallVec<[usize; 3], 4>,
     pub problem: Option<String>,
 }
 
@@ -46,7 +46,7 @@ impl DynamicAxes {
         declared: &[(isize, Dimension)],
         key: &mut Record,
     ) {
-        let mut shape: SmallVec<[_; 4]> =
+        let mut shape: SmallVec<_, 4> =
             array.shape().iter().map(|extent| extent.known().unwrap_or(-1)).collect();
         for (axis, dimension) in declared {
             let Dimension { name, range } = dimension;

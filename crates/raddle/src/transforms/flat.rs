@@ -38,8 +38,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Call<'a> {
     /// Everything that the compiled code depends on.
     key: Record,
-    arrays: SmallVec<[&'a Array; 8]>,
-    donated: SmallVec<[bool; 32]>,
+    arrays: SmallVec<&'a Array, 8>,
+    donated: SmallVec<bool, 32>,
     /// The dynamic axes of the argument being added, and of all so far.
     declared: &'a [(isize, Dimension)],
     dynamic: Option<Box<DynamicAxes>>,

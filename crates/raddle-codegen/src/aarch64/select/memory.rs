@@ -8,7 +8,7 @@ use crate::native::Machine;
 use crate::native::usage::simplify_address;
 use raddle_kernel::{Address, Memory, Place, Type, Value};
 use regalloc2::{RegClass, VReg};
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 use std::collections::VecDeque;
 
 /// Each sum that is used again holds a register meanwhile.
@@ -63,7 +63,7 @@ macro_rules! three_lanes {
 }
 
 /// An instruction that accesses memory, and its operands after the value.
-type Access = (Instruction, SmallVec<[VReg; 2]>);
+type Access = (Instruction, SmallVec<VReg, 2>);
 
 impl Selector<'_> {
     /// The base, the index with its shift, and the offset.
@@ -92,10 +92,10 @@ impl Selector<'_> {
     fn access(&mut self, transfer: &'static Transfer, address: Address) -> Access {
         match self.terms(address) {
             (base, Some((index, shift)), 0) if shift == 0 || 1 << shift == transfer.bytes => {
-                (Instruction::Indexed(transfer, shift), smallvec![base, index])
+                (Instruction::Indexed(transfer, shift), [base, index].into())
             }
             (base, index, offset) => {
-                (Instruction::Offset(transfer, offset), smallvec![self.sum(base, index)])
+                (Instruction::Offset(transfer, offset), [self.sum(base, index)].into())
             }
         }
     }
@@ -119,10 +119,8 @@ impl Selector<'_> {
         let sum = self.sum(base, index);
         let address = self.plus(sum, offset.into());
         match place.count.filter(|_| lanes.is_none()) {
-            Some(count) => {
-                (Instruction::Plain(counted, 0), smallvec![address, self.register(count)])
-            }
-            None => (Instruction::Plain(three, 0), smallvec![address]),
+            Some(count) => (Instruction::Plain(counted, 0), [address, self.register(count)].into()),
+            None => (Instruction::Plain(three, 0), [address].into()),
         }
     }
 

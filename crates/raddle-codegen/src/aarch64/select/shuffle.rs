@@ -36,8 +36,8 @@ impl Selector<'_> {
             (0..size).map(move |word| (source, pick % kind.lanes * size + word))
         };
         // Half a vector has only two.
-        let wanted: SmallVec<[(VReg, u8); 4]> = picks.iter().flat_map(words).collect();
-        let misplaced = |source: VReg| -> SmallVec<[u8; 4]> {
+        let wanted: SmallVec<(VReg, u8), 4> = picks.iter().flat_map(words).collect();
+        let misplaced = |source: VReg| -> SmallVec<u8, 4> {
             (0..).zip(&wanted).filter(|&(at, &word)| word != (source, at)).map(|x| x.0).collect()
         };
         if let Some(&source) = sources.iter().find(|&&source| misplaced(source).is_empty()) {

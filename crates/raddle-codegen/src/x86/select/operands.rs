@@ -114,7 +114,7 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
     /// Memory with these 32-bit lanes.
     pub(super) fn pooled_lanes(&mut self, width: Width, lane: impl Fn(usize) -> u32) -> Argument {
         let word = |i| u64::from(lane(2 * i)) | u64::from(lane(2 * i + 1)) << 32;
-        let words: SmallVec<[u64; 8]> = (0..width.bytes() / 8).map(word).collect();
+        let words: SmallVec<u64, 8> = (0..width.bytes() / 8).map(word).collect();
         Argument::Constant(self.pool.insert(&words))
     }
 

@@ -166,7 +166,7 @@ impl<'a> Run<'a> {
                     read(builder, address, (*dtype, self.width), all[0].is_invariant(load))
                 }
                 _ if self.kernel.dependencies[term].contains(along) => continue,
-                _ => Values::from_elem(all[0].term(builder, Term(term)), all.len()),
+                _ => smallvec::from_elem(all[0].term(builder, Term(term)), all.len()),
             };
             all.iter_mut().zip(cells).for_each(|(point, cell)| point.values[term] = Some(cell));
         }
