@@ -2,6 +2,7 @@
 
 use crate::Cause;
 use std::fmt::Debug;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Whether a routine succeeded and, if not, whatever it has to add to the message of its call.
 pub type Outcome = Result<(), Option<Cause>>;
@@ -12,6 +13,18 @@ pub trait Routine: Debug + Send + Sync {
     /// Fills `results`, which start as zeros, from `operands`. All are dense and row-major. The results
     /// are aligned to their elements, and the operands may not be.
     fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Outcome;
+
+    /// As [`Routine::run`], with a panic as a failure that quotes it.
+    fn attempt(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Outcome {
+        catch_unwind(AssertUnwindSafe(|| self.run(operands, results))).unwrap_or_else(|payload| {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            let message = match text.or(payload.downcast_ref::<&str>().copied()) {
+                Some(text) => format!("it panicked: {text}"),
+                None => "it panicked".into(),
+            };
+            Err(Some(Box::<dyn std::error::Error + Send + Sync>::from(message).into()))
+        })
+    }
 
     /// Roughly the cycles that one run takes.
     fn cycles(&self) -> f64;

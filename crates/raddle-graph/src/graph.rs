@@ -188,6 +188,11 @@ impl Graph {
         }
     }
 
+    /// How many regions lie around the one being built.
+    pub fn depth(&self) -> usize {
+        self.enclosing.len()
+    }
+
     /// Starts a nested region.
     pub fn open_region(&mut self) {
         self.enclosing.push((std::mem::take(&mut self.body), None));

@@ -191,7 +191,8 @@ impl Buffer {
                 std::slice::from_raw_parts(memory.address(), self.length)
             },
             Backing::MappedFile(file, start) => &file[*start..][..self.length],
-            Backing::Foreign(owner) => (**owner).as_ref(),
+            // Safe code can give a shorter slice the second time.
+            Backing::Foreign(owner) => &(**owner).as_ref()[..self.length],
             Backing::Gpu(_) | Backing::Shards(_) => panic!("a buffer is taken for main memory"),
         }
     }

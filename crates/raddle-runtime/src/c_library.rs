@@ -1,5 +1,6 @@
 //! Compiles C with the system's compiler and loads it, through the cache on disk.
 
+use crate::Expendable;
 use crate::disk_cache::{self, Cache};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_codegen::c::ENTRY_SYMBOL;
@@ -8,7 +9,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 
 const OPERATION: &str = "C back end";
 const FLAGS: [&str; 6] =
@@ -84,8 +84,9 @@ impl Compiler<'_> {
     /// Stands for all that decides the machine code, other than the source. The predefined macros
     /// name the compiler's version and each feature of the processor that it will use.
     fn identity(&self) -> Result<blake3::Hash> {
-        static KNOWN: Mutex<BTreeMap<String, blake3::Hash>> = Mutex::new(BTreeMap::new());
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        static KNOWN: Expendable<BTreeMap<String, blake3::Hash>> =
+            Expendable::new(BTreeMap::new(), BTreeMap::new);
+        let mut known = KNOWN.lock();
         if let Some(&identity) = known.get(self.command) {
             return Ok(identity);
         }

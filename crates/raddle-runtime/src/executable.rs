@@ -64,8 +64,6 @@ impl Executable {
     #[inline]
     pub fn call(&self, inputs: &mut [Input], threads: usize) -> Result<Buffers> {
         let program = &self.program;
-        let misfit =
-            || Error::new(ErrorKind::Internal, "call", "the inputs do not fit the program");
         if inputs.len() != program.inputs.len() {
             return Err(misfit());
         }
@@ -113,22 +111,7 @@ impl Executable {
         if failure.check != 0 {
             return Err(explain(program, failure));
         }
-        let (mut fresh, mut results) = (fresh.drain(..), Buffers::new());
-        let mut delivered = delivered.into_iter();
-        for result in &program.results {
-            results.push(match *result {
-                Destination::Delivered => Arc::new(delivered.next().ok_or_else(misfit)?),
-                Destination::Fresh(_) => Arc::new(fresh.next().ok_or_else(misfit)?),
-                Destination::Result(earlier) => results[earlier].clone(),
-                Destination::Input(position) => match &inputs[position] {
-                    Input::Buffer(buffer) => buffer.clone(),
-                    scalar => {
-                        Arc::new(Buffer::copy_of(scalar.bytes(program.inputs[position].bytes))?)
-                    }
-                },
-            });
-        }
-        Ok(results)
+        hand_over(program, inputs, fresh.drain(..), delivered)
     }
 
     #[inline]
@@ -169,6 +152,34 @@ impl Executable {
             failure => services.causes.explain(&self.program, failure).map_or(Ok(failure), Err),
         }
     }
+}
+
+#[cold]
+pub(crate) fn misfit() -> Error {
+    Error::new(ErrorKind::Internal, "call", "the inputs do not fit the program")
+}
+
+/// The results of a call that has run, each from where the program says that it is.
+#[inline(always)]
+pub(crate) fn hand_over(
+    program: &Program,
+    inputs: &[Input],
+    mut fresh: impl Iterator<Item = Buffer>,
+    delivered: Vec<Buffer>,
+) -> Result<Buffers> {
+    let (mut delivered, mut results) = (delivered.into_iter(), Buffers::new());
+    for result in &program.results {
+        results.push(match *result {
+            Destination::Delivered => Arc::new(delivered.next().ok_or_else(misfit)?),
+            Destination::Fresh(_) => Arc::new(fresh.next().ok_or_else(misfit)?),
+            Destination::Result(earlier) => results[earlier].clone(),
+            Destination::Input(position) => match &inputs[position] {
+                Input::Buffer(buffer) => buffer.clone(),
+                scalar => Arc::new(Buffer::copy_of(scalar.bytes(program.inputs[position].bytes))?),
+            },
+        });
+    }
+    Ok(results)
 }
 
 #[cold]

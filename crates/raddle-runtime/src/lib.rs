@@ -7,6 +7,7 @@ mod code;
 mod device;
 mod disk_cache;
 mod executable;
+mod fork;
 pub mod gpu;
 mod memory;
 pub mod mesh;
@@ -20,7 +21,7 @@ pub use caches::cache_bytes;
 pub use code::Code;
 pub use device::{Device, DeviceKind};
 pub use executable::{Buffers, Executable, Input};
-
+pub use fork::Expendable;
 pub use pool::MAX_THREADS;
 pub use raddle_codegen::InstructionSet;
 pub use services::set_interruption;

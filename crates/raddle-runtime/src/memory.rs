@@ -1,13 +1,12 @@
 //! Aligned allocations. Large ones are mapped in huge pages and recycled, because the first touch
 //! of fresh pages costs several times as much as the arithmetic that fills them.
 
+use crate::fork::Expendable;
 use memmap2::MmapMut;
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_kernel::ALIGNMENT;
 use std::collections::VecDeque;
 use std::mem::MaybeUninit;
-
-use std::sync::{Mutex, PoisonError};
 
 /// Below this the system allocator recycles well enough.
 const LARGE: usize = 64 << 10;
@@ -19,13 +18,7 @@ const SLACK: usize = 256 << 20;
 const MOST_IDLE_BYTES: usize = 2 << 30;
 const MOST_IDLE_MAPPINGS: usize = 1024;
 
-static RECYCLER: Mutex<Recycler> = Mutex::new(Recycler {
-    idle: VecDeque::new(),
-    idle_bytes: 0,
-    live_bytes: 0,
-    peak_bytes: 0,
-    served: 0,
-});
+static RECYCLER: Expendable<Recycler> = Expendable::new(Recycler::EMPTY, || Recycler::EMPTY);
 
 struct Recycler {
     /// Oldest first.
@@ -37,9 +30,8 @@ struct Recycler {
 }
 
 impl Recycler {
-    fn lock() -> std::sync::MutexGuard<'static, Recycler> {
-        RECYCLER.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    const EMPTY: Recycler =
+        Recycler { idle: VecDeque::new(), idle_bytes: 0, live_bytes: 0, peak_bytes: 0, served: 0 };
 
     fn take(&mut self, bytes: usize) -> std::io::Result<MmapMut> {
         let fits = |mapping: &MmapMut| (bytes..=bytes + bytes / 4).contains(&mapping.len());
@@ -50,7 +42,10 @@ impl Recycler {
             }
             None => {
                 self.trim((self.peak_bytes + SLACK).saturating_sub(self.live_bytes + bytes));
-                let mapping = MmapMut::map_anon(bytes)?;
+                let mapping = MmapMut::map_anon(bytes).or_else(|_| {
+                    self.trim(0);
+                    MmapMut::map_anon(bytes)
+                })?;
                 // The advice is refused where huge pages are off, and the memory works all the same.
                 #[cfg(target_os = "linux")]
                 mapping.advise(memmap2::Advice::HugePage).ok();
@@ -64,7 +59,8 @@ impl Recycler {
     }
 
     fn give_back(&mut self, mapping: MmapMut) {
-        self.live_bytes -= mapping.len();
+        // A forked child may have lost the count.
+        self.live_bytes = self.live_bytes.saturating_sub(mapping.len());
         self.idle_bytes += mapping.len();
         self.idle.push_back(mapping);
         self.trim(MOST_IDLE_BYTES);
@@ -75,6 +71,11 @@ impl Recycler {
             self.idle_bytes -= self.idle.pop_front().map_or(0, |mapping| mapping.len());
         }
     }
+}
+
+#[cold]
+fn refusal(bytes: usize, cause: &dyn std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Limit, "allocate", format!("cannot get {bytes} bytes: {cause}"))
 }
 
 /// Uninitialised memory, aligned to [`ALIGNMENT`].
@@ -96,23 +97,21 @@ impl Allocation {
             return Allocation::large(bytes);
         }
         // Aligning by hand is several times faster than asking the allocator to.
-        let mut small = Vec::<MaybeUninit<u8>>::with_capacity(bytes + ALIGNMENT);
+        let mut small = Vec::<MaybeUninit<u8>>::new();
+        small.try_reserve_exact(bytes + ALIGNMENT).map_err(|cause| refusal(bytes, &cause))?;
         let start = small.as_mut_ptr().cast::<u8>();
         let address = start.wrapping_add(start.addr().wrapping_neg() % ALIGNMENT);
         Ok(Allocation { address, mapping: None, _small: small })
     }
 
     fn large(bytes: usize) -> Result<Allocation> {
-        let refuse = |cause: &dyn std::fmt::Display| {
-            Error::new(ErrorKind::Limit, "allocate", format!("cannot get {bytes} bytes: {cause}"))
-        };
         if bytes > isize::MAX as usize / 2 {
-            return Err(refuse(&"no machine has so many"));
+            return Err(refusal(bytes, &"no machine has so many"));
         }
         let unit = if bytes >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
-        let mut recycler = Recycler::lock();
+        let mut recycler = RECYCLER.lock();
         let mut mapping =
-            recycler.take((bytes + PAGE).next_multiple_of(unit)).map_err(|x| refuse(&x))?;
+            recycler.take((bytes + PAGE).next_multiple_of(unit)).map_err(|x| refusal(bytes, &x))?;
         // Arrays that all began on a page boundary would compete for the same cache sets.
         let address = mapping.as_mut_ptr().wrapping_add(recycler.served * 5 * ALIGNMENT % PAGE);
 
@@ -129,7 +128,7 @@ impl Drop for Allocation {
     #[inline]
     fn drop(&mut self) {
         if let Some(mapping) = self.mapping.take() {
-            Recycler::lock().give_back(mapping);
+            RECYCLER.lock().give_back(mapping);
         }
     }
 }

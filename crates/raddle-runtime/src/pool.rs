@@ -5,6 +5,7 @@
 //! from the backs of the others. The call ends when its *tasks* have finished, so it never waits for
 //! a worker that is asleep, descheduled or, after a fork, gone.
 
+use crate::fork::{Expendable, generation};
 use crate::memory::Allocation;
 use crate::services::Services;
 use raddle_kernel::{Context, Entry, Failure};
@@ -57,39 +58,28 @@ static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
 /// How many seats the latest job was dealt to.
 static WIDTH: AtomicUsize = AtomicUsize::new(0);
 /// The workers of seats 1 and up. Whoever holds the lock has the pool.
-static CREW: Mutex<Crew> = Mutex::new(Crew { workers: Vec::new(), scratch: None });
-
-/// Whether the crew's workers stayed behind in a parent process.
-static FORKED: AtomicBool = AtomicBool::new(false);
-
-fn watch_for_forks() {
-    #[cfg(unix)]
-    {
-        extern "C" fn in_child() {
-            FORKED.store(true, Relaxed);
-        }
-        static WATCHING: std::sync::Once = std::sync::Once::new();
-        // SAFETY: the handler only stores to an atomic, which the child of a fork may do.
-        WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
-    }
-}
+static CREW: Expendable<Crew> = Expendable::new(Crew::NONE, || Crew::NONE);
 
 struct Crew {
     workers: Vec<Thread>,
+    /// That of the process which has the workers.
+    generation: u32,
     /// Grown on demand and kept, so that it stays in the workers' caches.
     scratch: Option<(Allocation, usize)>,
 }
 
 impl Crew {
+    const NONE: Crew = Crew { workers: Vec::new(), generation: 0, scratch: None };
+
     /// Readies up to `width` threads, the caller included, and gives their number and the workers'
     /// scratch. Threads and memory that the system refuses only make the call narrower.
     fn ready(&mut self, width: usize, scratch_bytes: usize) -> Option<(usize, *mut u8)> {
-        if FORKED.load(Relaxed) {
-            FORKED.store(false, Relaxed);
-            self.workers.clear();
+        if self.generation != generation() {
+            // The parent may have been in the middle of a job, whose tasks new workers must not find.
+            SEATS.iter().for_each(|seat| seat.0.tasks.store(0, Relaxed));
+            (self.workers, self.generation) = (Vec::new(), generation());
         }
         for seat in self.workers.len() + 1..width {
-            watch_for_forks();
             let builder = std::thread::Builder::new().name(format!("raddle-{seat}"));
             let Ok(worker) = builder.spawn(move || work(seat)) else { break };
             self.workers.push(worker.thread().clone());
@@ -219,7 +209,7 @@ unsafe extern "C" fn parallel(
     let context = unsafe { &mut *context };
     let (width, count) = (THREADS.get().min(MAX_THREADS).min(count.max(0) as usize), count.abs());
     // If another call has the pool, the cores are busy already.
-    let mut crew = (width > 1).then(|| CREW.try_lock().ok()).flatten();
+    let mut crew = (width > 1).then(|| CREW.try_lock()).flatten();
     let ready = crew.as_mut().and_then(|crew| crew.ready(width, context.scratch_bytes));
     let (Some(crew), Some((width, scratch))) = (crew, ready) else {
         // In ascending order, the first failure to be recorded is the lowest.

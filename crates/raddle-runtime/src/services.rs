@@ -5,7 +5,7 @@ use crate::timeline::Timeline;
 use raddle_base::Outcome;
 use raddle_kernel::{Causes, Context, External, Failure, Service};
 use smallvec::SmallVec;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -67,10 +67,11 @@ impl<'a> Services<'a> {
         if bytes > *held {
             self.release(*address);
             // Doubling keeps a buffer that grows on every trip from being allocated on every trip.
-            let roomy = bytes.max(held.saturating_mul(2));
             // SAFETY: only generated code and `deliver` read it, and only what has been written.
-            let buffer = unsafe { Buffer::uninitialised(roomy as usize) }.map_err(|_| bytes)?;
-            (*address, *held) = (buffer.address() as i64, roomy);
+            let allocate = |bytes: i64| unsafe { Buffer::uninitialised(bytes as usize) };
+            let roomy = allocate(bytes.max(held.saturating_mul(2)));
+            let buffer = roomy.or_else(|_| allocate(bytes)).map_err(|_| bytes)?;
+            (*address, *held) = (buffer.address() as i64, buffer.length() as i64);
             self.buffers.lock().unwrap_or_else(PoisonError::into_inner)[0].push(buffer);
         }
         Ok(())
@@ -167,7 +168,7 @@ pub(crate) unsafe fn run(external: &External, addresses: *const i64, is_wanted: 
     }
     // The routine may call another program, which sets this for itself.
     let threads = crate::pool::THREADS.get();
-    let outcome = catch_unwind(AssertUnwindSafe(|| external.routine.run(&operands, &mut results)));
+    let outcome = external.routine.attempt(&operands, &mut results);
     crate::pool::THREADS.set(threads);
-    outcome.unwrap_or(Err(None))
+    outcome
 }

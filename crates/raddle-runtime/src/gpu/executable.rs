@@ -2,8 +2,9 @@
 
 use super::call::Call;
 use super::{Gpu, GpuMemory, Module};
+use crate::executable::{hand_over, misfit};
 use crate::{Buffer, Buffers, Input};
-use raddle_base::{Error, ErrorKind, Result};
+use raddle_base::Result;
 use raddle_codegen::c::gpu::print;
 use raddle_kernel::gpu::{Home, Program, record};
 use raddle_kernel::{ALIGNMENT, Destination};
@@ -59,8 +60,6 @@ impl GpuExecutable {
     /// Queues the program. It waits for the device only if it has checks, or needs a value from there.
     pub fn call(&self, inputs: &mut [Input]) -> Result<Buffers> {
         let (gpu, program, code) = (self.gpu, &*self.program, &self.program.code);
-        let misfit =
-            || Error::new(ErrorKind::Internal, "call", "the inputs do not fit the program");
         (inputs.len() == code.inputs.len()).then_some(()).ok_or_else(misfit)?;
         // The record and the host's scalars go over together. An address counts from there until they have.
         let mut header = record::FRESH.map(u64::to_le_bytes).as_flattened().to_vec();
@@ -127,20 +126,6 @@ impl GpuExecutable {
             Call::new((gpu, program, &**self.module), addresses, [arena, scratch, start])
         }
         .run()?;
-
-        let (mut fresh, mut delivered, mut results) =
-            (fresh.into_iter(), delivered.into_iter(), Buffers::new());
-        for result in &code.results {
-            results.push(match *result {
-                Destination::Delivered => Arc::new(delivered.next().ok_or_else(misfit)?),
-                Destination::Fresh(_) => Arc::new(fresh.next().ok_or_else(misfit)?),
-                Destination::Result(earlier) => results[earlier].clone(),
-                Destination::Input(position) => match &inputs[position] {
-                    Input::Buffer(buffer) => buffer.clone(),
-                    Input::Scalar(_) => return Err(misfit()),
-                },
-            });
-        }
-        Ok(results)
+        hand_over(code, inputs, fresh.into_iter(), delivered)
     }
 }

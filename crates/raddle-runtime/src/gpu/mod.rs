@@ -16,6 +16,7 @@ pub use executable::GpuExecutable;
 pub use memory::GpuMemory;
 
 use crate::disk_cache::{self, Cache};
+use crate::fork::generation;
 use crate::{Device, DeviceKind};
 use raddle_base::{Error, ErrorKind, Result};
 use raddle_codegen::c::gpu::Language;
@@ -93,7 +94,8 @@ trait Module: Send + Sync {
 pub struct Gpu {
     device: Device,
     driver: Box<dyn Driver>,
-    process: u32,
+    /// That of the process which started the driver.
+    generation: u32,
     pool: Mutex<memory::Pool>,
 }
 
@@ -120,7 +122,7 @@ impl Gpu {
         open.push(Box::leak(Box::new(Gpu {
             device,
             driver,
-            process: std::process::id(),
+            generation: generation(),
             pool: Mutex::default(),
         })));
         Ok(open[open.len() - 1])
@@ -128,7 +130,7 @@ impl Gpu {
 
     /// A driver's threads do not survive a fork, and a child that used it would wait for ever.
     fn driver(&'static self) -> Result<&'static dyn Driver> {
-        match self.process == std::process::id() {
+        match self.generation == generation() {
             true => Ok(&*self.driver),
             false => Err(failure(format!(
                 "{} cannot be used after a fork from a process that has used it; spawn the child instead",

@@ -8,9 +8,7 @@ use crate::ops::promote::convert;
 use crate::{Array, DType};
 use raddle_base::{Cause, Outcome, Routine};
 use raddle_graph::Type;
-use std::any::Any;
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -114,19 +112,10 @@ impl fmt::Debug for Foreign {
 }
 
 #[cold]
-fn panicked(payload: Box<dyn Any + Send>) -> Result<(), Cause> {
-    let text = payload.downcast_ref::<String>().map(String::as_str);
-    Err(complaint(match text.or(payload.downcast_ref::<&str>().copied()) {
-        Some(text) => format!("it panicked: {text}"),
-        None => "it panicked".into(),
-    }))
-}
-
 impl Routine for Foreign {
     fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Outcome {
         // Operations that the function builds are the user's own, and no part of the one that is calling it.
-        let attempt = || at_site(None, || (self.body)(&operands[..self.operands.len()], results));
-        catch_unwind(AssertUnwindSafe(attempt)).unwrap_or_else(panicked).map_err(Some)
+        at_site(None, || (self.body)(&operands[..self.operands.len()], results)).map_err(Some)
     }
 
     fn cycles(&self) -> f64 {

@@ -177,7 +177,7 @@ impl Closure {
             self.leaves.iter().for_each(|leaf| super::sharded::split_of(leaf).hash(&mut key));
         }
         for Member { step, operands, is_wanted, .. } in &self.members {
-            if settings.profiles() {
+            if settings.names_lines() {
                 step.source.hash(&mut key);
             }
             let mut movable = movable_offsets(step).peekable();

@@ -9,40 +9,44 @@ use crate::Array;
 use crate::array::State;
 use lru::LruCache;
 use raddle_base::shard::Split;
-use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size};
+use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size, Source};
 use raddle_compiler::{Driver, KernelCost, Machine, Report};
 use raddle_graph::{Graph, Tensor, Type, Value};
 use raddle_runtime::gpu::{Gpu, GpuExecutable};
 use raddle_runtime::mesh::Mesh;
-use raddle_runtime::{Buffer, Buffers, Code, Device, Executable, Input, InstructionSet};
+use raddle_runtime::{
+    Buffer, Buffers, Code, Device, Executable, Expendable, Input, InstructionSet,
+};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::hash::Hash;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock};
 
 /// A bounded map that forgets the entry unused for longest.
-pub struct Cache<K, V>(Mutex<LruCache<K, Arc<V>, FxBuildHasher>>);
+pub struct Cache<K, V>(Expendable<LruCache<K, Arc<V>, FxBuildHasher>>);
 
 impl<K: Hash + Eq, V> Cache<K, V> {
     const CAPACITY: NonZeroUsize = NonZeroUsize::new(512).unwrap();
 
     pub fn new() -> Self {
-        let mut entries = LruCache::unbounded_with_hasher(FxBuildHasher);
-        entries.resize(Self::CAPACITY);
-        Cache(Mutex::new(entries))
+        let empty = || {
+            let mut entries = LruCache::unbounded_with_hasher(FxBuildHasher);
+            entries.resize(Self::CAPACITY);
+            entries
+        };
+        Cache(Expendable::new(empty(), empty))
     }
 
     #[inline]
     pub fn get(&self, key: &K) -> Option<Arc<V>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).get(key).cloned()
+        self.0.lock().get(key).cloned()
     }
 
     pub fn insert(&self, key: K, value: V) -> Arc<V> {
         let value = Arc::new(value);
-        let forgotten =
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(key, value.clone());
+        let forgotten = self.0.lock().push(key, value.clone());
         drop(forgotten);
         value
     }
@@ -295,8 +299,8 @@ pub fn run_once(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Arra
 }
 
 fn finish_and_run(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Array>> {
-    /// A graph, how many of its results are outputs, the settings, and how its parameters are split.
-    type Key = (Arc<Graph>, usize, usize, Vec<Option<Split>>);
+    /// A graph, how many of its results are outputs, the settings, how its parameters are split, and its lines.
+    type Key = (Arc<Graph>, usize, usize, Vec<Option<Split>>, Vec<Source>);
     static PROGRAMS: LazyLock<Cache<Key, Routine>> = LazyLock::new(Cache::new);
     let Traced { graph, captured, outputs: count, place } =
         trace.finish(outputs, site.source).map_err(|problem| problem.error(site))?;
@@ -305,7 +309,9 @@ fn finish_and_run(trace: Trace, outputs: &[&Array], site: Site) -> Result<Vec<Ar
     push_inputs(&mut inputs, &captured, site)?;
     let splits =
         captured.iter().filter(|_| settings.is_on_mesh()).map(|x| split_of(x).cloned()).collect();
-    let key = (Arc::new(graph), count, settings.variant(), splits);
+    let lines =
+        graph.nodes().iter().take_while(|_| settings.names_lines()).map(|x| x.source).collect();
+    let key = (Arc::new(graph), count, settings.variant(), splits, lines);
     let routine = match PROGRAMS.get(&key) {
         Some(routine) => routine,
         None => {

@@ -133,6 +133,12 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
 });
 
 impl Settings {
+    /// Whether a program reports the line of each operation, so that equal ones on other lines cannot share it.
+    #[inline]
+    pub(crate) fn names_lines(self) -> bool {
+        self.profiles() || self.checks_nans()
+    }
+
     /// The settings of the innermost [`Settings::scope`] on this thread, or else those that
     /// `RADDLE_BACKEND` and `RADDLE_THREADS` give. Fails if one of those has a bad value.
     #[inline]

@@ -10,8 +10,15 @@ use raddle_runtime::Device;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cell::RefCell;
-
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
+
+/// The most primitives of one function. Compiling takes some kilobytes for each.
+const MOST_OPERATIONS: usize = 1 << 22;
+/// The most loops and branches inside one another. Passes recurse on these, though never along a chain.
+const DEEPEST_NESTING: usize = 128;
+/// The most loops among those. The plan's checker goes round each twice, so each level multiplies its work.
+const DEEPEST_LOOPS: u8 = 10;
 
 /// What becomes of the host scalars that a traced function uses.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,6 +44,8 @@ pub struct Trace {
     constants: fn(DType) -> bool,
     /// See [`is_void`].
     is_void: bool,
+    /// How many loops and maps are being traced.
+    loops: u8,
 }
 
 thread_local! {
@@ -68,6 +77,7 @@ impl Trace {
             by_address: FxHashMap::default(),
             constants: |_| false,
             is_void: false,
+            loops: 0,
         }
     }
 
@@ -138,6 +148,25 @@ impl Trace {
         Err(Problem::Fresh(ErrorKind::Trace, message))
     }
 
+    fn check_limits(&self) -> Result<(), Problem> {
+        let message = if self.graph.nodes().len() > MOST_OPERATIONS {
+            format!(
+                "the function has more operations than the limit, {MOST_OPERATIONS}; \
+                 a loop is traced once if it is written with `fori_loop` or `scan`"
+            )
+        } else if self.graph.depth() > DEEPEST_NESTING {
+            format!(
+                "loops and branches are nested deeper than the limit, {DEEPEST_NESTING}; \
+                 `switch` takes many arms side by side"
+            )
+        } else if self.loops > DEEPEST_LOOPS {
+            format!("loops and maps are nested deeper than the limit, {DEEPEST_LOOPS}")
+        } else {
+            return Ok(());
+        };
+        Err(Problem::Fresh(ErrorKind::Limit, message))
+    }
+
     /// Ends the trace with `outputs` as its results.
     pub fn finish(mut self, outputs: &[&Array], source: Source) -> Result<Traced, Problem> {
         let mut results = Vec::with_capacity(outputs.len());
@@ -146,6 +175,7 @@ impl Trace {
         }
         let atoms = outputs.iter().flat_map(|x| x.shape()).flat_map(|extent| extent.atoms());
         results.extend(atoms.map(|atom| Value(atom.id)));
+        self.check_limits()?;
         self.graph.body.results = results;
         let live = self.graph.live();
         let needed = self.captured.into_iter().filter(|(_, value)| live[value.index()]);
@@ -176,10 +206,15 @@ pub fn transform<R>(body: impl FnOnce(&mut Graph) -> R) -> R {
     let mut trace = TRACES.with_borrow_mut(Vec::pop).expect("a trace is active");
     let mut graph = std::mem::take(&mut trace.graph);
     DETACHED.with_borrow_mut(|detached| detached.push(trace));
-    let result = body(&mut graph);
+    // The traced function may catch a panic and go on, so it gets its trace back in any case.
+    let depth = graph.depth();
+    let result = catch_unwind(AssertUnwindSafe(|| body(&mut graph)));
+    while result.is_err() && graph.depth() > depth {
+        graph.close_region(Vec::new());
+    }
     let trace = DETACHED.with_borrow_mut(Vec::pop).expect("the trace pushed above");
     TRACES.with_borrow_mut(|traces| traces.push(Trace { graph, ..trace }));
-    result
+    result.unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// The problem with using a value of this type once its trace has ended.
@@ -213,6 +248,7 @@ pub fn unreadable(scope: u64, kind: &Type, made: Source) -> Error {
 /// Adds a node to the active trace.
 pub fn add(op: Op, operands: &[&Array], weak: bool, source: Source) -> Result<Array, Problem> {
     with_active(|trace| {
+        trace.check_limits()?;
         let values: Result<SmallVec<_, 4>, _> =
             operands.iter().map(|x| trace.value(x, source)).collect();
         let value = trace.graph.try_add(op, &values?, source).map_err(Problem::of)?;
@@ -236,17 +272,14 @@ pub fn region<R>(
     source: Source,
     body: impl FnOnce() -> (Result<Vec<Array>, Problem>, R),
 ) -> (Result<Region, Problem>, R) {
-    /// What to restore, whether the region is still open, and the trace's scope.
-    struct Open((fn(DType) -> bool, bool), bool, u64);
+    /// What to restore, and whether the region is still open.
+    struct Open((fn(DType) -> bool, bool, u8), bool);
     impl Drop for Open {
         fn drop(&mut self) {
-            // A panic in a derivative rule has lost the trace already.
-            if check_scope(self.2).is_ok() {
-                with_active(|trace| {
-                    (trace.constants, trace.is_void) = self.0;
-                    self.1.then(|| trace.graph.close_region(Vec::new()));
-                });
-            }
+            with_active(|trace| {
+                (trace.constants, trace.is_void, trace.loops) = self.0;
+                self.1.then(|| trace.graph.close_region(Vec::new()));
+            });
         }
     }
     let mut open = with_active(|trace| {
@@ -256,11 +289,13 @@ pub fn region<R>(
         }
         let constants =
             if let Nesting::Operator = nesting { |_| true } else { |x: DType| !x.is_inexact() };
-        let outer = (std::mem::replace(&mut trace.constants, constants), trace.is_void);
-        Open(outer, true, trace.graph.scope())
+        let outer =
+            (std::mem::replace(&mut trace.constants, constants), trace.is_void, trace.loops);
+        Open(outer, true)
     });
     let (results, rest) = body();
     let region = with_active(|trace| {
+        trace.check_limits()?;
         let values: Result<Vec<_>, _> = results?.iter().map(|x| trace.value(x, source)).collect();
         let mut region = trace.graph.close_region(values?);
         trace.graph.lift_sizes(&mut region);
@@ -278,6 +313,7 @@ pub fn parameter(kind: &Type, weak: bool, source: Source) -> Array {
 /// Declares the index of a loop of `trips`, whose body is the region being traced.
 pub fn loop_index(trips: &Size, source: Source) -> Size {
     with_active(|trace| {
+        trace.loops = trace.loops.saturating_add(1);
         trace.is_void |= trips.greatest(&trace.graph) <= 0;
         let parameter = trace.graph.parameter(Type::new(DType::I64, &[]), source);
         trace.graph.loop_index(parameter, trips)
@@ -312,10 +348,10 @@ pub fn within(
 ) -> Result<Vec<Option<Value>>, Problem> {
     let mut trace = DETACHED.with_borrow_mut(Vec::pop).expect("a transform is running");
     std::mem::swap(&mut trace.graph, graph);
-    let (arrays, mut trace) = trace.run(body);
+    let (arrays, mut trace) = trace.run(|| catch_unwind(AssertUnwindSafe(body)));
     let value = |array: Option<Array>| array.map(|x| trace.value(&x, source)).transpose();
-    let values = arrays.and_then(|arrays| arrays.into_iter().map(value).collect());
+    let values = arrays.map(|arrays| arrays?.into_iter().map(value).collect());
     std::mem::swap(&mut trace.graph, graph);
     DETACHED.with_borrow_mut(|detached| detached.push(trace));
-    values
+    values.unwrap_or_else(|panic| resume_unwind(panic))
 }
