@@ -26,7 +26,7 @@ enum Section {
     Backends,
 }
 
-/// Times raddle beside NumPy, PyTorch, its own C back end and the machine's ceilings.
+/// Times raddle beside NumPy, PyTorch, JAX, its own C back end and the machine's ceilings.
 #[derive(Parser)]
 #[command(name = "benchmark")]
 struct Options {

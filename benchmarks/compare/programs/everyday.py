@@ -106,9 +106,8 @@ def collatz(library: ArrayLibrary, starts: Array) -> Array:
         return xp.where(n % 2 == 0, n // 2, 3 * n + 1), count + 1
 
     def steps_to_one(start: Array) -> Array:
-        return library.while_loop(lambda state: state[0] > 1, step, (start, xp.zeros_like(start)))[
-            1
-        ]
+        state = start, xp.zeros_like(start)
+        return library.while_loop(lambda state: state[0] > 1, step, state)[1]
 
     return library.vmap(steps_to_one)(starts)
 

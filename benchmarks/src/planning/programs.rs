@@ -1,7 +1,8 @@
 //! Algorithms that are written in place in other languages, written here on values.
 
 use raddle::{
-    Array, NewAxis, ScanOptions, Size, concatenate, fori_loop, scan_with, select, stack, vmap,
+    Array, NewAxis, ScanOptions, Size, Slice, Tree, concatenate, fori_loop, scan, scan_with,
+    select, stack, vmap,
 };
 
 /// The scores of an alignment.
@@ -27,7 +28,7 @@ pub const VELOCITIES: [([i64; 2], f64); 9] = [
 
 /// A loop whose index is a size.
 #[track_caller]
-fn repeat<C: raddle::Tree>(trips: impl Into<Size>, carry: C, body: impl Fn(Size, C) -> C) -> C {
+fn repeat<C: Tree>(trips: impl Into<Size>, carry: C, body: impl Fn(Size, C) -> C) -> C {
     let body = |index: &Array, carry| body(index.to_size().expect("an index is a size"), carry);
     fori_loop(0, trips.into(), body, carry)
 }
@@ -72,10 +73,10 @@ fn align_block([above, beside, down, across]: &[Array; 4]) -> Array {
             (score.clone(), score)
         };
         let (_, row) =
-            raddle::scan(cell, first.clone(), &[above.get(..-1), above.get(1..), across.clone()]);
+            scan(cell, first.clone(), &[above.get(..-1), above.get(1..), across.clone()]);
         (concatenate(&[&first.get(NewAxis), &row], 0), row)
     };
-    raddle::scan(row, above.clone(), &(beside.clone(), down.clone())).1
+    scan(row, above.clone(), &(beside.clone(), down.clone())).1
 }
 
 /// Fills in the Needleman-Wunsch `scores`, whose first row and column are given, one anti-diagonal of blocks
@@ -104,7 +105,7 @@ pub fn needleman_wunsch(scores: Array, [down, across]: [&Array; 2], block: i64) 
 /// Diffuses heat over a plate whose edges keep their temperatures.
 pub fn heat(plate: Array, steps: usize) -> Array {
     repeat(steps, plate, |_, u| {
-        let (inner, before, after) = (|| raddle::Slice::new(1, -1), ..-2, 2..);
+        let (inner, before, after) = (|| Slice::new(1, -1), ..-2, 2..);
         let around = u.get((before, inner()))
             + u.get((after.clone(), inner()))
             + u.get((inner(), before))
@@ -149,6 +150,6 @@ pub fn tridiagonal([lower, diagonal, upper, right]: [Array; 4]) -> Array {
     };
     let zeros = right.get(0).zeros_like();
     let (_, rows) =
-        raddle::scan(eliminate, (zeros.clone(), zeros.clone()), &[lower, diagonal, upper, right]);
+        scan(eliminate, (zeros.clone(), zeros.clone()), &[lower, diagonal, upper, right]);
     scan_with(substitute, zeros, &rows, ScanOptions { reverse: true, ..ScanOptions::default() }).1
 }

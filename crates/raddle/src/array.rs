@@ -1,10 +1,10 @@
 //! The array: what it knows about itself, and how its elements get in and out.
 
-use crate::Tree;
 use crate::engine::compute::compute;
 use crate::engine::pending::Pending;
 use crate::engine::record::{Problem, build};
 use crate::engine::{place, sizes, trace};
+use crate::{IntoShape, Tree};
 use raddle_base::{DType, Element, Error, ErrorKind, Result, Scalar, Shape, Size, Source};
 use raddle_graph::{Type, Value};
 use raddle_runtime::{Buffer, Device, Owner};
@@ -38,46 +38,6 @@ pub(crate) enum State {
     /// A value in the graph of the trace with this scope, and the line that made it.
     Traced(u64, Value, Source),
     Failed(Error),
-}
-
-/// A shape: `[2, 3]`, a slice or vector of extents, a tuple that mixes numbers and [`Size`]s, one
-/// extent, or `()` for a scalar.
-pub trait IntoShape {
-    /// The extents.
-    fn into_shape(self) -> Shape;
-}
-
-macro_rules! shapes {
-    ($([$($generics:tt)*] $kind:ty, $this:pat => $extents:expr;)*) => {$(
-        impl<$($generics)*> IntoShape for $kind {
-            fn into_shape(self) -> Shape {
-                let $this = self;
-                $extents.into_iter().map(Into::<Size>::into).collect()
-            }
-        }
-    )*};
-}
-
-shapes! {
-    [T: Into<Size>, const N: usize] [T; N], this => this;
-    [T: Into<Size> + Clone, const N: usize] &[T; N], this => this.iter().cloned();
-    [T: Into<Size> + Clone] &[T], this => this.iter().cloned();
-    [T: Into<Size>] Vec<T>, this => this;
-    [T: Into<Size> + Clone] &Vec<T>, this => this.iter().cloned();
-    [] Shape, this => this;
-    [] &Shape, this => this;
-    [] (), () => [0; 0];
-    [] i32, this => [this];
-    [] i64, this => [this];
-    [] usize, this => [this];
-    [] Size, this => [this];
-    [] &Size, this => [this];
-    [A: Into<Size>, B: Into<Size>] (A, B), (a, b) => [a.into(), b.into()];
-    [A: Into<Size>, B: Into<Size>, C: Into<Size>] (A, B, C), (a, b, c) => [a.into(), b.into(), c.into()];
-    [A: Into<Size>, B: Into<Size>, C: Into<Size>, D: Into<Size>] (A, B, C, D),
-        (a, b, c, d) => [a.into(), b.into(), c.into(), d.into()];
-    [A: Into<Size>, B: Into<Size>, C: Into<Size>, D: Into<Size>, E: Into<Size>] (A, B, C, D, E),
-        (a, b, c, d, e) => [a.into(), b.into(), c.into(), d.into(), e.into()];
 }
 
 impl Array {
@@ -199,9 +159,11 @@ impl Array {
     /// of axes or has a run-time size.
     #[track_caller]
     pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
-        let problem = format!("the shape {:?} is not {N} known extents", self.shape());
-        let error = Error::new(ErrorKind::Shape, "dims", problem);
-        self.extents()?.try_into().map_err(|_| error)
+        let Ok(extents) = self.extents()?.try_into() else {
+            let problem = format!("the shape {:?} is not {N} known extents", self.shape());
+            return Err(Error::new(ErrorKind::Shape, "dims", problem));
+        };
+        Ok(extents)
     }
 
     /// The extents as plain numbers. Fails if the array carries an error or has a run-time size.
@@ -259,6 +221,11 @@ impl Array {
             State::Pending(pending) => pending.buffer(),
             State::Literal(_) | State::Traced(..) | State::Failed(_) => None,
         }
+    }
+
+    /// Computes the elements, and gives their buffer on `device`.
+    pub(crate) fn buffer_on(&self, device: Device) -> Result<Arc<Buffer>, Problem> {
+        Ok(self.moved(device)?.buffer().expect("it has just been moved").clone())
     }
 
     /// Fails unless the array has elements or can compute them.

@@ -1,14 +1,16 @@
 //! What a binding to another language needs, beside [`flat`](crate::flat) compilation.
 
-use crate::engine::record::{Problem, Site, at_site, build, primitive};
+use crate::array::State;
+use crate::engine::compute::compute;
+use crate::engine::record::{Problem, Site, at_site, build, primitive, try_build};
 use crate::engine::{place, sizes, trace};
-use crate::{Array, DType, Device, IntoShape, Source};
+use crate::{Array, DType, Device, IntoShape, Result, Settings, Source};
 use raddle_base::Affine;
 use raddle_graph::Op;
 use raddle_runtime::Buffer;
 use raddle_runtime::gpu::Gpu;
 pub use raddle_runtime::set_interruption;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 /// Runs `body` as one operation called `operation`. Errors and reports name that and `source`, a
 /// line of the other language's program, in place of Rust's.
@@ -45,7 +47,7 @@ pub fn is_tracing() -> bool {
 /// Whether this thread is taking a profile.
 #[inline]
 pub fn is_profiling() -> bool {
-    crate::Settings::current().is_ok_and(crate::Settings::profiles)
+    Settings::current().is_ok_and(Settings::profiles)
 }
 
 /// Whether reading `array` would compute nothing.
@@ -56,8 +58,8 @@ pub fn is_computed(array: &Array) -> bool {
 
 /// As [`evaluate`](crate::evaluate), without waiting for a GPU.
 #[track_caller]
-pub fn start_computing(arrays: &[Array]) -> crate::Result<()> {
-    crate::engine::compute::compute(&arrays.iter().collect::<Vec<_>>(), Source::caller())
+pub fn start_computing(arrays: &[Array]) -> Result<()> {
+    compute(&arrays.iter().collect::<Vec<_>>(), Source::caller())
 }
 
 /// Whether reading `array` would neither compute nor wait.
@@ -75,7 +77,7 @@ pub fn released(array: Array) -> Array {
 /// `array`, made from the other language's own data, as an operand that goes wherever it is used.
 pub fn adrift(array: Array) -> Array {
     let Some(buffer) = array.buffer() else { return array };
-    Array::new(array.0.kind.clone(), array.is_weak(), crate::array::State::Stored(buffer.clone()))
+    Array::new(array.0.kind.clone(), array.is_weak(), State::Stored(buffer.clone()))
 }
 
 /// Copies row-major, little-endian elements, which must fill `shape` exactly.
@@ -92,16 +94,15 @@ pub fn from_bytes(bytes: &[u8], shape: impl IntoShape, dtype: DType) -> Array {
 
 /// An array's memory on a GPU, lent to another library.
 pub struct GpuLoan {
-    buffer: std::sync::Arc<Buffer>,
+    buffer: Arc<Buffer>,
 }
 
 impl GpuLoan {
     /// Computes `array`, which must be on a GPU, and waits for it. With `copies`, the loan is of a copy.
     #[track_caller]
-    pub fn new(array: &Array, copies: bool) -> crate::Result<GpuLoan> {
+    pub fn new(array: &Array, copies: bool) -> Result<GpuLoan> {
         let device = array.device();
-        let there = crate::engine::record::try_build("lend", [array], || array.moved(device))?;
-        let mut buffer = there.buffer().expect("it has just been moved").clone();
+        let mut buffer = try_build("lend", [array], || array.buffer_on(device))?;
         if copies {
             buffer = buffer.copy_to(device)?.into();
         }

@@ -82,7 +82,7 @@ mod shards;
 mod transforms;
 mod tree;
 
-pub use array::{Array, IntoShape, evaluate};
+pub use array::{Array, evaluate};
 pub use einsum::{Einsum, einsum};
 pub use engine::settings::{Backend, Settings};
 pub use half::{bf16, f16};
@@ -94,6 +94,7 @@ pub use ops::creation::{
     arange, eye, eye_offset, full, linspace, linspace_open, ones, range, zeros,
 };
 pub use ops::elementwise::select;
+pub use ops::extents::IntoShape;
 pub use ops::grids::{Indexing, broadcast_arrays, meshgrid};
 pub use ops::index::Index::{Ellipsis, NewAxis};
 pub use ops::index::{Index, IntoIndex, Position, Slice};

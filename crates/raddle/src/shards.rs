@@ -4,8 +4,9 @@ use crate::array::State;
 use crate::engine::compute::compute;
 use crate::engine::record::{Problem, at_site, build, site, try_build};
 use crate::engine::sharded::split_of;
+use crate::engine::sizes;
 use crate::ops::Checked;
-use crate::{Array, IntoShape, Mesh, Settings};
+use crate::{Array, Device, IntoShape, Mesh, Settings};
 use raddle_base::shard::Split;
 use raddle_base::{Result, Size};
 use raddle_graph::Type;
@@ -132,9 +133,9 @@ impl Array {
     ) -> Array {
         build("from_parts", [], || {
             let (shape, mesh) = (shape.into_shape(), sharding.mesh);
-            crate::engine::sizes::check_limits(&shape)?;
+            sizes::check_limits(&shape)?;
             let (split, mut kinds) = (sharding.of(&shape)?, Vec::new());
-            let make = |(rank, &device): (usize, &raddle_runtime::Device)| {
+            let make = |(rank, &device): (usize, &Device)| {
                 let (rows, mut wanted) = (split.part(rank), shape.clone());
                 wanted[split.axis] = (rows.end - rows.start).into();
                 let made = Settings::current()?
@@ -149,15 +150,14 @@ impl Array {
                         made.0.kind
                     )));
                 }
-                Ok(made.moved(device)?.buffer().expect("it has just been moved").clone())
+                made.buffer_on(device)
             };
             let parts: Checked<Vec<_>> = (mesh.rank()..).zip(mesh.devices()).map(make).collect();
             let parts = agree(mesh, (&shape, &split, kinds.first()), parts)?;
-            let (kind, outer) = (Type { dtype: kinds[0].0, shape }, |kind: &Type| {
-                Size::product(&kind.shape[..split.axis])
-            });
-            let [outer, bytes] = [outer(&kind), kind.count() * kind.dtype.bytes()]
-                .map(|x| x.known().unwrap_or(0) as usize);
+            let kind = Type { dtype: kinds[0].0, shape };
+            let [outer, bytes] =
+                [Size::product(&kind.shape[..split.axis]), kind.count() * kind.dtype.bytes()]
+                    .map(|x| x.known().unwrap_or(0) as usize);
             let buffer =
                 Buffer::sharded(Shards { mesh, split: Some((split, outer)), parts }, bytes);
             Ok(Array::new(kind, kinds[0].1, State::Stored(Arc::new(buffer)))
@@ -168,10 +168,8 @@ impl Array {
     /// An array without a place that is whole on each member of `mesh`. Every process must have the same elements.
     pub(crate) fn whole_on(&self, mesh: Mesh) -> Checked {
         let near = self.moved(mesh.devices()[0])?;
-        let part = |&device: &raddle_runtime::Device| {
-            Ok(near.moved(device)?.buffer().expect("it has just been moved").clone())
-        };
-        let parts: Checked<Vec<_>> = mesh.devices().iter().map(part).collect();
+        let parts: Checked<Vec<_>> =
+            mesh.devices().iter().map(|&device| near.buffer_on(device)).collect();
         let elements = mesh.spans_processes().then(|| near.to_bytes()).transpose()?;
         let parts = agree(mesh, (&self.0.kind, elements), parts)?;
         let length = parts[0].length();
@@ -197,15 +195,13 @@ impl Array {
             let Some(Shards { mesh, split, parts }) = self.buffer().and_then(|x| x.shards()) else {
                 return Ok(vec![self.clone()]);
             };
-            let part =
-                |((rank, &device), part): ((usize, &raddle_runtime::Device), &Arc<Buffer>)| {
-                    let mut kind = self.0.kind.clone();
-                    split.iter().for_each(|(split, _)| {
-                        kind.shape[split.axis] = split.part(rank).count().into()
-                    });
-                    Array::new(kind, self.is_weak(), State::Stored(part.clone()))
-                        .settled(Some(device))
-                };
+            let part = |((rank, &device), part): ((usize, &Device), &Arc<Buffer>)| {
+                let mut kind = self.0.kind.clone();
+                split.iter().for_each(|(split, _)| {
+                    kind.shape[split.axis] = split.part(rank).count().into()
+                });
+                Array::new(kind, self.is_weak(), State::Stored(part.clone())).settled(Some(device))
+            };
             Ok((mesh.rank()..).zip(mesh.devices()).zip(parts).map(part).collect())
         })
     }

@@ -5,7 +5,7 @@ use super::hooks::{Hook, hooks};
 use super::text::{Identifiers, remark, stem};
 use crate::engine::complex::kind_like;
 use crate::{Array, DType, Dimension, Size};
-use raddle_base::{Atom, MAX_ELEMENTS};
+use raddle_base::Atom;
 use raddle_graph::{Graph, Type, Value};
 use raddle_kernel::{Destination, Program};
 
@@ -63,11 +63,6 @@ pub fn polynomial(size: &Size, atom: impl Fn(usize) -> String) -> String {
         .map(term)
         .reduce(|sum, term| format!("{sum} + {term}"))
         .unwrap_or("0".into())
-}
-
-/// The least and the greatest extent.
-pub fn ends(dimension: &Dimension) -> [usize; 2] {
-    [dimension.range.start(), dimension.range.end()].map(|&end| end.min(MAX_ELEMENTS as usize))
 }
 
 impl Buffer {
@@ -158,7 +153,7 @@ impl<'a> Interface<'a> {
 
     fn extent_parameters(&self) -> impl Iterator<Item = (String, String)> {
         self.dimensions.iter().map(|(name, dimension)| {
-            let [least, most] = ends(dimension);
+            let [least, most] = dimension.ends();
             (
                 format!("int64_t {name}"),
                 format!("`{}`: from {least} to {most}", remark(&dimension.name)),

@@ -1,7 +1,7 @@
 //! The C file of an exported function.
 
 use super::constants::Constants;
-use super::interface::{Buffer, Interface, Output, ends, polynomial};
+use super::interface::{Buffer, Interface, Output, polynomial};
 use super::text::literal;
 use crate::{ErrorKind, Size, Source};
 use raddle_base::CheckMessage;
@@ -277,7 +277,7 @@ impl<'a> Caller<'a> {
         let Interface { dimensions, arguments, results, .. } = self.interface;
         let mut text = "  if (!context) return RADDLE_BAD_VALUE;\n".to_owned();
         for (name, dimension) in dimensions {
-            let ([least, most], label) = (ends(dimension), escaped(&dimension.name));
+            let ([least, most], label) = (dimension.ends(), escaped(&dimension.name));
             let message =
                 format!("`{label}` is %0, which is not within its range {least}..={most}");
             text += &messages.refuse(

@@ -26,8 +26,7 @@ use crate::engine::record::{Problem, build};
 use crate::engine::sizes;
 use crate::ops::Checked;
 use crate::ops::axes::resolve;
-use crate::ops::promote::{cast, require_float};
-use crate::ops::reduce::mean_type;
+use crate::ops::promote::{cast, inexact_type, require_float};
 use crate::ops::shapes::{part, user_count};
 use crate::ops::views::move_axes;
 use crate::{Array, AxisList, DType, IntoAxes, Size, arange, concatenate, select, zeros};
@@ -82,7 +81,7 @@ fn along(x: &Array, form: Form, length: Option<Size>, axis: usize, norm: Norm) -
             return Err(Problem::shape(message));
         }
     };
-    let complex = mean_type(x).to_complex();
+    let complex = inexact_type([x]).to_complex();
     let real = complex.real_part();
     let (from, to, taken) = match form {
         Form::FromReal => require_real(x.dtype()).map(|()| (real, complex, length))?,
@@ -113,7 +112,7 @@ fn over(x: &Array, form: Form, lengths: Option<&[isize]>, axes: AxisList, norm: 
     }
     let Some(last) = chosen.len().checked_sub(1) else {
         return match form {
-            Form::Forward | Form::Backward => cast(x, mean_type(x).to_complex()),
+            Form::Forward | Form::Backward => cast(x, inexact_type([x]).to_complex()),
             Form::FromReal | Form::ToReal => Err(Problem::shape("there is no axis to transform")),
         };
     };

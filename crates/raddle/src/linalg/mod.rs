@@ -38,7 +38,7 @@ pub use systems::{LeastSquares, det, inv, lstsq, pinv, slogdet, solve, solve_tri
 
 use crate::engine::record::Problem;
 use crate::ops::Checked;
-use crate::ops::promote::{cast, result_type};
+use crate::ops::promote::{cast, inexact_type};
 use crate::ops::shapes::require_matrices;
 use crate::{Array, DType};
 
@@ -50,14 +50,6 @@ pub enum Triangle {
     Lower,
     /// The half above the diagonal.
     Upper,
-}
-
-/// The type of a result computed from `arrays`.
-fn inexact_type<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> DType {
-    match result_type(arrays) {
-        dtype if dtype.is_inexact() => dtype,
-        _ => DType::F64,
-    }
 }
 
 /// `x` in the double precision that goes with `dtype`.

@@ -2,7 +2,9 @@
 
 use super::Checked;
 use super::promote::{cast, convert};
-use super::shapes::{broadcast, fill, greatest, iota, part, user_count, user_shape, user_size};
+use super::shapes::{broadcast, fill, greatest, iota, part, require_matrices};
+use super::shapes::{user_count, user_shape, user_size};
+use crate::engine::complex::require_real;
 use crate::engine::record::{Problem, build, with_weakness};
 use crate::engine::sizes;
 use crate::{Array, IntoShape, select};
@@ -67,7 +69,7 @@ pub fn range(
     let given = [start.into(), stop.into(), step.into()];
     build("range", &given, || {
         require_scalars(&given)?;
-        given.iter().try_for_each(|x| crate::engine::complex::require_real(x.dtype()))?;
+        given.iter().try_for_each(|x| require_real(x.dtype()))?;
         let read = |x: &Array| Checked::Ok(Scalar::read(x.dtype(), &x.to_bytes()?));
         let [start, stop, step] = [read(&given[0])?, read(&given[1])?, read(&given[2])?];
         let exact = given.iter().all(|x| !x.dtype().is_float());
@@ -238,9 +240,7 @@ impl Array {
     }
 
     fn triangle(&self, offset: Size, keeps: fn(&Array, Array) -> Array) -> Checked {
-        let [.., rows, columns] = self.shape() else {
-            return Err(Problem::shape(format!("the shape {:?} has no matrices", self.shape())));
-        };
+        let [rows, columns] = require_matrices(self)?;
         let distance = above_diagonal(rows, columns, offset)?;
         Ok(select(keeps(&distance, distance.zeros_like()), self, self.zeros_like()))
     }

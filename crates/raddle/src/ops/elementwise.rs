@@ -1,6 +1,7 @@
 //! Operations cell by cell. Operands are promoted to one type and broadcast to one shape.
 
-use super::promote::{cast, convert, float_type, is_literal_within, result_type, widened};
+use super::promote::{cast, convert, float_type, is_literal_within};
+use super::promote::{require_float, result_type, widened};
 use super::shapes::{broadcast, shape_of_all};
 use super::{Checked, apply, complex};
 use crate::Array;
@@ -46,7 +47,7 @@ fn unary(op: UnaryOp, x: &Array) -> Checked {
 }
 
 /// The type that an elementary function of two arrays has.
-pub fn float_type_of_both(x: &Array, y: &Array) -> DType {
+fn float_type_of_both(x: &Array, y: &Array) -> DType {
     match result_type([x, y]) {
         dtype if dtype.is_inexact() => dtype,
         _ if x.is_weak() && y.is_weak() => DType::F64,
@@ -150,6 +151,22 @@ fn log_add_exp(x: &Array, y: &Array) -> Checked {
         let gap = select(x.equal(&y) & larger.is_inf(), 0.0, smaller - &larger);
         Ok(larger + gap.exp().log1p())
     })
+}
+
+fn next_after(x: &Array, target: &Array) -> Checked {
+    let dtype = float_type_of_both(x, target);
+    require_float(dtype, "the operands")?;
+    let (x, target) = (cast(x, dtype)?, cast(target, dtype)?);
+    let integer = match dtype.bytes() {
+        2 => DType::I16,
+        4 => DType::I32,
+        _ => DType::I64,
+    };
+    // Magnitudes are ordered as their bits are. A zero leaves on the target's side.
+    let from = select(x.equal(0), x.copysign(&target), &x).bitcast(integer);
+    let grows = x.equal(0) | x.less(&target).equal(x.greater(0));
+    let next = select(grows, &from + 1, &from - 1).bitcast(dtype);
+    Ok(select(x.is_nan() | target.is_nan(), &x + &target, select(x.equal(&target), &target, next)))
 }
 
 /// `x` where `condition` is true and `y` elsewhere: NumPy's `where`.
@@ -318,6 +335,8 @@ of_two! { |x, y|
     hypot => binary(BinaryOp::Hypot, x, y);
     /// The magnitude of `x` with the sign of `other`.
     copysign => binary(BinaryOp::CopySign, x, y);
+    /// The float next to `x` in the direction of `other`, or `other` if the two are equal.
+    nextafter => next_after(x, y);
     /// `log(exp(x) + exp(other))`, without overflow.
     logaddexp => log_add_exp(x, y);
     /// Whether neither of each pair is zero.

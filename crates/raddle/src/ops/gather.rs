@@ -1,4 +1,4 @@
-//! Indexing along one axis, and sorting.
+//! Indexing along one axis.
 
 use super::axes::resolve;
 use super::bounds::checked_indices;
@@ -7,7 +7,7 @@ use super::shapes::{broadcast, common_shape, counting_type, iota, user_count};
 use super::views::move_axes;
 use super::{Checked, apply};
 use crate::Array;
-use crate::engine::record::{Problem, build, with_weakness};
+use crate::engine::record::{Problem, build};
 use raddle_base::{Affine, DType, Shape, Size};
 use raddle_graph::Op;
 
@@ -33,12 +33,6 @@ pub fn matches_class(labels: &Array, classes: Size) -> Checked {
     let dtype = counting_type(&classes);
     let classes = cast(&iota(Affine::variable(0), &[classes])?, dtype)?;
     cast(labels, dtype)?.expand_dims(-1).equal(classes).checked()
-}
-
-fn argsort(x: &Array, axis: usize) -> Checked {
-    let last = x.ndim() - 1;
-    let order = apply(Op::ArgSort, &[&move_axes(x, axis, 1, last)?])?;
-    move_axes(&with_weakness(order, false), last, 1, axis)
 }
 
 impl Array {
@@ -88,23 +82,6 @@ impl Array {
             require_integer(self.dtype(), "labels")?;
             let classes = user_count(classes, 0, "the number of classes")?;
             cast(&matches_class(&cast(self, DType::I64)?.clip(-1, &classes), classes)?, dtype)
-        })
-    }
-
-    /// The `i64` positions that put each line along `axis` in ascending order. Equal elements keep
-    /// their order, and NaN comes last.
-    #[track_caller]
-    pub fn argsort(&self, axis: isize) -> Array {
-        build("argsort", [self], || argsort(self, resolve(axis, self.ndim())?))
-    }
-
-    /// Each line along `axis` in ascending order, with -0 before +0 and NaN last.
-    #[track_caller]
-    pub fn sort(&self, axis: isize) -> Array {
-        build("sort", [self], || {
-            let axis = resolve(axis, self.ndim())?;
-            let last = self.ndim() - 1;
-            move_axes(&apply(Op::Sort, &[&move_axes(self, axis, 1, last)?])?, last, 1, axis)
         })
     }
 }

@@ -11,6 +11,7 @@ pub mod complex;
 pub mod conv;
 pub mod creation;
 pub mod elementwise;
+pub mod extents;
 pub mod gather;
 pub mod grids;
 pub mod index;
@@ -24,6 +25,7 @@ pub mod search;
 mod series;
 pub mod sets;
 pub mod shapes;
+mod sort;
 pub mod strided;
 pub mod views;
 

@@ -20,6 +20,14 @@ pub fn result_type<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> DType {
     strong.map_or(weak, |strong| strong.promote_weak(weak))
 }
 
+/// As [`result_type`], with `F64` for bools and integers: the type of a mean or a factorisation.
+pub fn inexact_type<'a>(arrays: impl IntoIterator<Item = &'a Array>) -> DType {
+    match result_type(arrays) {
+        dtype if dtype.is_inexact() => dtype,
+        _ => DType::F64,
+    }
+}
+
 /// The type that an elementary function of `x` has.
 pub fn float_type(x: &Array) -> DType {
     if x.is_weak() { x.dtype().max(DType::F64) } else { x.dtype().to_float() }

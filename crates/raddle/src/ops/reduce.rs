@@ -1,7 +1,7 @@
 //! Reductions and cumulative operations.
 
 use super::axes::{IntoAxes, resolve};
-use super::promote::{cast, float_type, widened};
+use super::promote::{cast, float_type, inexact_type, widened};
 use super::shapes::{counting_type, positions, require_at_most, spread};
 use super::{Checked, apply};
 use crate::engine::record::{Fold, build, fold};
@@ -44,13 +44,8 @@ fn summable(x: &Array) -> Checked {
     }
 }
 
-/// The type of a mean of `x`.
-pub fn mean_type(x: &Array) -> DType {
-    if x.dtype().is_inexact() { x.dtype() } else { DType::F64 }
-}
-
 fn mean(x: &Array, axes: Axes) -> Checked {
-    widened(x, mean_type(x), |wide| Ok(reduce(wide, axes, Combiner::Add)? / count(x, axes)))
+    widened(x, inexact_type([x]), |wide| Ok(reduce(wide, axes, Combiner::Add)? / count(x, axes)))
 }
 
 /// The variance of floats, from their deviations: the mean of squares would cancel badly.
@@ -65,7 +60,7 @@ fn variance(x: &Array, axes: Axes, correction: f64) -> Checked {
 
 /// As [`widened`], for a measure of spread, which is real.
 fn spread_of(x: &Array, steps: impl FnOnce(&Array) -> Checked) -> Checked {
-    cast(&steps(&cast(x, mean_type(x).accumulator())?)?, mean_type(x).real_part())
+    cast(&steps(&cast(x, inexact_type([x]).accumulator())?)?, inexact_type([x]).real_part())
 }
 
 fn require_cells(x: &Array, axes: Axes) -> Checked<()> {

@@ -1,18 +1,15 @@
-//! What rests on order: descending sorts, binary search, and interpolation.
+//! Binary search, and the interpolation that rests on it.
 
-use super::axes::resolve;
+use super::Checked;
 use super::bounds::checked_indices;
-use super::gather::{gather_along, gather_lines};
-use super::promote::{cast, convert, result_type};
-use super::shapes::{agree, constant_like, fill, greatest, part, require_at_most, user_count};
-use super::shapes::{counting_type, iota, require_vector, with_extents};
-use super::views::move_axes;
-use super::{Checked, build_several};
+use super::gather::gather_along;
+use super::promote::{cast, convert, inexact_type, result_type};
+use super::shapes::{agree, constant_like, fill, greatest, require_at_most};
+use super::shapes::{require_vector, with_extents};
 use crate::engine::complex::require_real;
 use crate::engine::record::build;
 use crate::engine::sizes;
-use crate::{Array, select};
-use raddle_base::{Affine, DType, MAX_RANK, Shape, Size};
+use crate::{Array, Size, select};
 
 /// Where [`Array::searchsorted`] puts a value among the elements that equal it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,48 +56,12 @@ pub fn search(sorted: &Array, values: &Array, side: Side) -> Checked {
     })
 }
 
-/// Reversing both the input and the output of a stable sort keeps equal elements in their order.
-fn argsort_descending(x: &Array, axis: isize) -> Checked {
-    (Array::from(x.dim(axis) - 1) - x.flip(axis).argsort(axis).flip(axis)).checked()
-}
-
-/// The positions of the `count` greatest cells of each line along the last axis. In a long line they lie in
-/// the `count` blocks with the greatest maxima, or after the last whole block, so little needs sorting.
-fn greatest_positions(x: &Array, count: &Size) -> Checked {
-    let last = x.ndim() - 1;
-    let block = x.shape()[last].known().zip(count.known().filter(|&count| count > 0));
-    let block = block.map(|(length, count)| (length, (length / count).isqrt().min(64)));
-    let Some((length, block @ 4..)) = block.filter(|_| x.ndim() < MAX_RANK) else {
-        return part(&argsort_descending(x, -1)?, last, Size::ZERO, count.clone());
-    };
-    let (block, lines) = (1i64 << block.ilog2(), &x.shape()[..last]);
-    let with = |extents: &[Size]| Shape::from([lines, extents].concat());
-    let whole = length / block * block;
-    let blocks = part(x, last, Size::ZERO, whole.into())?
-        .reshape(with(&[(length / block).into(), block.into()]));
-    // In ascending order, so that the earlier of two equal cells still wins.
-    let chosen =
-        greatest_positions(&blocks.max(-1), count)?.astype(counting_type(&length.into())).sort(-1);
-    let inside = (chosen.astype(DType::I64).expand_dims(-1) * block + crate::arange(block))
-        .reshape(with(&[count * block]));
-    let rest = iota(Affine::constant(whole).plus_term(last, 1), &with(&[(length - whole).into()]))?;
-    let candidates = crate::concatenate(&[inside, rest], -1).checked()?;
-    gather_lines(
-        &candidates,
-        last,
-        &greatest_positions(&gather_lines(x, last, &candidates)?, count)?,
-    )
-}
-
 fn interpolate(x: &Array, knots: &Array, values: &Array, outside: [Option<Array>; 2]) -> Checked {
     require_vector(knots, "the knots")?;
     require_vector(values, "the values")?;
     let count = agree(&knots.size(), &values.size(), || "{0} knots have {1} values".into())?;
     require_at_most(&Size::ONE, &count, || "there are no knots".into())?;
-    let inexact =
-        |dtype: DType| if dtype.is_integer() || dtype == DType::Bool { DType::F64 } else { dtype };
-    let (real, dtype) =
-        (inexact(result_type([x, knots])), inexact(result_type([x, knots, values])));
+    let (real, dtype) = (inexact_type([x, knots]), inexact_type([x, knots, values]));
     let (x, knots) = (cast(x, real)?, cast(knots, real)?);
     let values = cast(values, dtype)?;
 
@@ -123,44 +84,6 @@ fn interpolate(x: &Array, knots: &Array, values: &Array, outside: [Option<Array>
 }
 
 impl Array {
-    /// The `i64` positions that put each line along `axis` in descending order. Equal elements keep
-    /// their order, and NaN comes first.
-    #[track_caller]
-    pub fn argsort_descending(&self, axis: isize) -> Array {
-        build("argsort_descending", [self], || argsort_descending(self, axis))
-    }
-
-    /// Each line along `axis` in descending order, with NaN first.
-    #[track_caller]
-    pub fn sort_descending(&self, axis: isize) -> Array {
-        build("sort_descending", [self], || Ok(self.sort(axis).flip(axis)))
-    }
-
-    /// The `count` greatest elements of each line along `axis`, and their positions, in the order of
-    /// [`Array::argsort_descending`].
-    ///
-    /// ```
-    /// let (values, positions) = raddle::Array::from_slice(&[3, 9, 1, 9], [4]).top_k(3, 0);
-    /// assert_eq!(values.to_vec::<i32>()?, [9, 9, 3]);
-    /// assert_eq!(positions.to_vec::<i64>()?, [1, 3, 0]);
-    /// # Ok::<(), raddle::Error>(())
-    /// ```
-    #[track_caller]
-    pub fn top_k(&self, count: impl Into<Size>, axis: isize) -> (Array, Array) {
-        let found = build_several("top_k", [self], || {
-            let along = resolve(axis, self.ndim())?;
-            let count = user_count(count, 0, "the count")?;
-            let template = || format!("{{0}} cells are more than axis {along} has, {{1}}");
-            require_at_most(&count, &self.shape()[along], template)?;
-            require_real(self.dtype())?;
-            let (last, lines) = (self.ndim() - 1, self.stop_gradient().checked()?);
-            let positions = greatest_positions(&move_axes(&lines, along, 1, last)?, &count)?;
-            let positions = move_axes(&positions, last, 1, along)?;
-            Ok([gather_lines(self, along, &positions)?, positions])
-        });
-        found.into()
-    }
-
     /// For each of `values`, the `i64` position at which inserting it keeps this vector sorted as by
     /// [`Array::sort`].
     ///

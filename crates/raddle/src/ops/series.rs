@@ -1,13 +1,11 @@
-//! Sums and products in a chosen type, differences, and the steps between floats.
+//! Sums and products in a chosen type, and differences.
 
 use super::Checked;
 use super::axes::{IntoAxes, resolve};
-use super::elementwise::float_type_of_both;
-use super::promote::{cast, require_float};
 use super::shapes::{greatest, part};
+use crate::Array;
 use crate::engine::record::build;
 use crate::engine::sizes;
-use crate::{Array, select};
 use raddle_base::{DType, Size};
 
 /// Runs a sum or product of `x` in `dtype`. Integers go through 64 bits, and wrap to the same result.
@@ -34,22 +32,6 @@ fn difference(x: &Array, axis: usize) -> Checked {
     let (later, earlier) =
         (part(x, axis, start, length.clone())?, part(x, axis, Size::ZERO, length)?);
     if x.dtype() == DType::Bool { later ^ earlier } else { later - earlier }.checked()
-}
-
-fn next_after(x: &Array, target: &Array) -> Checked {
-    let dtype = float_type_of_both(x, target);
-    require_float(dtype, "the operands")?;
-    let (x, target) = (cast(x, dtype)?, cast(target, dtype)?);
-    let integer = match dtype.bytes() {
-        2 => DType::I16,
-        4 => DType::I32,
-        _ => DType::I64,
-    };
-    // Magnitudes are ordered as their bits are. A zero leaves on the target's side.
-    let from = select(x.equal(0), x.copysign(&target), &x).bitcast(integer);
-    let grows = x.equal(0) | x.less(&target).equal(x.greater(0));
-    let next = select(grows, &from + 1, &from - 1).bitcast(dtype);
-    Ok(select(x.is_nan() | target.is_nan(), &x + &target, select(x.equal(&target), &target, next)))
 }
 
 impl Array {
@@ -117,12 +99,5 @@ impl Array {
             let order = order.min(greatest(&self.shape()[axis]) as usize);
             (0..order).try_fold(self.clone(), |x, _| difference(&x, axis))
         })
-    }
-
-    /// The float next to each element in the direction of `target`, or `target` if the two are equal.
-    #[track_caller]
-    pub fn nextafter(&self, target: impl Into<Array>) -> Array {
-        let target = target.into();
-        build("nextafter", [self, &target], || next_after(self, &target))
     }
 }

@@ -2,10 +2,10 @@
 
 use super::axes::{IntoAxes, resolve};
 use super::shapes::{
-    agree, arrange, broadcast, equal_parts, greatest, part, require_at_most, spread,
+    agree, arrange, broadcast, equal_parts, greatest, part, require_at_most, require_matrices,
+    spread, stepped_part, user_count, user_shape, user_size, view, with_extents,
 };
-use super::shapes::{stepped_part, user_count, user_shape, user_size, view, with_extents};
-use super::{Checked, apply};
+use super::{Checked, apply, build_several};
 use crate::engine::record::{Problem, build, try_build};
 use crate::engine::sizes;
 use crate::{Array, IntoShape};
@@ -223,12 +223,8 @@ impl Array {
     #[track_caller]
     pub fn diagonal(&self, offset: isize) -> Array {
         build("diagonal", [self], || {
-            let [batch @ .., rows, columns] = self.shape() else {
-                return Err(Problem::shape(format!(
-                    "the shape {:?} has no matrices",
-                    self.shape()
-                )));
-            };
+            let [rows, columns] = require_matrices(self)?;
+            let batch = &self.shape()[..self.ndim() - 2];
             let offset = (offset as i64).clamp(-MAX_ELEMENTS, MAX_ELEMENTS);
             let row = sizes::clamp(&(-offset).into(), &Size::ZERO, rows)?;
             let column = sizes::clamp(&offset.into(), &Size::ZERO, columns)?;
@@ -270,10 +266,10 @@ impl Array {
     /// ```
     #[track_caller]
     pub fn split<const N: usize>(&self, axis: isize) -> [Array; N] {
-        match try_build("split", [self], || Ok(self.split_n(N, axis)?)) {
-            Ok(parts) => std::array::from_fn(|position| parts[position].clone()),
-            Err(error) => std::array::from_fn(|_| Array::failed(error.clone())),
-        }
+        build_several("split", [self], || {
+            let parts = self.split_n(N, axis)?;
+            Ok(std::array::from_fn(|position| parts[position].clone()))
+        })
     }
 
     /// `count` equal parts along `axis`.

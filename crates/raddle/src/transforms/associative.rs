@@ -5,12 +5,13 @@
 
 use super::loops::with_one_length;
 use super::staging::{arrays_of, filled, fitted, name_of, own, require_alike, staged};
-use crate::engine::record::{Site, at_site, site};
+use crate::engine::record::{Problem, Site, at_site, site, with_weakness};
 use crate::ops::Checked;
 use crate::ops::axes::resolve;
+use crate::ops::promote::convert;
 use crate::ops::views::move_axes;
 use crate::tree::with_arrays;
-use crate::{Array, Slice, Tree, concatenate, scan, vmap};
+use crate::{Array, Slice, Tree, concatenate, cond, scan, vmap, zeros};
 use raddle_base::Size;
 
 struct Operator<'a, T> {
@@ -36,7 +37,7 @@ impl<T: Tree> Operator<'_, T> {
             };
             match given.is_weak() || given.dtype() == like.dtype() {
                 true => fitted(&given, like.dtype(), like.shape(), misfit),
-                false => Err(crate::engine::record::Problem::dtype(misfit())),
+                false => Err(Problem::dtype(misfit())),
             }
         };
         let fitted = own(self.site, || {
@@ -71,13 +72,10 @@ impl<T: Tree> Operator<'_, T> {
 
     fn prefixes(&self, tree: &T, length: &Size) -> T {
         let Some(length) = length.known() else {
-            let first = tree.map_arrays(|x| crate::zeros(&x.shape()[1..], x.dtype()));
+            let first = tree.map_arrays(|x| zeros(&x.shape()[1..], x.dtype()));
             let step = |(is_first, so_far): (Array, T), row: T| {
-                let next = crate::cond(
-                    &is_first,
-                    || row.map_arrays(Array::clone),
-                    || self.apply(&so_far, &row),
-                );
+                let next =
+                    cond(&is_first, || row.map_arrays(Array::clone), || self.apply(&so_far, &row));
                 ((Array::scalar(false), next.map_arrays(Array::clone)), next)
             };
             return scan(step, (Array::scalar(true), first), tree).1;
@@ -122,12 +120,8 @@ pub fn reduce<T: Tree>(operator: impl Fn(&T, &T) -> T, start: &T, tree: &T, axis
         let (length, tree) = along(tree, axis)?;
         require_alike(start, &tree, "the start and the operands")?;
         let spread = |(start, x): (&Array, &Array)| {
-            crate::ops::promote::convert(start, x.dtype()).map(|start| {
-                crate::engine::record::with_weakness(
-                    start.broadcast_to(&x.shape()[1..]),
-                    x.is_weak(),
-                )
-            })
+            convert(start, x.dtype())
+                .map(|start| with_weakness(start.broadcast_to(&x.shape()[1..]), x.is_weak()))
         };
         let start: Checked<Vec<_>> =
             start.arrays().into_iter().zip(tree.arrays()).map(spread).collect();

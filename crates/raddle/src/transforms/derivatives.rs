@@ -1,8 +1,8 @@
 //! Derivatives of functions on trees.
 
-use super::staging::{fresh_trace, staged, staged_in};
+use super::staging::{fresh_trace, own, staged, staged_in};
 use crate::engine::complex;
-use crate::engine::record::{Problem, Site, at_site, first_error, site};
+use crate::engine::record::{Problem, Site, first_error, site};
 use crate::engine::trace::{self, Trace};
 use crate::ops::promote::cast;
 use crate::tree::{failed_like, same_structure, with_arrays};
@@ -51,7 +51,7 @@ impl<T: Tree, R: Tree> Marked<T, R> {
                     "a value is {primal:?}, but its derivative is {seed:?}"
                 )));
             }
-            let seed = at_site(Some(self.site), || cast(seed, primal.dtype()))?;
+            let seed = own(self.site, || cast(seed, primal.dtype()))?;
             trace::with_active(|trace| {
                 Ok((trace.value(primal, self.site.source)?, trace.value(&seed, self.site.source)?))
             })
@@ -90,7 +90,7 @@ impl<T: Tree, R: Tree> Marked<T, R> {
         // The transpose over pairs of reals is the adjoint. Conjugating on both sides gives the
         // plain transpose, so that a holomorphic function pulls back by its derivative.
         let conjugate = |x: &Array| match x.dtype().is_complex() && x.error().is_none() {
-            true => at_site(Some(self.site), || x.conj()),
+            true => own(self.site, || x.conj()),
             false => x.clone(),
         };
         let seeds = (&self.output, &cotangent.map_arrays(conjugate));
@@ -119,7 +119,7 @@ pub fn jvp<T: Tree, R: Tree>(function: impl FnOnce(&T) -> R, input: &T, tangent:
             let is_convertible =
                 seed.is_weak() && primal.dtype().is_inexact() && primal.error().is_none();
             let seed = if is_convertible {
-                at_site(Some(site), || seed.astype(primal.dtype()))
+                own(site, || seed.astype(primal.dtype()))
             } else {
                 seed.clone()
             };

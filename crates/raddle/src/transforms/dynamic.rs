@@ -2,7 +2,7 @@
 
 use crate::Array;
 use crate::engine::record::{Problem, Site};
-use crate::engine::trace::Trace;
+use crate::engine::trace::{self, Trace};
 use crate::engine::{complex, sizes};
 use crate::tree::Record;
 use raddle_base::{Atom, DType, MAX_ELEMENTS, Size};
@@ -25,6 +25,11 @@ impl Dimension {
     /// follows the actual one. Even where that is 1, the axis does not broadcast.
     pub fn new(name: &str, range: RangeInclusive<usize>) -> Dimension {
         Dimension { name: name.into(), range }
+    }
+
+    /// The least and the greatest extent that an array can have.
+    pub(crate) fn ends(&self) -> [usize; 2] {
+        [self.range.start(), self.range.end()].map(|&end| end.min(MAX_ELEMENTS as usize))
     }
 }
 
@@ -115,9 +120,8 @@ impl DynamicAxes {
         site: Site,
     ) -> Result<(), Problem> {
         let size = |(number, (dimension, _)): (usize, &(Dimension, i64))| {
-            let [lower, upper] = [dimension.range.start(), dimension.range.end()]
-                .map(|&x| Size::from(x.min(MAX_ELEMENTS as usize)));
-            let extent = crate::engine::trace::with_active(|trace| {
+            let [lower, upper] = dimension.ends().map(Size::from);
+            let extent = trace::with_active(|trace| {
                 trace.array(trace.graph.body.parameters[arrays.len() + number], false)
             });
             sizes::atom(&extent, lower, upper)
@@ -128,7 +132,7 @@ impl DynamicAxes {
                 (axes[0][0], complex::stored_kind(&arrays[axes[0][0]].0.kind));
             axes.iter().for_each(|&[_, axis, number]| kind.shape[axis] = extents[number].clone());
             sizes::check_limits(&kind.shape)?;
-            let unpacked = crate::engine::trace::add(
+            let unpacked = trace::add(
                 Op::Unpack(kind.shape),
                 &[&parameters[position]],
                 arrays[position].is_weak(),

@@ -3,7 +3,7 @@
 use super::staging::{
     arrays_of, common_dtype, filled, fitted, name_of, own, require_alike, require_settled, staged,
 };
-use crate::engine::record::{Problem, Site, site, with_weakness};
+use crate::engine::record::{Problem, Site, primitive, site, with_weakness};
 use crate::engine::sizes;
 use crate::engine::trace::{self, Nesting};
 use crate::ops::Checked;
@@ -11,8 +11,8 @@ use crate::ops::promote::{cast, convert};
 use crate::ops::shapes::{agree, greatest, user_count, with_extents};
 use crate::tree::{failed_like, with_arrays};
 use crate::{Array, Position, Tree, select};
-use raddle_base::{DType, MAX_ELEMENTS, Size};
-use raddle_graph::{Loop, Region, Type};
+use raddle_base::{Affine, DType, MAX_ELEMENTS, Size};
+use raddle_graph::{Loop, Op, Region, Type};
 
 /// A loop about to be traced.
 struct Repetition {
@@ -327,13 +327,8 @@ pub fn scan_with<C: Tree, X: Tree, Y: Tree>(
 
 /// The row of `x` at a loop's index.
 pub(super) fn row_of(x: &Array, index: &Size) -> Array {
-    let index =
-        [vec![raddle_base::Affine::constant(index)], raddle_base::Affine::identity(x.ndim() - 1)]
-            .concat();
-    crate::engine::record::primitive(
-        raddle_graph::Op::View { index, shape: x.shape()[1..].into() },
-        &[x],
-    )
+    let index = [vec![Affine::constant(index)], Affine::identity(x.ndim() - 1)].concat();
+    primitive(Op::View { index, shape: x.shape()[1..].into() }, &[x])
 }
 
 /// The extent that the first axes of the arrays of `tree` share with `length`, and the tree with that one.

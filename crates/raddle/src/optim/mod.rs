@@ -22,75 +22,17 @@
 //! # Ok::<(), raddle::Error>(())
 //! ```
 
-use crate::engine::record::{Problem, build, try_build};
+mod clipping;
+mod schedule;
+
+pub use clipping::{clip_by_global_norm, clip_by_value, global_norm};
+pub use schedule::Schedule;
+
+use crate::engine::record::{Problem, try_build};
 use crate::ops::Checked;
 use crate::ops::promote::cast;
 use crate::tree::{failed_like, same_structure, with_arrays};
-use crate::{Array, DType, Scalar, Tree, select, zeros};
-use std::f64::consts::PI;
-use std::fmt;
-use std::sync::Arc;
-
-/// A learning rate, as a function of the number of steps already taken. A number converts to a
-/// constant one.
-#[derive(Clone)]
-pub struct Schedule(Arc<dyn Fn(&Array) -> Array + Send + Sync>);
-
-impl Schedule {
-    /// Any function from the step, an `f32` scalar, to the rate.
-    pub fn new(rate: impl Fn(&Array) -> Array + Send + Sync + 'static) -> Schedule {
-        Schedule(Arc::new(rate))
-    }
-
-    /// The same rate at every step. It may be a traced scalar.
-    pub fn constant(rate: impl Into<Array>) -> Schedule {
-        let rate = rate.into();
-        Schedule::new(move |_| rate.clone())
-    }
-
-    /// Falls from `start` to `end` along half a cosine wave in `steps` steps, and stays there.
-    pub fn cosine(start: f64, end: f64, steps: usize) -> Schedule {
-        Schedule::new(move |step| {
-            let progress = select(step.less(steps), step / steps, 1);
-            ((progress * PI).cos() + 1) * ((start - end) / 2.0) + end
-        })
-    }
-
-    /// Begins at `start`, and is multiplied by `factor` after every `period` steps.
-    pub fn step(start: f64, factor: f64, period: usize) -> Schedule {
-        Schedule::new(move |step| match period {
-            0 => build("step", [], || Err(Problem::value("a schedule's period cannot be 0"))),
-            _ => Array::from(factor).pow((step / period).floor()) * start,
-        })
-    }
-
-    /// Rises in `steps` equal steps to this schedule's first rate, and then follows it from its start.
-    #[must_use]
-    pub fn warmup(self, steps: usize) -> Schedule {
-        Schedule::new(move |step| {
-            self.0(&(step - steps).maximum(0)) * ((step + 1) / steps).minimum(1)
-        })
-    }
-
-    /// The rate after `step` steps.
-    #[track_caller]
-    pub fn at(&self, step: impl Into<Array>) -> Array {
-        let step = step.into();
-        build("Schedule::at", [&step], || Ok(self.0(&step.astype(DType::F32))))
-    }
-}
-
-impl fmt::Debug for Schedule {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("Schedule").finish_non_exhaustive()
-    }
-}
-
-impl<T: Into<Array>> From<T> for Schedule {
-    fn from(rate: T) -> Schedule {
-        Schedule::constant(rate)
-    }
-}
+use crate::{Array, DType, Tree, zeros};
 
 /// Zeros for each array of `model`, in the type that it is updated in.
 #[track_caller]
@@ -298,55 +240,4 @@ impl Adam {
         let [model, mean, mean_square] = update("Adam::step", trees, gradients, rule);
         (model, AdamState { step, mean, mean_square })
     }
-}
-
-/// The Euclidean length of all the float arrays of `tree` together, in at least `f32`.
-#[track_caller]
-pub fn global_norm(tree: &impl Tree) -> Array {
-    build("global_norm", tree.arrays(), || {
-        let floats = tree.arrays().into_iter().filter(|x| x.dtype().is_float());
-        let squares = floats.map(|x| x.astype(x.dtype().accumulator()).square().sum(..));
-        Ok(squares.reduce(|sum, next| sum + next).unwrap_or(Array::scalar(0f32)).sqrt())
-    })
-}
-
-/// `limit`, which must be a scalar, and not a negative number: that would turn gradients around.
-#[track_caller]
-fn checked_limit(name: &'static str, limit: Array) -> Array {
-    build(name, [&limit], || {
-        if limit.ndim() != 0 {
-            return Err(Problem::shape(format!("the limit is a scalar, not {:?}", limit.shape())));
-        }
-        require_not_negative(&[("limit", limit.as_literal().map_or(0.0, Scalar::to_float))])?;
-        Ok(limit.clone())
-    })
-}
-
-/// Applies `clip` to each float array of `tree`, with `limit`, a scalar.
-#[track_caller]
-fn clip_each<T: Tree>(
-    name: &'static str,
-    tree: &T,
-    limit: &Array,
-    clip: fn(&Array, Array) -> Array,
-) -> T {
-    let rule = |[x]: [Array; 1], _| Ok([clip(&x, scalar_for(limit, &x)?)]);
-    let [clipped] = update(name, [tree], tree, rule);
-    clipped
-}
-
-/// `gradients`, scaled down together if their [`global_norm`] is over `limit`.
-#[track_caller]
-pub fn clip_by_global_norm<T: Tree>(gradients: &T, limit: impl Into<Array>) -> T {
-    let (norm, limit) =
-        (global_norm(gradients), checked_limit("clip_by_global_norm", limit.into()));
-    let scale = select(norm.greater(&limit), limit / norm, 1);
-    clip_each("clip_by_global_norm", gradients, &scale, |x, scale| x * scale)
-}
-
-/// `gradients`, with each element brought within `±limit`.
-#[track_caller]
-pub fn clip_by_value<T: Tree>(gradients: &T, limit: impl Into<Array>) -> T {
-    let limit = checked_limit("clip_by_value", limit.into());
-    clip_each("clip_by_value", gradients, &limit, |x, limit| x.clip(-&limit, limit))
 }
