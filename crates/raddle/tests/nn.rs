@@ -77,6 +77,20 @@ fn attention_over_a_cache_equals_the_rows_of_causal_attention() -> Result<()> {
 }
 
 #[test]
+fn attention_keeps_the_scores_of_16_bit_floats_in_f32() {
+    // The scores are 65536 and 65540 before they are halved: too large for f16, and equal in bf16.
+    let query = list(&[256.0, 1.0, 0.0, 0.0]).reshape([1, 4]);
+    let key = list(&[256.0, 0.0, 0.0, 0.0, 256.0, 4.0, 0.0, 0.0]).reshape([2, 4]);
+    let value = list(&[0.0, 1.0]).reshape([2, 1]);
+    for dtype in [DType::F16, DType::BF16] {
+        let [query, key, value] = [&query, &key, &value].map(|x| x.astype(dtype));
+        let mixed = nn::attention(&query, &key, &value, Mask::None);
+        assert_eq!(mixed.dtype(), dtype);
+        assert!((mixed.item::<f64>().unwrap() - 1.0 / (1.0 + (-2f64).exp())).abs() < 4e-3);
+    }
+}
+
+#[test]
 fn norms_standardise_the_right_axes() {
     let x = list(&[1.0, 7.0, 2.0, 14.0]).reshape([2, 2]);
     let layer = LayerNorm { weight: list(&[2.0, 3.0]), bias: list(&[0.0, 1.0]), epsilon: 0.0 };

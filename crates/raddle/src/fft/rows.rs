@@ -5,16 +5,38 @@ use crate::engine::external::{self, Derivatives, Differentiable};
 use crate::engine::routine::Cache;
 use crate::ops::Checked;
 use crate::{Array, arange, select};
+use lru::LruCache;
 use raddle_base::{Outcome, Routine, Shape};
 use raddle_fourier::{Form, Plan, Transform};
 use raddle_graph::Type;
+use rustc_hash::FxBuildHasher;
 use std::fmt;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+
+/// Hundreds of programs are cached, and a plan's tables are several times as large as a row. So a program holds
+/// only the plan of a transform up to this length, and a few longer ones are shared.
+const LONGEST_HELD: usize = 4096;
+const MOST_LONG_PLANS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
 
 struct Rows {
     transform: Transform,
-    /// Made by the first run, so that tracing costs nothing.
+    /// A short transform's. It is made by the first run, so that tracing costs nothing.
     plan: OnceLock<Arc<Plan>>,
+}
+
+fn short_plan(transform: Transform) -> Arc<Plan> {
+    static PLANS: LazyLock<Cache<Transform, Plan>> = LazyLock::new(Cache::new);
+    PLANS.get(&transform).unwrap_or_else(|| PLANS.insert(transform, transform.plan()))
+}
+
+/// It plans under the lock, so that the threads of one call do not each make the same tables.
+fn long_plan(transform: Transform) -> Arc<Plan> {
+    type Plans = LruCache<Transform, Arc<Plan>, FxBuildHasher>;
+    static PLANS: LazyLock<Mutex<Plans>> =
+        LazyLock::new(|| Mutex::new(Plans::with_hasher(MOST_LONG_PLANS, FxBuildHasher)));
+    let mut plans = PLANS.lock().unwrap_or_else(PoisonError::into_inner);
+    plans.get_or_insert(transform, || Arc::new(transform.plan())).clone()
 }
 
 /// Applies `transform` along the last axis. Complex rows, given and returned, are pairs.
@@ -38,10 +60,11 @@ impl fmt::Debug for Rows {
 
 impl Routine for Rows {
     fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Outcome {
-        static PLANS: LazyLock<Cache<Transform, Plan>> = LazyLock::new(Cache::new);
-        let key = self.transform;
-        let find = || PLANS.get(&key).unwrap_or_else(|| PLANS.insert(key, key.plan()));
-        self.plan.get_or_init(find)(operands[0], results[0]).then_some(()).ok_or(None)
+        let is_done = match self.transform.length > LONGEST_HELD {
+            true => long_plan(self.transform)(operands[0], results[0]),
+            false => self.plan.get_or_init(|| short_plan(self.transform))(operands[0], results[0]),
+        };
+        is_done.then_some(()).ok_or(None)
     }
 
     fn cycles(&self) -> f64 {
@@ -87,5 +110,23 @@ impl Differentiable for Rows {
             Form::ToReal => apply(&cotangents[0], Form::FromReal)? * copies(),
         };
         Ok(vec![Some(cotangent)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fft::{Norm, rfft};
+    use crate::{DType, ones};
+
+    #[test]
+    fn a_long_plan_is_freed_while_its_program_is_cached() {
+        let transform = |length| Transform { form: Form::FromReal, length, dtype: DType::F32 };
+        let length = 2 * LONGEST_HELD;
+        let spectrum = rfft(&ones([length], DType::F32), None, 0, Norm::Forward);
+        assert_eq!(spectrum.get(0).real().item::<f32>().unwrap(), 1.0);
+        let plan = Arc::downgrade(&long_plan(transform(length)));
+        (1..=MOST_LONG_PLANS.get()).for_each(|more| drop(long_plan(transform(length + more))));
+        assert_eq!(plan.strong_count(), 0);
     }
 }

@@ -3,7 +3,7 @@
 use super::softmax;
 use crate::engine::record::{Problem, build};
 use crate::ops::creation::above_diagonal;
-use crate::ops::promote::{cast, require_float, widened};
+use crate::ops::promote::{cast, require_float, result_type};
 use crate::ops::shapes::{agree, broadcast, constant_like};
 use crate::{Array, select};
 use raddle_base::DType;
@@ -42,27 +42,26 @@ pub fn attention(query: &Array, key: &Array, value: &Array, mask: Mask<'_>) -> A
         agree(&query.dim(-1), &key.dim(-1), || mismatch("have the depths {0} and {1}"))?;
         agree(&key.dim(-2), &value.dim(-2), || mismatch("pair {0} keys with {1} values"))?;
         let (queries, keys) = (query.dim(-2), key.dim(-2));
-        let scores = query.matmul(key.mt()).checked()?;
-        let weights = widened(&scores, scores.dtype(), |scores| {
-            let scores = scores * Array::from(query.dim(-1)).rsqrt();
-            let only =
-                |seen: Array| select(seen, &scores, constant_like(&scores, f64::NEG_INFINITY));
-            let masked = match mask {
-                Mask::Causal if queries != 1 => {
-                    let ahead = above_diagonal(&queries, &keys, &keys - &queries)?;
-                    only(ahead.less_equal(ahead.zeros_like()))
-                }
-                Mask::None | Mask::Causal => scores.clone(),
-                Mask::Array(mask) if mask.dtype() == DType::Bool => {
-                    only(broadcast(mask, scores.shape())?)
-                }
-                Mask::Array(mask) => {
-                    require_float(mask.dtype(), "a mask that is not bools")?;
-                    &scores + broadcast(&cast(mask, scores.dtype())?, scores.shape())?
-                }
-            };
-            Ok(softmax(&masked, -1))
-        })?;
-        Ok(weights.matmul(value))
+        // In 16 bits the unscaled scores would overflow, or lose the differences that the weights follow.
+        let dtype = result_type([query, key]);
+        let [wide_query, wide_key] = [query, key].map(|x| cast(x, dtype.accumulator()));
+        let scores = wide_query?.matmul(wide_key?.mt()).checked()?;
+        let scores = scores * Array::from(query.dim(-1)).rsqrt();
+        let only = |seen: Array| select(seen, &scores, constant_like(&scores, f64::NEG_INFINITY));
+        let masked = match mask {
+            Mask::Causal if queries != 1 => {
+                let ahead = above_diagonal(&queries, &keys, &keys - &queries)?;
+                only(ahead.less_equal(ahead.zeros_like()))
+            }
+            Mask::None | Mask::Causal => scores.clone(),
+            Mask::Array(mask) if mask.dtype() == DType::Bool => {
+                only(broadcast(mask, scores.shape())?)
+            }
+            Mask::Array(mask) => {
+                require_float(mask.dtype(), "a mask that is not bools")?;
+                &scores + broadcast(&cast(mask, scores.dtype())?, scores.shape())?
+            }
+        };
+        Ok(cast(&softmax(&masked, -1), dtype)?.matmul(value))
     })
 }

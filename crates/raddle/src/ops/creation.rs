@@ -88,7 +88,11 @@ pub fn range(
                 return Err(Problem::value(message));
             }
             // Wrapping arithmetic gives the right bits, as long as the type reads them rightly.
-            let wide = if start.max(stop) > i64::MAX.into() { DType::U64 } else { DType::I64 };
+            let wide = match (start.min(stop) < 0, start.max(stop) > i64::MAX.into()) {
+                (_, false) => DType::I64,
+                (true, true) if !dtype.is_integer() => DType::F64,
+                (_, true) => DType::U64,
+            };
             (count.clamp(0, i64::MAX.into()) as i64, wide)
         } else {
             (count as i64, DType::F64)

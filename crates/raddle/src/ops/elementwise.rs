@@ -367,14 +367,14 @@ impl Array {
         let (mut lower, mut upper) = (lower.into(), upper.into());
         build("clip", [self, &lower.clone(), &upper.clone()], || {
             let narrows = |bound: &Array| {
-                bound.is_weak() && bound.dtype() == DType::I64 && self.dtype().is_integer()
+                bound.is_weak() && bound.dtype().is_integer() && self.dtype().is_integer()
             };
             let (least, greatest) = self.dtype().integer_range();
-            if narrows(&lower) {
+            if narrows(&lower) && lower.dtype() == DType::I64 {
                 lower = lower.maximum(least as i64);
             }
             if narrows(&upper) {
-                upper = upper.minimum(i64::try_from(greatest).unwrap_or(i64::MAX));
+                upper = upper.minimum(greatest.min(upper.dtype().integer_range().1) as u64);
             }
             Ok(self.maximum(lower).minimum(upper))
         })

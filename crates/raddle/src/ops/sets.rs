@@ -17,6 +17,7 @@ use crate::engine::sizes;
 use crate::{Array, IntoShape, Tree, zeros};
 use raddle_base::{Combiner, DType, ErrorKind, Result, Scalar, Size};
 use raddle_graph::Op;
+use raddle_runtime::Buffer;
 
 /// The distinct elements of an array; see [`Array::unique_all`]. Positions and counts are `i64`.
 #[derive(Clone, Tree)]
@@ -45,12 +46,18 @@ fn place(values: &Array, slots: &Array, length: Size) -> Checked {
 fn flat_positions(mask: &Array) -> Checked {
     if !mask.is_traced() {
         // Reading the mask makes the count a plain number, even inside a trace.
-        let found = (0i64..)
-            .zip(mask.to_bytes()?.iter())
-            .filter(|cell| *cell.1 != 0)
-            .map(|x| x.0)
-            .collect::<Vec<_>>();
-        return Array::from_slice(&found, found.len()).settled(mask.place()).checked();
+        let cells = mask.to_bytes()?;
+        let count = cells.iter().filter(|&&cell| cell != 0).count();
+        let mut buffer = Buffer::zeroed(count * size_of::<i64>()).map_err(Problem::of)?;
+        let (slots, _) = buffer.bytes_mut().expect("a new buffer can be written").as_chunks_mut();
+        let found = (0i64..).zip(cells.iter()).filter(|&(_, &cell)| cell != 0);
+        slots
+            .iter_mut()
+            .zip(found)
+            .for_each(|(slot, (position, _))| *slot = position.to_le_bytes());
+        return Ok(
+            Array::from_buffer(buffer, DType::I64, count.into_shape())?.settled(mask.place())
+        );
     }
     let (mask, length) = (mask.flatten().checked()?, mask.size());
     let count = sizes::atom(&mask.sum(..).checked()?, Size::ZERO, length.clone())?;

@@ -3,8 +3,8 @@
 use crate::cells::{array, assert_gives, families, numbers, on};
 use raddle::DType::*;
 use raddle::{
-    Array, ScanOptions, Slice, arange, cond, einsum, fori_loop, grad, jit, ones, scan_with, select,
-    stack, vmap, while_loop,
+    Array, ScanOptions, Slice, arange, cond, einsum, fori_loop, grad, jit, ones, range, scan_with,
+    select, stack, vmap, while_loop,
 };
 
 #[test]
@@ -120,4 +120,19 @@ fn a_strided_load_may_pass_over_cells_that_nothing_wrote() {
         (both * x[0].get((.., 1..2))).sum(1)
     };
     assert_gives(middle, &inputs, &[3.0; 17]);
+}
+
+#[test]
+fn an_upper_bound_beyond_i64_clips_nothing() {
+    for dtype in [U8, I64, U64] {
+        let clipped = arange(3).astype(dtype).clip(1, u64::MAX);
+        assert_eq!(clipped.dtype(), dtype);
+        assert_eq!(clipped.astype(I64).to_vec::<i64>().unwrap(), [1, 1, 2]);
+    }
+}
+
+#[test]
+fn a_range_of_floats_runs_from_below_zero_to_beyond_i64() {
+    let numbers = range(-(1i64 << 62), u64::MAX, 1u64 << 63, F64) / 2f64.powi(62);
+    assert_eq!(numbers.to_vec::<f64>().unwrap(), [-1.0, 1.0, 3.0]);
 }
