@@ -40,6 +40,11 @@ impl Number for f64 {
     fn magnitude(self) -> f64 {
         self.abs()
     }
+
+    /// A pivot that has overflowed still has a sign.
+    fn phase(self) -> c64 {
+        if self == 0.0 { c64::ONE } else { self.signum().into() }
+    }
 }
 
 impl Number for c64 {

@@ -114,6 +114,13 @@ fn degenerate_and_extreme_matrices_are_factored() {
 }
 
 #[test]
+fn a_determinant_that_overflows_keeps_its_sign() {
+    let huge = matrix(&[[1e308, 1e308], [1e308, -1e308]]);
+    assert_eq!(linalg::det(&huge).item::<f64>().unwrap(), f64::NEG_INFINITY);
+    assert_eq!(linalg::slogdet(&huge).0.item::<f64>().unwrap(), -1.0);
+}
+
+#[test]
 fn a_defective_matrix_has_finite_eigenvectors() {
     let nilpotent = raddle::ones([40, 40], DType::F64).triu(1);
     let vectors = linalg::eig(&nilpotent).vectors;
