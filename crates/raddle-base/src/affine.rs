@@ -53,6 +53,11 @@ impl Affine {
         }
     }
 
+    /// The number that this is, if it mentions no variable and no atom.
+    pub fn known(&self) -> Option<i64> {
+        self.offset.known().filter(|_| self.terms.is_empty())
+    }
+
     /// Adds `coefficient · variable`.
     #[must_use]
     pub fn plus_term(mut self, variable: usize, coefficient: impl Into<Size>) -> Affine {
@@ -97,13 +102,39 @@ impl Affine {
     }
 
     /// As [`Affine::range`], as sizes. The coefficients must be known.
-    pub fn ends(&self, shape: &[Size]) -> Option<[Size; 2]> {
+    fn ends(&self, shape: &[Size]) -> Option<[Size; 2]> {
         let mut ends = [self.offset.clone(), self.offset.clone()];
         for (axis, step) in &self.terms {
             let end = &mut ends[usize::from(step.known()? > 0)];
             *end = &*end + step * (shape.get(*axis)? - 1);
         }
         Some(ends)
+    }
+
+    /// Whether it provably stays from 0 to below `extent` over `shape`.
+    pub fn stays_within(&self, shape: &[Size], extent: &Size, bounds: &impl Bounds) -> bool {
+        self.ends(shape).is_some_and(|[first, last]| {
+            Size::ZERO.at_most(&first, bounds) && (last + 1).at_most(extent, bounds)
+        })
+    }
+
+    /// The point of `from` that `index` takes to each cell of `to`, if it only permutes and flips all
+    /// of the axes, and adds some of extent 1.
+    pub fn inverse(index: &[Affine], from: &[Size], to: &[Size]) -> Option<Vec<Affine>> {
+        let mut inverse = vec![None; from.len()];
+        for (axis, (expression, extent)) in index.iter().zip(to).enumerate() {
+            match expression.terms() {
+                [] if *extent == 1 => {}
+                [(used, step)] if from.get(*used) == Some(extent) && inverse[*used].is_none() => {
+                    let is_whole = (*step == 1 && expression.offset == 0)
+                        || (*step == -1 && expression.offset == extent - 1);
+                    let back = Affine::constant(&expression.offset).plus_term(axis, step);
+                    inverse[*used] = Some(is_whole.then_some(back)?);
+                }
+                _ => return None,
+            }
+        }
+        inverse.into_iter().collect()
     }
 
     /// The offset and the coefficients.

@@ -99,6 +99,12 @@ impl Size {
         })
     }
 
+    /// Replaces one atom.
+    #[must_use]
+    pub fn replacing(&self, atom: Atom, value: &Size) -> Size {
+        self.substitute(&mut |other| if other == atom { value.clone() } else { other.into() })
+    }
+
     /// The quotient, if `divisor` is one term that divides each of this size's terms.
     pub fn divide_exactly(&self, divisor: &Size) -> Option<Size> {
         if self == divisor && *divisor != 0 {

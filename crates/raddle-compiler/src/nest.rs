@@ -41,7 +41,7 @@ pub struct Access {
 impl Access {
     /// The cell of each row that it touches, if that is always the same.
     pub fn fixed_cell(&self) -> Option<i64> {
-        self.index.last().filter(|index| index.terms().is_empty())?.offset.known()
+        self.index.last()?.known()
     }
 }
 

@@ -1,13 +1,18 @@
 //! Shorthands for the nodes that passes build most.
 
 use crate::{Axes, Graph, Op, Type, Value};
-use raddle_base::{Affine, DType, Scalar, ScalarOp, Size, Source};
+use raddle_base::{Affine, DType, Scalar, ScalarOp, Shape, Size, Source};
 
 impl Graph {
     /// An array of type `kind` filled with `value`.
     pub fn fill(&mut self, kind: &Type, value: f64, source: Source) -> Value {
         let value = Scalar::from_float(kind.dtype, value);
         self.add(Op::Fill { value, shape: kind.shape.clone() }, &[], source)
+    }
+
+    /// The value of `size`, as an `i64` scalar.
+    pub fn number(&mut self, size: impl Into<Size>, source: Source) -> Value {
+        self.add(Op::Iota { value: Affine::constant(size), shape: Shape::new() }, &[], source)
     }
 
     /// `x` as `dtype`.

@@ -2,6 +2,7 @@
 
 use crate::{Copier, Graph, Op, Region, Type, Value};
 use raddle_base::{Affine, DType, Result, Size, Source};
+use std::convert::Infallible;
 use std::sync::Arc;
 
 /// The most cells of an array that a loop keeps in registers.
@@ -154,6 +155,15 @@ impl Graph {
         self.atom(atom)
     }
 
+    /// The node that [`Graph::loop_index`] made for `repeat`, unless its body has no need of it.
+    pub fn index_atom(&self, repeat: &Loop) -> Option<Value> {
+        let Region { parameters, nodes, .. } = &repeat.body;
+        let is_index = |&x: &Value| {
+            matches!(self[x].op, Op::Atom { .. }) && self[x].operands[0] == parameters[0]
+        };
+        nodes.iter().copied().find(is_index)
+    }
+
     /// Builds the body of a loop of `trips`. `body` takes the index and the carries.
     pub fn loop_body<E>(
         &mut self,
@@ -166,6 +176,19 @@ impl Graph {
             let index = graph.loop_index(parameters[0], trips);
             body(graph, index, &parameters[1..])
         })
+    }
+
+    /// Adds a loop that counts up, with a body as for [`Graph::loop_body`], and gives its results.
+    pub fn repeat(
+        &mut self,
+        (trips, initial): (&Size, &[Value]),
+        source: Source,
+        body: impl FnOnce(&mut Graph, Size, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let Ok(body) = self.loop_body((trips, initial), source, |graph, index, carries| {
+            Ok::<_, Infallible>(body(graph, index, carries))
+        });
+        self.add_loop(Loop::new(body, trips.clone()), initial, source)
     }
 
     /// What a loop gives if it makes no trip.

@@ -16,13 +16,13 @@ impl Graph {
         price: impl Fn(Value) -> (u64, bool),
     ) -> FxHashSet<Value> {
         let (mut network, mut entries) =
-            (Network(vec![Vec::new(); 2], Vec::new()), FxHashMap::default());
+            (Network { vertices: vec![Vec::new(); 2], edges: Vec::new() }, FxHashMap::default());
         // Each value is an edge, from its entry to the next vertex.
         let mut demands: Vec<_> = wanted.iter().map(|&value| (value, SINK)).collect();
         while let Some((value, user)) = demands.pop() {
             let entry = *entries.entry(value).or_insert_with(|| {
-                let (entry, (price, is_repeatable)) = (network.0.len(), price(value));
-                network.0.resize(entry + 2, Vec::new());
+                let (entry, (price, is_repeatable)) = (network.vertices.len(), price(value));
+                network.vertices.resize(entry + 2, Vec::new());
                 network.connect(entry, entry + 1, price);
                 match is_repeatable {
                     true => self.for_each_input(value, |input| demands.push((input, entry))),
@@ -46,34 +46,46 @@ impl Graph {
 const SOURCE: usize = 0;
 const SINK: usize = 1;
 
-/// The edges at each vertex, and each edge's end and spare capacity. Edges `2k` and `2k + 1` are opposites.
-struct Network(Vec<Vec<usize>>, Vec<(usize, u64)>);
+struct Network {
+    /// The edges that leave each vertex.
+    vertices: Vec<Vec<usize>>,
+    /// Edges `2k` and `2k + 1` are opposites.
+    edges: Vec<Edge>,
+}
+
+struct Edge {
+    end: usize,
+    /// What more it can carry.
+    spare: u64,
+}
 
 impl Network {
     fn connect(&mut self, from: usize, to: usize, capacity: u64) {
         for (from, to, capacity) in [(from, to, capacity), (to, from, 0)] {
-            self.0[from].push(self.1.len());
-            self.1.push((to, capacity));
+            self.vertices[from].push(self.edges.len());
+            self.edges.push(Edge { end: to, spare: capacity });
         }
     }
 
     /// Sends all the flow that fits, and gives for each vertex whether it can still reach the sink.
     fn saturate(&mut self) -> Vec<bool> {
         loop {
-            let mut onward = vec![None; self.0.len()];
+            let mut onward = vec![None; self.vertices.len()];
             let mut queue = std::collections::VecDeque::from([SINK]);
             while let Some(vertex) = queue.pop_front().filter(|_| onward[SOURCE].is_none()) {
-                for &edge in &self.0[vertex] {
-                    let before = self.1[edge].0;
-                    if self.1[edge ^ 1].1 > 0 && before != SINK && onward[before].is_none() {
+                for &edge in &self.vertices[vertex] {
+                    let before = self.edges[edge].end;
+                    if self.edges[edge ^ 1].spare > 0 && before != SINK && onward[before].is_none()
+                    {
                         onward[before] = Some(edge ^ 1);
                         queue.push_back(before);
                     }
                 }
             }
             let path: Vec<_> =
-                std::iter::successors(onward[SOURCE], |&edge| onward[self.1[edge].0]).collect();
-            let Some(flow) = path.iter().map(|&edge| self.1[edge].1).min() else {
+                std::iter::successors(onward[SOURCE], |&edge| onward[self.edges[edge].end])
+                    .collect();
+            let Some(flow) = path.iter().map(|&edge| self.edges[edge].spare).min() else {
                 return onward
                     .iter()
                     .enumerate()
@@ -81,8 +93,8 @@ impl Network {
                     .collect();
             };
             for edge in path {
-                self.1[edge].1 -= flow;
-                self.1[edge ^ 1].1 += flow;
+                self.edges[edge].spare -= flow;
+                self.edges[edge ^ 1].spare += flow;
             }
         }
     }

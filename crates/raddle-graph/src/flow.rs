@@ -31,7 +31,7 @@ impl Reach {
     }
 
     /// For each node, whether it is in the set.
-    pub fn into_values(self) -> Vec<bool> {
+    pub(crate) fn into_values(self) -> Vec<bool> {
         self.values
     }
 

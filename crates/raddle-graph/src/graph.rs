@@ -212,14 +212,7 @@ impl Graph {
         if let Some(shared) = shared {
             self.shared = shared;
         }
-        let mut needed: FxHashSet<_> = results.iter().copied().collect();
-        for &value in nodes.iter().rev() {
-            if self[value].has_effect || needed.contains(&value) {
-                needed.insert(value);
-                self.for_each_input(value, |used| _ = needed.insert(used));
-            }
-        }
-        nodes.retain(|value| needed.contains(value));
+        self.prune(&mut nodes, results.iter().copied());
         Region { parameters, nodes, results }
     }
 
@@ -304,6 +297,33 @@ impl Graph {
         let regions = self[value].op.regions().iter();
         let mut inner = regions.flat_map(|x| x.parameters.iter().chain(&x.nodes));
         test(value) && inner.all(|&inner| self.all_within(inner, test))
+    }
+
+    /// Whether `value` [prints](Op::prints), itself or in its regions.
+    pub fn prints(&self, value: Value) -> bool {
+        !self.all_within(value, &mut |inner| !self[inner].op.prints())
+    }
+
+    /// The most cells that `value` can have.
+    pub fn most_cells(&self, value: Value) -> i64 {
+        self[value].kind.count().greatest(self)
+    }
+
+    /// Drops those of `nodes` that neither `roots` nor an effect needs, and gives all that is needed.
+    pub fn prune(
+        &self,
+        nodes: &mut Vec<Value>,
+        roots: impl IntoIterator<Item = Value>,
+    ) -> FxHashSet<Value> {
+        let mut needed = FxHashSet::from_iter(roots);
+        for &value in nodes.iter().rev() {
+            if self[value].has_effect || needed.contains(&value) {
+                needed.insert(value);
+                self.for_each_input(value, |input| _ = needed.insert(input));
+            }
+        }
+        nodes.retain(|value| needed.contains(value));
+        needed
     }
 
     /// What the results and the effects need.

@@ -3,7 +3,7 @@
 //! It happens as the loop is built, so derivatives go through such work once rather than on each trip.
 
 use crate::{Graph, Loop, MOST_CELLS, Op, Region, Value};
-use raddle_base::{Affine, BinaryOp, Comparison, ScalarOp, Shape, Size, Source, UnaryOp};
+use raddle_base::{BinaryOp, Comparison, ScalarOp, Size, Source, UnaryOp};
 use rustc_hash::FxHashSet;
 
 impl Graph {
@@ -18,9 +18,8 @@ impl Graph {
             is_plain
                 && !matches!(
                     node.op,
-                    Op::Check(_) | Op::Require(_) | Op::Atom { .. } | Op::External(_)
+                    Op::Check(_) | Op::Require(_) | Op::Atom { .. } | Op::External(_) | Op::Loop(_)
                 )
-                && !matches!(node.op, Op::Loop(_))
         })
     }
 
@@ -34,11 +33,8 @@ impl Graph {
             Op::Loop(repeat) => return !repeat.conditional && repeat.trips.known().is_some(),
             _ => return true,
         };
-        index.iter().zip(&self[node.operands[0]].kind.shape).all(|(expression, extent)| {
-            expression.ends(space).is_some_and(|[first, last]| {
-                Size::ZERO.at_most(&first, self) && (last + 1).at_most(extent, self)
-            })
-        })
+        let mut axes = index.iter().zip(&self[node.operands[0]].kind.shape);
+        axes.all(|(expression, extent)| expression.stays_within(space, extent, self))
     }
 
     /// The invariant nodes of `body` for which `may_move` holds, and whose inputs can move too. A view
@@ -50,7 +46,7 @@ impl Graph {
             // Simplifying can leave a view with no trace of the size whose check keeps it in range.
             let mut stays = is_checked && !self.all_within(value, &mut |x| self.needs_no_check(x));
             self.for_each_input(value, |used| stays |= staying.contains(&used));
-            if stays || !self.all_within(value, &mut |x| !self[x].op.prints()) || !may_move(value) {
+            if stays || self.prints(value) || !may_move(value) {
                 staying.insert(value);
                 is_checked |= self[value].has_effect;
             }
@@ -111,8 +107,7 @@ impl Graph {
 
     /// A bool scalar: whether the loop makes a trip.
     fn has_a_trip(&mut self, repeat: &Loop, initial: &[Value], source: Source) -> Value {
-        let [zero, trips] = [Affine::default(), Affine::constant(&repeat.trips)]
-            .map(|value| self.add(Op::Iota { value, shape: Shape::new() }, &[], source));
+        let [zero, trips] = [&Size::ZERO, &repeat.trips].map(|size| self.number(size, source));
         let counts =
             self.add(Op::Scalar(ScalarOp::Compare(Comparison::Less)), &[zero, trips], source);
         match repeat.conditional {
@@ -142,7 +137,7 @@ impl Graph {
         let moving = self.invariants(&repeat.body, |_| true);
         let is_dear = |value: &Value| {
             let node = &self[*value];
-            let is_large = |x: &Value| self[*x].kind.count().greatest(self) > MOST_CELLS;
+            let is_large = |x: &Value| self.most_cells(*x) > MOST_CELLS;
             moving.contains(value)
                 && !node.op.is_free()
                 && (node.op.has_several_results() || node.operands.iter().any(is_large))

@@ -36,8 +36,7 @@ impl Tensor {
 
     /// The row-major, little-endian elements.
     pub fn to_bytes(&self) -> Vec<u8> {
-        let bytes = |x: &Scalar| x.bits().to_le_bytes().into_iter().take(x.dtype().bytes());
-        self.cells.iter().flat_map(bytes).collect()
+        self.cells.iter().flat_map(|cell| cell.to_bytes()).collect()
     }
 
     fn from_fn(shape: &[usize], mut cell: impl FnMut(&[usize]) -> Scalar) -> Tensor {
@@ -142,8 +141,7 @@ impl Interpreter<'_> {
             if !repeat.stacked[position] {
                 return carries.next().expect("a value for each carry");
             }
-            let shape: Vec<_> = kind.shape.iter().map(|x| self.size(x) as usize).collect();
-            Tensor::from_fn(&shape, |point| {
+            Tensor::from_fn(&self.shape(&kind), |point| {
                 let ends = if repeat.trailing { point.split_last() } else { point.split_first() };
                 let (&index, within) = ends.expect("a stack has an axis");
                 let trip = if repeat.reverse { trips as usize - 1 - index } else { index };
@@ -164,8 +162,8 @@ impl Interpreter<'_> {
         size.substitute(&mut atom_value).known().expect("every atom has a value")
     }
 
-    fn shape(&self, node: &Node) -> Vec<usize> {
-        node.kind.shape.iter().map(|size| self.size(size) as usize).collect()
+    fn shape(&self, kind: &Type) -> Vec<usize> {
+        kind.shape.iter().map(|size| self.size(size) as usize).collect()
     }
 
     fn affine(&self, expression: &Affine, point: &[usize]) -> i64 {
@@ -178,7 +176,7 @@ impl Interpreter<'_> {
     }
 
     fn node(&self, node: &Node) -> Result<Tensor> {
-        let (shape, dtype) = (self.shape(node), node.kind.dtype);
+        let (shape, dtype) = (self.shape(&node.kind), node.kind.dtype);
         let operands: Vec<_> = node.operands.iter().map(|&x| self.value(x)).collect();
         let looked_up = |indices: &[&Tensor], point: &[usize]| -> Vec<usize> {
             let (batch, rest) = point.split_at(indices[0].shape.len());
@@ -261,8 +259,7 @@ impl Interpreter<'_> {
     }
 
     fn external(&self, node: &Node, call: &External) -> Result<Vec<Tensor>> {
-        let shape =
-            |kind: &Type| kind.shape.iter().map(|x| self.size(x) as usize).collect::<Vec<_>>();
+        let shape = |kind: &Type| self.shape(kind);
         let count: usize = shape(&node.kind)[..call.batch_rank].iter().product();
         let operands: Vec<_> = node.operands.iter().map(|&x| self.value(x).to_bytes()).collect();
         let room =
@@ -293,7 +290,7 @@ impl Interpreter<'_> {
         neutral: &[Scalar],
         operator: &Region,
     ) -> Result<Vec<Tensor>> {
-        let (operands, shape) = (self.operands(node), self.shape(node));
+        let (operands, shape) = (self.operands(node), self.shape(&node.kind));
         let mut results: Vec<_> = neutral.iter().map(|&x| Tensor::from_fn(&shape, |_| x)).collect();
         for point in points(&operands[0].shape) {
             let position = results[0].position(&kept(axes, &point));

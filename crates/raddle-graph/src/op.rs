@@ -70,6 +70,18 @@ pub struct Contraction {
     pub result: SmallVec<u8, 8>,
 }
 
+impl Contraction {
+    /// The same with one more label, in front of those of `left`, `right` and `result` that have `true`.
+    #[must_use]
+    pub fn with_leading_axis(mut self, lists: [bool; 3]) -> Contraction {
+        let is_free = |label: &u8| !self.left.contains(label) && !self.right.contains(label);
+        let label = (0..).find(is_free).expect("labels are few");
+        let all = [&mut self.left, &mut self.right, &mut self.result];
+        all.into_iter().zip(lists).filter(|x| x.1).for_each(|x| x.0.insert(0, label));
+        self
+    }
+}
+
 /// A primitive. Sums and products of 16-bit floats accumulate in `f32` and round once.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]

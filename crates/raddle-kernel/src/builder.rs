@@ -61,7 +61,7 @@ impl Builder {
     }
 
     /// The bits in each lane of `value`, if it is a constant.
-    pub fn constant_bits(&self, value: Value) -> Option<u64> {
+    pub(crate) fn constant_bits(&self, value: Value) -> Option<u64> {
         if let Op::Constant(bits) = *self.op(value) { Some(bits) } else { None }
     }
 

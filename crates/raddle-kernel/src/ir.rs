@@ -485,6 +485,16 @@ impl Op {
         }
     }
 
+    /// The values that a loop or a branch defines.
+    pub fn outputs(&self) -> &[Value] {
+        match self {
+            Op::For(each) => &each.outputs,
+            Op::Repeat(repeat) => &repeat.outputs,
+            Op::If(branch) => &branch.outputs,
+            _ => &[],
+        }
+    }
+
     /// Whether the instruction must run even if its value is not used.
     pub fn has_effect(&self) -> bool {
         use Op::*;

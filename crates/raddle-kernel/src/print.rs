@@ -29,16 +29,6 @@ impl Display for Type {
     }
 }
 
-/// The values that a control instruction defines.
-fn outputs(op: &Op) -> &[Value] {
-    match op {
-        Op::For(each) => &each.outputs,
-        Op::Repeat(repeat) => &repeat.outputs,
-        Op::If(branch) => &branch.outputs,
-        _ => &[],
-    }
-}
-
 struct Printer<'a> {
     function: &'a Function,
     /// Values are numbered in the order in which they are printed.
@@ -200,7 +190,7 @@ impl<'a> Printer<'a> {
                 continue;
             }
             self.places.insert(value, self.lines.len());
-            let defined = if op.has_effect() { outputs(op) } else { &[value] };
+            let defined = if op.has_effect() { op.outputs() } else { &[value] };
             let defined: Vec<_> = defined.iter().map(|&value| self.typed(value)).collect();
             let equals = if defined.is_empty() { "" } else { " = " };
             let header = format!("{}{equals}{}", defined.join(", "), self.operation(op));

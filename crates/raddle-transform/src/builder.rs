@@ -24,7 +24,7 @@ impl Builder<'_> {
 
     /// The value of `size`, as an `i64` scalar.
     pub fn number(&mut self, size: impl Into<Size>) -> Value {
-        self.apply(Op::Iota { value: Affine::constant(size), shape: Default::default() }, &[])
+        self.graph.number(size, self.source)
     }
 
     /// The size that the `i64` scalar `x`, which is within the bounds, stands for.
@@ -36,6 +36,15 @@ impl Builder<'_> {
     /// An array of `x`'s type filled with `value`.
     pub fn like(&mut self, x: Value, value: f64) -> Value {
         self.graph.fill(&self.kind(x), value, self.source)
+    }
+
+    /// `x` followed by zeros along each axis, up to the extents of `kind`.
+    pub fn padded(&mut self, x: Value, kind: &Type) -> Value {
+        if self.graph[x].kind == *kind {
+            return x;
+        }
+        let room = self.graph.fill(kind, 0.0, self.source);
+        self.apply(Op::Update { index: Affine::identity(kind.rank()), add: false }, &[room, x])
     }
 
     /// A tangent or cotangent of `primal`, with a symbolic zero made real.

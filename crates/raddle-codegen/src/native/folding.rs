@@ -17,6 +17,12 @@ pub fn is_test(function: &Function, value: Value, user: &Op) -> bool {
         }
 }
 
+/// Whether `user` is a shift by `value`, which as a constant is part of the instruction.
+pub fn is_shift_count(value: Value, user: &Op) -> bool {
+    use Binary::{ShiftLeft, ShiftRight, ShiftRightUnsigned};
+    matches!(*user, Op::Binary(ShiftLeft | ShiftRight | ShiftRightUnsigned, _, count) if count == value)
+}
+
 /// What [`Machine::fold`](super::Machine::fold) says where it has no rule of its own.
 pub fn common(function: &Function, value: Value, user: &Op) -> Fold {
     use Binary::{Add, ShiftLeft, Xor};

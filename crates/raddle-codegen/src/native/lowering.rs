@@ -7,7 +7,9 @@ use super::Machine;
 use super::graph::{Callee, Graph, Heat, Node};
 use super::object::Pool;
 use super::usage::{self, Usage};
-use raddle_kernel::{Binary, Block, Call, For, Function, FunctionId, If, Op, Repeat, Type, Value};
+use raddle_kernel::{
+    Binary, Block, Call, For, Function, FunctionId, If, Op, Repeat, Type, Unary, Value,
+};
 use regalloc2::{Operand, RegClass, VReg};
 use smallvec::SmallVec;
 
@@ -109,6 +111,14 @@ impl<'a, M: Machine> Lowering<'a, M> {
         match *self.deferred(mask)? {
             Op::Binary(Binary::Xor, x, y) if self.signed(y) == Some(-1) => Some(x),
             _ => None,
+        }
+    }
+
+    /// `value` without a deferred negation, and whether it had one.
+    pub fn without_negation(&self, value: Value) -> (Value, bool) {
+        match self.deferred(value) {
+            Some(&Op::Unary(Unary::Negate, inner)) => (inner, true),
+            _ => (value, false),
         }
     }
 

@@ -152,19 +152,14 @@ impl Analysis<'_> {
             if !op.has_effect() || matches!(op, Op::Prefetch(_)) {
                 continue;
             }
-            let (outputs, loops): (&[Value], u16) = match op {
-                Op::For(each) => (&each.outputs, 1),
-                Op::Repeat(repeat) => (&repeat.outputs, 1),
-                Op::If(branch) => (&branch.outputs, 0),
-                _ => (&[], 0),
-            };
+            let loops = u16::from(matches!(op, Op::For(_) | Op::Repeat(_)));
             point.loops += loops;
             op.blocks().iter().for_each(|inner| self.number(inner, point));
             point.loops -= loops;
             point.block = identity;
             point.writes += 1;
             self.values[value.0 as usize].last_use = point.position;
-            outputs.iter().for_each(|output| self.values[output.0 as usize].point = *point);
+            op.outputs().iter().for_each(|output| self.values[output.0 as usize].point = *point);
         }
         point.position += 1;
         self.ends.push(*point);

@@ -43,7 +43,7 @@ impl Evaluation<'_> {
         shift: Size,
     ) -> Address {
         let scope = self.kernel.scope;
-        let bytes = scope.pointer(access.array).1.dtype.bytes() as i64;
+        let bytes = scope.dtype(access.array).bytes() as i64;
         let (mut terms, offset) = self.uniform_part(builder, &access.index[0]);
         terms.extend(extra);
         let offset = offset + shift;
@@ -122,7 +122,7 @@ impl Evaluation<'_> {
         lanes: u8,
         count: Option<Value>,
     ) -> Value {
-        let (lane, memory) = arithmetic::stored(self.kernel.scope.pointer(access.array).1.dtype);
+        let (lane, memory) = arithmetic::stored(self.kernel.scope.dtype(access.array));
         let (kind, place) = (Type { lane, lanes }, Place { address, memory, count });
         match self.is_invariant(access) {
             true => builder.load_invariant(kind, place),
@@ -149,12 +149,12 @@ impl Evaluation<'_> {
         let indices = self.plus_varying_part(builder, zero, &access.index[0]);
         let (base, invariant) = (builder.address_value(first), self.is_invariant(access));
         let gather = Gather { base, indices, count: self.point.count, invariant };
-        builder.gather(arithmetic::lane(self.kernel.scope.pointer(access.array).1.dtype), gather)
+        builder.gather(arithmetic::lane(self.kernel.scope.dtype(access.array)), gather)
     }
 
     pub fn load(&mut self, builder: &mut Builder, access: &Access) -> Value {
         let (dtype, lanes, count) =
-            (self.kernel.scope.pointer(access.array).1.dtype, self.kernel.lanes, self.point.count);
+            (self.kernel.scope.dtype(access.array), self.kernel.lanes, self.point.count);
         let (stride, has_masks) =
             (self.kernel.stride(access), self.kernel.scope.target().has_masks);
         let is_short = self.kernel.short_stride(access).is_some();
@@ -210,7 +210,7 @@ impl Evaluation<'_> {
         value: Value,
         mask: Option<Value>,
     ) {
-        let dtype = self.kernel.scope.pointer(target.array).1.dtype;
+        let dtype = self.kernel.scope.dtype(target.array);
         let (memory, raw) =
             (arithmetic::stored(dtype).1, arithmetic::encode(builder, dtype, value));
         let all = builder.index(self.kernel.lanes.into());
@@ -233,7 +233,7 @@ impl Evaluation<'_> {
 
     /// Writes whole vectors whose lanes take turns in memory, from `first` on.
     pub fn store_interleaved(&mut self, builder: &mut Builder, first: &Access, parts: &[Value]) {
-        let (dtype, lanes) = (self.kernel.scope.pointer(first.array).1.dtype, self.kernel.lanes);
+        let (dtype, lanes) = (self.kernel.scope.dtype(first.array), self.kernel.lanes);
         let parts: Values =
             parts.iter().map(|&part| arithmetic::encode(builder, dtype, part)).collect();
         let count = parts.len() as u8;

@@ -1,11 +1,11 @@
 //! The entry: the groups inside their loops and branches, and the buffers whose addresses change.
 
 use super::scope::{Range, Scope};
-use super::trips::{conditional, counted, request, return_on_failure};
+use super::trips::{conditional, counted, request, return_on_failure, task_number};
 use super::{Module, group};
 use crate::nest::{ArrayId, Form};
 use crate::plan::{Home, Plan, Slot};
-use crate::schedule::{Control, Group, Repeat, Schedule, StorageId, constructs};
+use crate::schedule::{Control, Group, Repeat, Schedule, StorageId};
 use crate::script::polling_period;
 use raddle_base::{DType, Size};
 use raddle_kernel::{
@@ -34,8 +34,11 @@ const MOST_TASKS: i64 = 256;
 
 /// Writes the entry, and gives the scratch that it needs.
 pub fn emit(builder: &mut Builder, module: &Module, schedule: &Schedule, plan: &Plan) -> usize {
-    let ends = constructs(schedule.groups.iter().map(|group| &group.works[0]));
-    let ends = ends.into_iter().map(|construct| (construct.first, construct.last)).collect();
+    let ends = schedule
+        .constructs()
+        .into_iter()
+        .map(|construct| (construct.first, construct.last))
+        .collect();
     let (mut entry, arrays) = (
         Entry { module, schedule, plan, ends, scratch_bytes: 0, is_in_task: false, runs: 1 },
         &schedule.arrays,
@@ -153,7 +156,7 @@ impl Entry<'_> {
         let scope = Scope::new(self.module, false);
         for atom in size.atoms() {
             let value = self.scalar(builder, self.schedule.arrays.atoms[&atom].2);
-            scope.define(atom, value, Range { least: i64::MIN, greatest: i64::MAX, choices: None });
+            scope.define(atom, value, Range::between(i64::MIN, i64::MAX));
         }
         scope.value(builder, size)
     }
@@ -262,9 +265,7 @@ impl Entry<'_> {
         self.reserve(builder, &self.schedule.groups[position..self.ends[&position]]);
         let (mut task, tasks) =
             (Builder::default(), repeat.trips.greatest(&self.schedule.arrays).min(MOST_TASKS));
-        let (count, field) =
-            (self.size(&mut task, &repeat.trips), task.context_field(offset_of!(Context, task)));
-        let number = task.load(Type::INDEX, field);
+        let (count, number) = (self.size(&mut task, &repeat.trips), task_number(&mut task));
         let [first, end] = [0, 1].map(|further| {
             let number = task.binary_with(Binary::Add, number, further);
             let product = task.multiply(number, count);

@@ -53,17 +53,12 @@ impl Side {
         let unit = if self.step % 16 == 0 { 16 } else { 1 };
         let padded = scope.value(builder, &(&self.extent + (pieces * unit - 1)));
         let units = builder.binary_with(Binary::DivideUnsigned, padded, pieces * unit);
-        scope.variable(
-            builder,
-            units,
-            Range { least: 0, greatest: self.step / unit, choices: None },
-        ) * unit
+        scope.variable(builder, units, Range::between(0, self.step / unit)) * unit
     }
 
     fn piece(&self, builder: &mut Builder, scope: &Scope, number: Value) -> Piece {
         let (most, step) = (self.most_pieces(scope), self.step);
-        let number =
-            scope.variable(builder, number, Range { least: 0, greatest: most - 1, choices: None });
+        let number = scope.variable(builder, number, Range::between(0, most - 1));
         if most == 1 {
             let extent = self.extent.clone();
             return Piece { iterator: self.iterator, number, origin: Size::ZERO, extent };

@@ -3,15 +3,14 @@
 use super::control::Entry;
 use super::grid::{Grid, Piece, Side};
 use super::scope::{Memory, Range, Scope};
-use super::trips::{request, return_on_failure};
+use super::trips::{request, return_on_failure, task_number};
 use super::{Module, stage};
 use crate::nest::{Access, ArrayId, Form, Nest, Term, Translation};
 use crate::plan::{Home, Plan, band_shape};
-use crate::schedule::{Arrays, BandAxis, Control, Group, Schedule, StorageId};
+use crate::schedule::{Arrays, BandAxis, Group, Schedule, StorageId};
 use raddle_base::{Affine, Atom, Lmad, Size};
-use raddle_kernel::{Binary, Builder, Context, Op, Predicate, Service, Type, Value, Values};
+use raddle_kernel::{Binary, Builder, Op, Predicate, Service, Value, Values};
 use rustc_hash::FxHashMap;
-use std::mem::offset_of;
 
 /// A nest that runs this many points in a call is worth unrolling, though that takes longer to compile.
 const HOT_POINTS: usize = 64 << 10;
@@ -41,8 +40,7 @@ pub fn emit(entry: &mut Builder, whole: &Entry, position: usize) -> usize {
     } else {
         let (mut task, tasks) = (Builder::default(), band.tasks(entry, module, &shared, bands));
         let arguments = shared.pass_to(&mut task);
-        let field = task.context_field(offset_of!(Context, task));
-        let place = [task.load(Type::INDEX, field), Entry::in_scratch(&mut task, 0)];
+        let place = [task_number(&mut task), Entry::in_scratch(&mut task, 0)];
         let scratch_bytes = band.emit(&mut task, module, &shared, place);
         entry.call(module.add(task.finish()), arguments, Some(tasks));
         scratch_bytes
@@ -64,13 +62,11 @@ impl Shared {
     pub fn of(entry: &mut Builder, whole: &Entry, groups: &[Group]) -> Shared {
         let (mut shared, arrays) = (Shared::default(), &whole.schedule.arrays);
         for work in groups.iter().flat_map(|group| &group.works) {
-            let exchanged =
-                if let Some(Control::Swap(pair)) = &work.control { &pair[..] } else { &[] };
             let touched = work
                 .nest
                 .accesses()
                 .map(|(access, _)| access.array)
-                .chain(exchanged.iter().copied());
+                .chain(work.as_swap().into_iter().flatten());
             for storage in touched.map(|array| arrays.storage(array)) {
                 if !shared.buffers.iter().any(|buffer| buffer.0 == storage) {
                     shared
@@ -171,7 +167,7 @@ impl<'a> Band<'a> {
         for &(atom, value) in &shared.atoms {
             let size = Size::from(atom);
             let (least, greatest) = (size.least(self.arrays), size.greatest(self.arrays));
-            scope.define(atom, value, Range { least, greatest, choices: None });
+            scope.define(atom, value, Range::between(least, greatest));
         }
         scope
     }

@@ -230,7 +230,7 @@ impl<'a> Kernel<'a> {
         let looks_up = nest.extents.len() > 1
             && nest.loads().any(|load| loaded_terms(&load.index).next().is_some());
         let access = |access: &Access, writes: bool| {
-            let is_narrow = stored(self.scope.pointer(access.array).1.dtype).1 != Memory::Lane;
+            let is_narrow = stored(self.scope.dtype(access.array)).1 != Memory::Lane;
             match self.stride(access) {
                 Some(0 | 1) => 1.0 + f64::from(u8::from(is_narrow && writes)),
                 Some(-1) => 2.0,

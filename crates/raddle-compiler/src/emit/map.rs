@@ -95,7 +95,7 @@ fn sweep(builder: &mut Builder, kernel: &Kernel, span: &Span, point: &Point, str
 }
 
 fn element_bytes(kernel: &Kernel, access: &Access) -> i64 {
-    kernel.scope.pointer(access.array).1.dtype.bytes() as i64
+    kernel.scope.dtype(access.array).bytes() as i64
 }
 
 /// Whether `target` takes whole vectors, which should bypass the caches.
@@ -133,18 +133,15 @@ fn cache_lines(
     let line = ALIGNMENT as i64 / bytes;
     let part_of_a_line = |builder: &mut Builder, elements| {
         let part = builder.binary_with(Binary::And, elements, line - 1);
-        scope.variable(builder, part, Range { least: 0, greatest: line - 1, choices: None })
+        scope.variable(builder, part, Range::between(0, line - 1))
     };
     let to_go = to_next_line(builder, kernel, point, target);
     let head = part_of_a_line(builder, to_go);
     let rest = scope.value(builder, &(extent - &head));
     let (tail, lines) =
         (part_of_a_line(builder, rest), builder.binary_with(Binary::DivideUnsigned, rest, line));
-    let lines = scope.variable(
-        builder,
-        lines,
-        Range { least: 0, greatest: kernel.greatest(iterator) / line, choices: None },
-    ) * line;
+    let lines =
+        scope.variable(builder, lines, Range::between(0, kernel.greatest(iterator) / line)) * line;
     [(Size::ZERO, head.clone()), (head.clone(), lines.clone()), (head + lines, tail)]
         .map(|(start, extent)| Span { iterator, start, extent })
 }
@@ -188,8 +185,7 @@ fn from_a_boundary(
         let whole = scope.value(builder, extent);
         head = builder.binary(Binary::Lesser, head, whole);
     }
-    let head =
-        scope.variable(builder, head, Range { least: 0, greatest: lanes - 1, choices: None });
+    let head = scope.variable(builder, head, Range::between(0, lanes - 1));
     [(Size::ZERO, head.clone()), (head.clone(), extent - head)].map(|(start, extent)| Span {
         iterator,
         start,

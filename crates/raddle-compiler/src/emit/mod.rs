@@ -1,7 +1,8 @@
 //! A planned schedule to kernel IR.
 //!
-//! The entry runs the groups in order, inside their loops and branches. A group with bands is a parallel call of a function that works
-//! out its band and calls a [`stage`] for each nest; a group without calls its stages directly.
+//! The entry runs the groups in order, inside their loops and branches. A group with bands is a
+//! parallel call of a function that works out its band and calls a [`stage`] for each nest; a group
+//! without calls its stages directly.
 
 mod access;
 mod accumulate;

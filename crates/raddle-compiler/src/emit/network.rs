@@ -86,9 +86,10 @@ impl Block {
         for lower in (0..self.pairs.len()).filter(|&pair| pair < pair ^ (mask / width)) {
             let upper = lower ^ (mask / width);
             let others = face(builder, &self.pairs[upper]);
-            let [[a, b], [c, d]] =
+            let [[first_low, first_high], [second_low, second_high]] =
                 [0, 1].map(|side| ordered(builder, &self.pairs[lower][side], &others[side]));
-            (self.pairs[lower], self.pairs[upper]) = ([a, c], face(builder, &[b, d]));
+            (self.pairs[lower], self.pairs[upper]) =
+                ([first_low, second_low], face(builder, &[first_high, second_high]));
         }
     }
 

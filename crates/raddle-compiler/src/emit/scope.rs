@@ -20,6 +20,13 @@ pub struct Range {
     pub choices: Option<Choices>,
 }
 
+impl Range {
+    /// Any integer from `least` to `greatest`.
+    pub fn between(least: i64, greatest: i64) -> Range {
+        Range { least, greatest, choices: None }
+    }
+}
+
 /// What is known of the memory behind a pointer.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Memory {
@@ -109,6 +116,11 @@ impl<'m> Scope<'m> {
         self.pointers.borrow()[array.0]
     }
 
+    /// The type of the elements behind a pointer.
+    pub fn dtype(&self, array: ArrayId) -> DType {
+        self.pointer(array).1.dtype
+    }
+
     /// The value of `size`.
     pub fn value(&self, builder: &mut Builder, size: &Size) -> Value {
         if let Some(number) = size.known() {
@@ -139,9 +151,7 @@ impl<'m> Scope<'m> {
         };
         let mut all = Choices::new();
         for choice in self.definition(atom).1.choices? {
-            let fixed = size
-                .substitute(&mut |other| if other == atom { choice.into() } else { other.into() });
-            all.extend(self.choices(&fixed)?);
+            all.extend(self.choices(&size.replacing(atom, &choice.into()))?);
         }
         Some(sorted(all)).filter(|all| all.len() <= 4)
     }

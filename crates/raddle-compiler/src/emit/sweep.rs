@@ -7,11 +7,10 @@ use super::control::Entry;
 use super::grid::Piece;
 use super::group::{Band, Shared};
 use super::scope::Range;
-use super::trips::counted;
-use crate::schedule::{Control, Repeat, Sweep};
+use super::trips::{counted, task_number};
+use crate::schedule::{Repeat, Sweep};
 use raddle_base::Size;
-use raddle_kernel::{Binary, Builder, Context, Predicate, Type, Value, Values};
-use std::mem::offset_of;
+use raddle_kernel::{Binary, Builder, Predicate, Value, Values};
 
 /// Beyond any row.
 const FAR: i64 = 1 << 56;
@@ -52,7 +51,7 @@ pub fn emit(
         let zero = builder.index(0);
         builder.for_loop((zero, trips, 1), &[], |builder, _, _| {
             for group in groups {
-                if let Some(Control::Swap(pair)) = group.works[0].control {
+                if let Some(pair) = group.works[0].as_swap() {
                     whole.swap(builder, pair);
                 }
             }
@@ -74,9 +73,8 @@ struct Round<'a> {
 impl Round<'_> {
     fn task(&self, builder: &mut Builder, trips: Value, is_wedge: Value) -> usize {
         let &Sweep { rows, strip, segments, unit, lag, .. } = self.sweep;
-        let field = builder.context_field(offset_of!(Context, task));
         let (number, [zero, last]) =
-            (builder.load(Type::INDEX, field), [0, segments - 1].map(|x| builder.index(x)));
+            (task_number(builder), [0, segments - 1].map(|x| builder.index(x)));
         let [start, end] = [0, 1].map(|further| {
             let number = builder.binary_with(Binary::Add, number, further);
             let share = builder.binary_with(Binary::Multiply, number, rows);
@@ -147,7 +145,7 @@ impl Round<'_> {
             (self.whole.schedule, self.sweep.nests.iter(), 0);
         for position in self.body.clone() {
             let group = &schedule.groups[position];
-            if let Some(Control::Swap(pair)) = group.works[0].control {
+            if let Some(pair) = group.works[0].as_swap() {
                 let pair = pair.map(|array| {
                     shared
                         .buffers
@@ -182,15 +180,11 @@ impl Round<'_> {
                         let piece = |axis: &crate::schedule::BandAxis| Piece {
                             iterator: 0,
                             number: Size::ZERO,
-                            origin: scope.variable(
-                                builder,
-                                first,
-                                Range { least: 0, greatest: extent - 1, choices: None },
-                            ),
+                            origin: scope.variable(builder, first, Range::between(0, extent - 1)),
                             extent: scope.variable(
                                 builder,
                                 length,
-                                Range { least: 1, greatest: axis.rows.min(extent), choices: None },
+                                Range::between(1, axis.rows.min(extent)),
                             ),
                         };
                         group.axes.iter().map(piece).collect()

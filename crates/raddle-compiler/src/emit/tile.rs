@@ -373,7 +373,7 @@ impl<'a> Tiler<'a> {
         let value = scope.value(builder, extent);
         let whole = builder.binary_with(Binary::DivideUnsigned, value, width);
         let (least, greatest) = (extent.least(scope) / width, extent.greatest(scope) / width);
-        let whole = scope.variable(builder, whole, Range { least, greatest, choices: None });
+        let whole = scope.variable(builder, whole, Range::between(least, greatest));
         let left = scope.left_over(builder, extent, width);
         let at =
             |offset| (Access { array, index: vec![Affine::constant(offset)] }, Size::from(width));

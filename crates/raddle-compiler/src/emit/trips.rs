@@ -7,6 +7,12 @@ use raddle_kernel::{
 };
 use std::mem::offset_of;
 
+/// Which task of a parallel call the function is running as.
+pub fn task_number(builder: &mut Builder) -> Value {
+    let field = builder.context_field(offset_of!(Context, task));
+    builder.load(Type::INDEX, field)
+}
+
 /// Leaves the function if a failure is on record.
 pub fn return_on_failure(builder: &mut Builder) {
     let status = builder.context_field(offset_of!(Context, failure) + offset_of!(Failure, check));

@@ -4,7 +4,7 @@ use super::{Lowering, registers};
 use crate::nest::ArrayId;
 use crate::schedule::{Control, Group, Purpose, Repeat, Work};
 use raddle_base::{Atom, DType, Size};
-use raddle_graph::{Loop, Op, Region, Value};
+use raddle_graph::{Loop, Region, Value};
 
 impl<'g> Lowering<'g> {
     fn mark(&mut self, value: Value, control: Control, guards: Vec<ArrayId>) {
@@ -82,11 +82,8 @@ impl<'g> Lowering<'g> {
             .zip([index].iter().chain(&carries))
             .for_each(|(x, &array)| self.homes[x.index()] = Some(array));
         // If the body has no atom for the index, the parameter names one.
-        let is_index = |&&x: &&Value| {
-            matches!(graph[x].op, Op::Atom { .. }) && graph[x].operands[0] == body.parameters[0]
-        };
         let atom = Atom {
-            id: body.nodes.iter().find(is_index).unwrap_or(&body.parameters[0]).0,
+            id: graph.index_atom(repeat).unwrap_or(body.parameters[0]).0,
             scope: graph.scope(),
         };
         self.arrays.atoms.insert(atom, (Size::ZERO, &repeat.trips - 1, index));
@@ -101,7 +98,7 @@ impl<'g> Lowering<'g> {
         let rows: Vec<_> = repeat.stacks().map(row).collect();
 
         let (trips, goes_on) = (repeat.trips.clone(), repeat.conditional.then(|| carries[0]));
-        let is_map = repeat.is_map() && graph.all_within(value, &mut |x| !graph[x].op.prints());
+        let is_map = repeat.is_map() && !graph.prints(value);
         let guards = self.arrays.guards(trips.atoms()).into_iter().chain(goes_on).collect();
         self.mark(
             value,

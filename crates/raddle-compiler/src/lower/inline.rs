@@ -54,10 +54,6 @@ pub fn unrolled_length(graph: &Graph, node: &Node) -> Option<i64> {
     Size::product(axes.iter().map(|axis| &shape[axis])).known().filter(|&x| x <= LONGEST_UNROLLED)
 }
 
-fn count(graph: &Graph, value: Value) -> i64 {
-    graph[value].kind.count().greatest(graph)
-}
-
 /// Notes for each value inside `region` how many loops are around it, and how the region's results are read.
 fn survey(
     graph: &Graph,
@@ -101,14 +97,15 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
         let (node, own) = (&graph[value], demands[value.index()]);
         for (position, &operand) in node.operands.iter().enumerate() {
             let demand = &mut demands[operand.index()];
-            let grows = count(graph, value) > count(graph, operand);
+            let grows = graph.most_cells(value) > graph.most_cells(operand);
             demand.is_hoisted |= depths[operand.index()] < depths[value.index()];
             match &node.op {
                 Op::View { .. } => {
                     demand.is_hoisted |= own.is_hoisted;
                     demand.sites =
                         demand.sites.saturating_add(own.sites + u32::from(own.in_memory));
-                    let part = count(graph, value) as f64 / count(graph, operand).max(1) as f64;
+                    let part =
+                        graph.most_cells(value) as f64 / graph.most_cells(operand).max(1) as f64;
                     demand.share += (own.share + f64::from(u8::from(own.in_memory))) * part;
                     demand.repeated |= own.repeated || grows;
                     continue;
@@ -122,12 +119,13 @@ fn demands(graph: &Graph, live: &[bool]) -> Vec<Demand> {
                 Op::Gather => demand.repeated |= position == 0 || grows,
                 // A scatter of short rows is scalar code, so its values are better computed beforehand.
                 Op::Scatter(_) if position == 1 => {
-                    let rows = count(graph, node.operands[2]);
-                    demand.repeated |=
-                        rows >= LEAST_SCATTERED && count(graph, operand) / rows <= LONGEST_UNROLLED;
+                    let rows = graph.most_cells(node.operands[2]);
+                    demand.repeated |= rows >= LEAST_SCATTERED
+                        && graph.most_cells(operand) / rows <= LONGEST_UNROLLED;
                 }
                 Op::Scatter(_) => {
-                    demand.repeated |= count(graph, node.operands[1]) > count(graph, operand);
+                    demand.repeated |=
+                        graph.most_cells(node.operands[1]) > graph.most_cells(operand);
                 }
                 Op::Contract(labels) => {
                     let (own, other) =
@@ -153,7 +151,7 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
         let inlined = effort(graph, value, &efforts).filter(|effort| {
             let is_cheap = match (demand.repeated, effort.streams) {
                 // One cell is computed once, outside every loop.
-                _ if count(graph, value) == 1 => effort.instructions <= 12,
+                _ if graph.most_cells(value) == 1 => effort.instructions <= 12,
                 (true, streams) => streams <= 1 && effort.instructions <= 1,
                 (false, 0) => effort.instructions <= 12,
                 (false, streams) => streams == 1 && effort.instructions <= 4,
@@ -161,7 +159,7 @@ pub fn stored_values(graph: &Graph, live: &[bool]) -> Vec<bool> {
             // A view is as cheap as its operand, whose own demand counted the view's.
             let is_in_pieces = demand.sites <= MOST_PIECES
                 && demand.share < 1.001
-                && count(graph, value) >= LEAST_IN_PIECES[usize::from(demand.is_in_loop)];
+                && graph.most_cells(value) >= LEAST_IN_PIECES[usize::from(demand.is_in_loop)];
             let is_read_once = (demand.sites <= 1 || is_in_pieces) && !demand.repeated;
             let may_inline = !demand.is_hoisted && effort.expressions <= LARGEST_TREE;
             // Stored, this is only another shape of its operand's buffer.
@@ -200,7 +198,8 @@ fn effort(graph: &Graph, value: Value, efforts: &[Effort]) -> Option<Effort> {
             let part = efforts[operand.index()];
             total.instructions += part.instructions;
             total.expressions += part.expressions;
-            total.streams += part.streams * u32::from(count(graph, operand) >= count(graph, value));
+            total.streams +=
+                part.streams * u32::from(graph.most_cells(operand) >= graph.most_cells(value));
         }
     }
     let [instructions, streams, expressions] =

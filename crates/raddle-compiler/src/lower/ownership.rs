@@ -108,8 +108,7 @@ impl Lowering<'_> {
             let (node, time, last) =
                 (&graph[value], times[&value], reads.get(&value).copied().unwrap_or(0));
             if let (Op::View { .. } | Op::Gather, Some(base)) = (&node.op, node.operands.first()) {
-                let is_small = node.kind.count().greatest(graph)
-                    <= graph[*base].kind.count().greatest(graph) / 4;
+                let is_small = graph.most_cells(value) <= graph.most_cells(*base) / 4;
                 if is_small
                     && !self.stored[value.index()]
                     && next_updates.get(base).is_some_and(|&update| update < last)

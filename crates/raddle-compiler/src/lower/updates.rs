@@ -90,13 +90,12 @@ impl Lowering<'_> {
         if work.as_ref().is_some_and(|x| {
             !conflicts(x, &self.arrays).iter().all(|load| is_slight(&x.nest, load, &self.arrays))
         }) {
-            let count = |x: Value| graph[x].kind.count().greatest(graph);
             let is_the_base =
                 |x: &Value| self.homes[x.index()].is_some_and(|x| self.arrays.storage(x) == base);
             // Values that fill most of a base are cheaper written once, beside a copy of the rest. A scatter
             // has no rest, and bounds on run-time sizes say too little.
             let is_large = matches!(graph[value].op, Op::Update { add: false, .. })
-                && graph[operands[1]].kind.count().least(graph) > count(operands[0]) / 2;
+                && graph[operands[1]].kind.count().least(graph) > graph.most_cells(operands[0]) / 2;
             if is_large || operands[1..].iter().any(is_the_base) {
                 return false;
             }

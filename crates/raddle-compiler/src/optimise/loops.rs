@@ -5,7 +5,7 @@
 
 use super::simplify;
 use raddle_base::{Affine, Atom, BinaryOp, ScalarOp, Shape, Size, Source};
-use raddle_graph::{Contraction, Graph, Loop, MOST_CELLS, Op, Rewriter, Value};
+use raddle_graph::{Graph, Loop, MOST_CELLS, Op, Rewriter, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// The most memory that the contractions on one side of a loop may take for this.
@@ -35,9 +35,7 @@ impl Trips {
         }
         // What is in range on each trip may be so only because of a check.
         let is_unchecked = body.nodes.iter().all(|&x| !graph[x].has_effect);
-        let index = body.nodes.iter().find(|&&x| {
-            matches!(graph[x].op, Op::Atom { .. }) && graph[x].operands[0] == body.parameters[0]
-        });
+        let index = graph.index_atom(repeat);
         Some(Trips {
             count,
             index: index.filter(|_| is_unchecked).map(|x| Atom { id: x.0, scope: graph.scope() }),
@@ -54,9 +52,7 @@ impl Trips {
         let (Op::View { index, shape }, atom) = (&graph[row].op, self.index?) else { return None };
         let later: Vec<_> = (1..=shape.len()).map(Affine::variable).collect();
         let with_trip = |expression: &Affine| {
-            let first = expression
-                .offset
-                .substitute(&mut |x| if x == atom { Size::ZERO } else { x.into() });
+            let first = expression.offset.replacing(atom, &Size::ZERO);
             let step = (&expression.offset - &first).divide_exactly(&atom.into())?;
             let mut expression = expression.compose(&later).plus_term(0, step);
             expression.offset = first;
@@ -84,22 +80,6 @@ fn spend(budget: &mut i64, bytes: i64) -> bool {
     let is_affordable = bytes <= *budget;
     *budget -= if is_affordable { bytes } else { 0 };
     is_affordable
-}
-
-/// `labels` with a new one at the front of those of its three lists that have `true`.
-fn with_trip(labels: &Contraction, sides: [bool; 3]) -> Op {
-    let mut labels = labels.clone();
-    let trip = (0..)
-        .find(|x| !labels.left.contains(x) && !labels.right.contains(x))
-        .expect("some label is free");
-    for (list, _) in [&mut labels.left, &mut labels.right, &mut labels.result]
-        .into_iter()
-        .zip(sides)
-        .filter(|x| x.1)
-    {
-        list.insert(0, trip);
-    }
-    Op::Contract(labels)
 }
 
 /// Whether `value` is a contraction with an operand that is too large for registers.
@@ -199,7 +179,11 @@ fn add_sunk(graph: &mut Graph, mut repeat: Loop, initial: &[Value], source: Sour
                 |(view, whole)| graph.add(view, &[whole], term.source),
             )
         });
-        let total = graph.add(with_trip(labels, [true, true, false]), &operands, term.source);
+        let total = graph.add(
+            Op::Contract(labels.clone().with_leading_axis([true, true, false])),
+            &operands,
+            term.source,
+        );
         // A sum starts from +0 as it is.
         let is_zero = graph.fill_value(results[position]).is_some_and(|x| x.bits() == 0);
         results[position] =
@@ -237,7 +221,7 @@ pub fn batch_contractions(graph: Graph) -> Graph {
         .concat();
         node.operands[*side] = rewriter.new.add(rows, &[whole], node.source);
         let all = rewriter.new.add(
-            with_trip(labels, [*side == 0, *side == 1, true]),
+            Op::Contract(labels.clone().with_leading_axis([*side == 0, *side == 1, true])),
             &node.operands,
             node.source,
         );

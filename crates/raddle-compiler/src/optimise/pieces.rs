@@ -55,8 +55,7 @@ impl Simplifier<'_> {
             _ if cut.contains(&x) => Some(x),
             view @ Node { op: Op::View { .. }, .. } if cut.contains(&view.operands[0]) => {
                 // Copying a row costs little beside the work on a broadcast of it.
-                let [own, whole] =
-                    [x, view.operands[0]].map(|x| self.graph[x].kind.count().greatest(self.graph));
+                let [own, whole] = [x, view.operands[0]].map(|x| self.graph.most_cells(x));
                 let last = view.kind.rank().checked_sub(1).filter(|_| own <= whole)?;
                 self.view_of_parts(&view)
                     .filter(|&x| self.graph[x].op == Op::Concatenate { axis: last })

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 /// The graph with the same results, made smaller and more regular.
 pub fn simplify(graph: &Graph) -> Graph {
-    let (uses, count) = (graph.use_counts(), |x: Value| graph[x].kind.count().greatest(graph));
+    let uses = graph.use_counts();
     // For each value, how many views and reshapes it has, and their cells.
     let mut views = vec![(0, 0i64); uses.len()];
     for (view, node) in (0..)
@@ -18,7 +18,7 @@ pub fn simplify(graph: &Graph) -> Graph {
         .filter(|x| matches!(x.1.op, Op::View { .. } | Op::Reshape(_)))
     {
         let (number, cells) = &mut views[node.operands[0].index()];
-        (*number, *cells) = (*number + 1, cells.saturating_add(count(view)));
+        (*number, *cells) = (*number + 1, cells.saturating_add(graph.most_cells(view)));
     }
     Rewriter::run(graph, |rewriter, old, node| {
         let mut simplifier = Simplifier { graph: &mut rewriter.new, source: node.source };
@@ -27,7 +27,7 @@ pub fn simplify(graph: &Graph) -> Graph {
         });
         let permuted = is_only_user.then(|| simplifier.permuted_contraction(&node)).flatten();
         let is_only_viewed = graph[old].operands.first().is_some_and(|x| {
-            uses[x.index()] == views[x.index()].0 && views[x.index()].1 <= count(*x)
+            uses[x.index()] == views[x.index()].0 && views[x.index()].1 <= graph.most_cells(*x)
         });
         let permuted =
             permuted.or_else(|| is_only_viewed.then(|| simplifier.view_of_parts(&node)).flatten());
@@ -189,7 +189,7 @@ impl Simplifier<'_> {
         };
         let ScalarOp::Binary(op) = op else { return None };
         let (x, y) = (affine(operands[0])?, affine(operands[1])?);
-        let is_number = |x: &Affine| x.terms().is_empty() && x.offset.known().is_some();
+        let is_number = |x: &Affine| x.known().is_some();
         let value = match op {
             BinaryOp::Add => x.plus_scaled(&y, &Size::ONE),
             BinaryOp::Subtract => x.plus_scaled(&y, &Size::from(-1)),

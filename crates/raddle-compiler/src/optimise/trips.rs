@@ -2,7 +2,7 @@
 //! through several of them.
 
 use super::simplify;
-use raddle_base::{Affine, Shape, Size, Source};
+use raddle_base::{Size, Source};
 use raddle_graph::{Copier, Graph, Loop, MOST_CELLS, Op, Rewriter, Value};
 use raddle_kernel::arithmetic;
 
@@ -44,8 +44,7 @@ fn add_joined(graph: &mut Graph, repeat: Loop, initial: &[Value], source: Source
     };
     let run = |graph: &mut Graph, first: Size, count: i64, carries: &[Value]| {
         (0..count).fold(carries.to_vec(), |carries, trip| {
-            let index = Op::Iota { value: Affine::constant(&first + trip), shape: Shape::new() };
-            let arguments = [vec![graph.add(index, &[], source)], carries].concat();
+            let arguments = [vec![graph.number(&first + trip, source)], carries].concat();
             Copier::default().inline(graph, &repeat.body, &arguments)
         })
     };
@@ -54,11 +53,9 @@ fn add_joined(graph: &mut Graph, repeat: Loop, initial: &[Value], source: Source
     let rounds = if trips == joined { 0 } else { trips / joined };
     let mut carries = initial.to_vec();
     if rounds > 0 {
-        let Ok(body) =
-            graph.loop_body((&rounds.into(), initial), source, |graph, round, carries| {
-                Ok::<_, std::convert::Infallible>(run(graph, round * joined, joined, carries))
-            });
-        carries = graph.add_loop(Loop::new(body, rounds.into()), initial, source);
+        carries = graph.repeat((&rounds.into(), initial), source, |graph, round, carries| {
+            run(graph, round * joined, joined, carries)
+        });
     }
     run(graph, (rounds * joined).into(), trips - rounds * joined, &carries)
 }

@@ -4,7 +4,7 @@
 use super::survey::Survey;
 use crate::nest::{Expression, Form, Store};
 use crate::schedule::overlap::are_disjoint;
-use crate::schedule::{Arrays, Construct, Control, Group, Schedule, StorageId, Work};
+use crate::schedule::{Arrays, Construct, Group, Schedule, StorageId, Work};
 use rustc_hash::FxHashMap;
 
 /// The most nests that one is weighed against.
@@ -48,13 +48,7 @@ fn is_settled(
     let exchanges = |storage: StorageId| -> Vec<_> {
         let touching = survey.touching(storage, repeat.first, repeat.last).iter();
         touching
-            .filter_map(|&at| {
-                if let Some(Control::Swap(pair)) = works[at].control {
-                    Some((at, pair.map(|x| arrays.storage(x))))
-                } else {
-                    None
-                }
-            })
+            .filter_map(|&at| Some((at, works[at].as_swap()?.map(|x| arrays.storage(x)))))
             .collect()
     };
     is_fixed
@@ -98,8 +92,7 @@ pub fn hoist_borders(schedule: &mut Schedule) {
         let repeat = survey.around[position]
             .last()
             .filter(|x| x.repeats && works[position].control.is_none())?;
-        let is_serial =
-            matches!(&works[repeat.first].control, Some(Control::Repeat(x)) if !x.is_map);
+        let is_serial = works[repeat.first].as_repeat().is_some_and(|x| !x.is_map);
         (is_serial && is_settled(position, *repeat, &works, &survey, arrays)).then_some(())?;
         // A carry, whose edges are loaded, keeps its memory anyway.
         let (nest, kept) = (&works[position].nest, kept.entry(repeat.first).or_default());

@@ -160,7 +160,7 @@ pub fn check_sharing(
     }
     let cells = |access: &Access, extents: &[Size]| -> Cells {
         let shape = &arrays[access.array].shape;
-        let whole = Access { array: access.array, index: Affine::identity(shape.len()) };
+        let whole = arrays.whole(access.array);
         [
             (resolve(access.clone(), placements), extents.into()),
             (resolve(whole, placements), shape.clone()),
@@ -172,7 +172,7 @@ pub fn check_sharing(
     };
     let step = |position: usize, tenants: &mut Tenants| {
         let work @ Work { nest, .. } = steps[position];
-        if let Some(Control::Repeat(repeat)) = &work.control {
+        if let Some(repeat) = work.as_repeat() {
             // What the trip before wrote, it wrote with other values of the loop's atoms.
             let is_inner = |atom: Atom| {
                 made.get(&arrays.storage(arrays.atoms[&atom].2)).is_some_and(|&at| at >= position)
@@ -273,8 +273,7 @@ pub fn check_sharing(
     inputs.for_each(|input| _ = tenants.damage(StorageId(input), values[input]));
     follow(steps, 0, &mut tenants, &step)?;
     for &array in arrays.results.iter().filter(|&&array| shared.contains(&arrays.storage(array))) {
-        let whole = Access { array, index: Affine::identity(arrays[array].shape.len()) };
-        if !read(&mut tenants, &whole, &arrays[array].shape) {
+        if !read(&mut tenants, &arrays.whole(array), &arrays[array].shape) {
             return Err(fault(steps[steps.len() - 1], "ends with a result overwritten"));
         }
     }
@@ -398,10 +397,10 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
             .for_each(|(storage, _)| lives.entry(storage).or_insert([position; 2])[1] = position);
     }
     let ends: FxHashMap<_, _> =
-        constructs(heads.iter().copied()).into_iter().map(|x| (x.first, x.last)).collect();
+        schedule.constructs().into_iter().map(|x| (x.first, x.last)).collect();
     let step = |position: usize, arena: &mut Occupancy| {
         // A buffer that lives inside a loop starts afresh on each trip.
-        if let Some(Control::Repeat(repeat)) = &heads[position].control {
+        if let Some(repeat) = heads[position].as_repeat() {
             if repeat.sweep.is_some()
                 && !are_side_by_side(
                     (position..ends[&position]).flat_map(own).map(|x| x.0).collect(),
@@ -443,7 +442,7 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
             }
         }
         let mut is_lost = effects(position).any(|effect| arena.evicted.contains(&effect.0));
-        if let Some(Control::Swap([source, target])) = heads[position].control {
+        if let Some([source, target]) = heads[position].as_swap() {
             arena.spent.remove(&arrays.storage(target));
             is_lost |= !arena.spent.insert(arrays.storage(source));
         } else {

@@ -1,7 +1,7 @@
 //! Finds the loops whose trips are shared out among the threads. Each thread then has its own copy of the
 //! buffers that live inside the loop.
 
-use crate::schedule::{Construct, Control, Repeat, Schedule, StorageId, constructs};
+use crate::schedule::{Construct, Repeat, Schedule, StorageId};
 use raddle_base::{Affine, Size};
 use rustc_hash::FxHashMap;
 
@@ -16,10 +16,8 @@ pub fn parallel_maps(
     is_private: impl Fn(StorageId, Construct) -> bool,
 ) -> Vec<Construct> {
     let (arrays, mut found) = (&schedule.arrays, Vec::<Construct>::new());
-    for map in constructs(schedule.groups.iter().map(|group| &group.works[0])).into_iter().rev() {
-        let Some(Control::Repeat(Repeat { trips, atom, is_map: true, .. })) =
-            &schedule.groups[map.first].works[0].control
-        else {
+    for map in schedule.constructs().into_iter().rev() {
+        let Some(Repeat { trips, atom, is_map: true, .. }) = schedule.repeat_at(map.first) else {
             continue;
         };
         let works =

@@ -18,7 +18,7 @@ pub use short_circuit::short_circuit;
 
 use crate::nest::Access;
 use crate::schedule::sharing::{Touch, Window};
-use crate::schedule::{Arrays, Construct, Control, Group, Schedule, StorageId, constructs};
+use crate::schedule::{Arrays, Construct, Group, Schedule, StorageId, loops_around};
 use pack::{Lifetime, pack};
 use raddle_base::Shape;
 use raddle_kernel::{ALIGNMENT, Destination, Input};
@@ -105,10 +105,8 @@ pub(crate) fn banded_buffers(group: &Group, arrays: &Arrays) -> FxHashMap<Storag
 
 /// The pairs of buffers that are exchanged.
 fn exchanges(schedule: &Schedule) -> impl Iterator<Item = [usize; 2]> {
-    schedule.works().filter_map(|work| match work.control {
-        Some(Control::Swap(pair)) => Some(pair.map(|array| schedule.arrays.storage(array).0)),
-        _ => None,
-    })
+    let pairs = schedule.works().filter_map(|work| work.as_swap());
+    pairs.map(|pair| pair.map(|array| schedule.arrays.storage(array).0))
 }
 
 /// For each buffer that is touched, the first and the last group during which its memory is in use.
@@ -124,20 +122,14 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
         }
     }
     // What lives both inside a loop and outside it lives through all of it.
-    let mut loops_around = vec![Vec::new(); schedule.groups.len()];
-    for repeat in constructs(schedule.groups.iter().map(|group| &group.works[0]))
-        .into_iter()
-        .filter(|x| x.repeats)
-    {
-        loops_around[repeat.first..=repeat.last].iter_mut().for_each(|loops| loops.push(repeat));
-    }
+    let loops_around = loops_around(schedule.constructs(), schedule.groups.len());
     for (storage, (lifetime, holds_result)) in
         lifetimes.iter_mut().zip(arrays.holds_result()).enumerate()
     {
         let Some(Lifetime { first, last, .. }) = lifetime else { continue };
         let (own, is_seen) = ([*first, *last], holds_result || storage < arrays.inputs);
         for repeat in own.iter().flat_map(|&end| &loops_around[end]) {
-            let is_swept = matches!(&schedule.groups[repeat.first].works[0].control, Some(Control::Repeat(x)) if x.sweep.is_some());
+            let is_swept = schedule.repeat_at(repeat.first).is_some_and(|x| x.sweep.is_some());
             if is_seen || is_swept || own[0] < repeat.first || repeat.last < own[1] {
                 (*first, *last) = (repeat.first.min(*first), repeat.last.max(*last));
             }
@@ -226,7 +218,8 @@ pub fn plan(schedule: &Schedule, largest_padded: usize) -> Plan {
         }
     }
     let is_private = |storage: StorageId, map: Construct| {
-        let is_index = matches!(&schedule.groups[map.first].works[0].control, Some(Control::Repeat(x)) if arrays.storage(x.index) == storage);
+        let is_index =
+            schedule.repeat_at(map.first).is_some_and(|x| arrays.storage(x.index) == storage);
         let [first, last] = touches[storage.0];
         storage.0 >= arrays.inputs
             && !holds_result[storage.0]

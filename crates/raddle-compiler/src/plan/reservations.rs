@@ -67,9 +67,7 @@ fn ceiling(extent: &Size, arrays: &Arrays, is_given: impl Fn(Atom) -> bool) -> S
     let mut ceiling = extent.clone();
     while let Some(newest) = ceiling.atoms().filter(|&atom| !is_given(atom)).max() {
         let (lower, upper) = arrays.bounds(newest);
-        let at = |end: Size| {
-            ceiling.substitute(&mut |atom| if atom == newest { end.clone() } else { atom.into() })
-        };
+        let at = |end: Size| ceiling.replacing(newest, &end);
         let is_bound = |x: &Size| ceiling.at_most(x, arrays) && x.greatest(arrays) <= MAX_ELEMENTS;
         match [upper, lower].map(at).into_iter().find(is_bound) {
             Some(higher) => ceiling = higher,

@@ -1,10 +1,10 @@
 //! Removes copies by building their sources where they end up.
 
-use super::check::{Placements, check_sharing};
+use super::check::{Placements, check_sharing, resolve};
 use super::survey::{Survey, is_whole, placement};
 use crate::nest::{Access, ArrayId, Form, Nest, loaded_terms};
 use crate::schedule::overlap::{are_disjoint, is_slight, may_share, on_earlier_trips, set_aside};
-use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Tiling, Work};
+use crate::schedule::{Arrays, Group, Purpose, Schedule, StorageId, Tiling, Work};
 use raddle_base::{Atom, Result};
 use rustc_hash::FxHashMap;
 
@@ -227,14 +227,7 @@ impl<'a> Planner<'a> {
         if !self.may_succeed(source, target) || self.placements.contains_key(&source) {
             return;
         }
-        let target = super::check::resolve(
-            Access {
-                array: target,
-                index: raddle_base::Affine::identity(self.arrays[target].shape.len()),
-            },
-            &self.placements,
-        )
-        .array;
+        let target = resolve(self.arrays.whole(target), &self.placements).array;
         let is_result = std::mem::take(&mut self.survey.holds_result[own]);
         self.works.push(self.arrays.copy(target, source));
         [own, other].into_iter().for_each(|storage| self.survey.touches[storage].push(copy));
@@ -327,7 +320,7 @@ impl<'a> Planner<'a> {
             .filter(|x| x.first < writer && writer < x.last);
         is_now_safe
             && shared.into_iter().all(|construct| {
-                let Some(Control::Repeat(repeat)) = &self.works[construct.first].control else {
+                let Some(repeat) = self.works[construct.first].as_repeat() else {
                     return true;
                 };
                 let is_inner = |atom: Atom| {
@@ -455,8 +448,7 @@ impl<'a> Planner<'a> {
         for position in moved.into_iter().filter(|&position| position != copy) {
             let work = &mut self.works[position];
             self.originals.entry(position).or_insert_with(|| work.clone());
-            work.nest =
-                work.nest.with_accesses(|access| super::check::resolve(access, &self.placements));
+            work.nest = work.nest.with_accesses(|access| resolve(access, &self.placements));
             let missing: Vec<_> =
                 guards.iter().filter(|guard| !work.guards.contains(guard)).collect();
             work.guards.extend(missing);

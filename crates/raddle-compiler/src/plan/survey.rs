@@ -37,22 +37,7 @@ impl Survey {
 pub fn placement(nest: &Nest, arrays: &Arrays) -> Option<Vec<Affine>> {
     let (load, target) = nest.as_copy()?;
     loaded_terms(&target.index).next().is_none().then_some(())?;
-    let mut inverse = vec![None; nest.extents.len()];
-    for (axis, (index, extent)) in load.index.iter().zip(&arrays[load.array].shape).enumerate() {
-        match index.terms() {
-            [] if *extent == 1 => {}
-            [(iterator, step)]
-                if nest.extents.get(*iterator) == Some(extent) && inverse[*iterator].is_none() =>
-            {
-                let is_whole =
-                    *step == 1 && index.offset == 0 || *step == -1 && index.offset == extent - 1;
-                inverse[*iterator] =
-                    Some(is_whole.then(|| Affine::constant(&index.offset).plus_term(axis, step))?);
-            }
-            _ => return None,
-        }
-    }
-    let inverse: Vec<_> = inverse.into_iter().collect::<Option<_>>()?;
+    let inverse = Affine::inverse(&load.index, &nest.extents, &arrays[load.array].shape)?;
     Some(target.index.iter().map(|index| index.compose(&inverse)).collect())
 }
 

@@ -43,8 +43,7 @@ pub fn copy_columns(schedule: &mut Schedule) {
             work.nest = work.nest.with_accesses(|access| {
                 columns.iter().position(|x| *x == access).map_or(access, |x| copies[x].clone())
             });
-            let (guards, origins) =
-                (work.guards.clone(), work.origins.last().cloned().into_iter().collect());
+            let (guards, origins) = (work.guards.clone(), work.last_origin());
             schedule.groups.push(Group::of(Work {
                 nest: copy,
                 guards,

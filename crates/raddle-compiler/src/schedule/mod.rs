@@ -131,6 +131,21 @@ impl Work {
         self.origins.last().map_or_else(|| "an unknown line".into(), |origin| origin.0.to_string())
     }
 
+    /// Its origins, for a step that is added on its behalf.
+    pub fn last_origin(&self) -> Vec<(Source, String)> {
+        self.origins.last().cloned().into_iter().collect()
+    }
+
+    /// The loop that it is the head of, if any.
+    pub fn as_repeat(&self) -> Option<&Repeat> {
+        if let Some(Control::Repeat(repeat)) = &self.control { Some(repeat) } else { None }
+    }
+
+    /// The arrays whose buffers it exchanges, if it does.
+    pub fn as_swap(&self) -> Option<[ArrayId; 2]> {
+        if let Some(Control::Swap(pair)) = self.control { Some(pair) } else { None }
+    }
+
     /// Whether all that comes before it must stay before, and all after it after.
     pub fn is_barrier(&self) -> bool {
         self.control.is_some() || !self.nest.script.is_empty() && self.nest.has_checks()
@@ -156,6 +171,15 @@ pub fn constructs<'a>(steps: impl Iterator<Item = &'a Work>) -> Vec<Construct> {
         }
     }
     found
+}
+
+/// For each of `steps` positions, the loops among `constructs` that are around it, innermost first.
+pub fn loops_around(constructs: Vec<Construct>, steps: usize) -> Vec<Vec<Construct>> {
+    let mut around = vec![Vec::new(); steps];
+    for repeat in constructs.into_iter().filter(|construct| construct.repeats) {
+        around[repeat.first..=repeat.last].iter_mut().for_each(|loops| loops.push(repeat));
+    }
+    around
 }
 
 /// A loop or a branch.
@@ -228,6 +252,16 @@ impl Schedule {
         self.groups.iter().flat_map(|group| &group.works)
     }
 
+    /// See [`constructs`]. The positions are those of groups.
+    pub fn constructs(&self) -> Vec<Construct> {
+        constructs(self.groups.iter().map(|group| &group.works[0]))
+    }
+
+    /// The loop that starts at the group at `position`, if any.
+    pub fn repeat_at(&self, position: usize) -> Option<&Repeat> {
+        self.groups[position].works[0].as_repeat()
+    }
+
     pub fn take_works(&mut self) -> Vec<Work> {
         self.groups.drain(..).flat_map(|group| group.works).collect()
     }
@@ -264,6 +298,11 @@ impl Arrays {
 
     pub fn storage(&self, array: ArrayId) -> StorageId {
         self[array].storage
+    }
+
+    /// The access of each cell of `array`, over its own shape.
+    pub fn whole(&self, array: ArrayId) -> Access {
+        Access { array, index: Affine::identity(self[array].shape.len()) }
     }
 
     /// The position in its buffer of the element that `access` touches.

@@ -91,10 +91,7 @@ pub fn on_earlier_trips(
             Access { array: access.array, index },
             extents.iter().cloned().chain([before]).collect(),
         ),
-        None => {
-            let shape = arrays[access.array].shape.clone();
-            (Access { array: access.array, index: Affine::identity(shape.len()) }, shape)
-        }
+        None => (arrays.whole(access.array), arrays[access.array].shape.clone()),
     }
 }
 
@@ -157,11 +154,8 @@ pub fn is_slight(nest: &Nest, load: &Access, arrays: &Arrays) -> bool {
     // Where another extent is 0 the nest reads nothing, and the cells need not exist.
     let surely_runs =
         nest.extents.iter().all(|extent| own.contains(extent) || extent.least(arrays) > 0);
-    let exists = load.index.iter().zip(&arrays[load.array].shape).all(|(index, extent)| {
-        index.ends(&nest.extents).is_some_and(|[first, last]| {
-            Size::ZERO.at_most(&first, arrays) && (last + 1).at_most(extent, arrays)
-        })
-    });
+    let mut axes = load.index.iter().zip(&arrays[load.array].shape);
+    let exists = axes.all(|(index, extent)| index.stays_within(&nest.extents, extent, arrays));
     is_few
         && (surely_runs || exists)
         && nest.form == Form::Plain
@@ -190,7 +184,7 @@ pub fn set_aside(work: &mut Work, load: &Access, arrays: &mut Arrays) -> Work {
             });
         }
     }
-    let origins = work.origins.last().cloned().into_iter().collect();
+    let origins = work.last_origin();
     Work {
         nest,
         guards: work.guards.clone(),

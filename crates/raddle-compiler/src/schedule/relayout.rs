@@ -3,8 +3,7 @@
 //! One with short rows, such as a data matrix with few features, is transposed so that vectors can lie along
 //! its long axis. The weights of a recurrent network are packed once rather than on each trip.
 
-use super::{Arrays, Group, Purpose, Schedule, StorageId, Tiling, Work, constructs};
-use super::{Control, Repeat};
+use super::{Arrays, Group, Purpose, Schedule, StorageId, Tiling, Work, constructs, loops_around};
 use crate::nest::{Access, ArrayId, Expression, Form, Nest, loaded_terms};
 use raddle_kernel::ALIGNMENT;
 use rustc_hash::FxHashMap;
@@ -78,10 +77,7 @@ type Relaid = ((ArrayId, Layout), ArrayId, Work);
 
 pub fn relayout(schedule: &mut Schedule) {
     let (mut works, arrays) = (schedule.take_works(), &mut schedule.arrays);
-    let mut loops_around = vec![Vec::new(); works.len()];
-    for repeat in constructs(works.iter()).into_iter().filter(|x| x.repeats) {
-        loops_around[repeat.first..=repeat.last].iter_mut().for_each(|loops| loops.push(repeat));
-    }
+    let loops_around = loops_around(constructs(works.iter()), works.len());
     let mut writes: FxHashMap<StorageId, Vec<usize>> = FxHashMap::default();
     for (position, work) in works.iter().enumerate() {
         arrays
@@ -120,8 +116,8 @@ pub fn relayout(schedule: &mut Schedule) {
             for repeat in loops_around[position].iter().take_while(|x| {
                 kind.shape.iter().all(|x| x.known().is_some()) && !is_written(x.first, x.last)
             }) {
-                if let Some(Control::Repeat(Repeat { trips, .. })) = &works[repeat.first].control {
-                    (start, reads) = (repeat.first, reads * trips.greatest(arrays) as f64);
+                if let Some(head) = works[repeat.first].as_repeat() {
+                    (start, reads) = (repeat.first, reads * head.trips.greatest(arrays) as f64);
                 }
             }
             // The whole array is copied, however little of it is read.
@@ -164,7 +160,7 @@ pub fn relayout(schedule: &mut Schedule) {
                         array,
                         Work {
                             purpose: Some(Purpose::Packs),
-                            origins: works[position].origins.last().cloned().into_iter().collect(),
+                            origins: works[position].last_origin(),
                             ..copy
                         },
                     ));

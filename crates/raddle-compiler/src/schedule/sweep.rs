@@ -4,7 +4,7 @@
 //! of that. Each nest then lags behind those before it by enough rows to find all that it needs done, and
 //! nothing that it needs overwritten. The loop has no reductions, so no rounding follows from the strips.
 
-use super::{Arrays, BandAxis, Control, Group, Repeat, Schedule, StorageId, Work, constructs};
+use super::{Arrays, BandAxis, Control, Group, Repeat, Schedule, StorageId, Work};
 use crate::Machine;
 use crate::nest::{Access, Form};
 use raddle_base::Atom;
@@ -65,9 +65,7 @@ impl<'a> Written<'a> {
                 .entry(arrays.storage(target.array))
                 .or_insert((arrays.storage(target.array), axis));
         }
-        let pairs = works.iter().filter_map(|work| {
-            if let Some(Control::Swap(pair)) = work.control { Some(pair) } else { None }
-        });
+        let pairs = works.iter().filter_map(|work| work.as_swap());
         let mut pairs: Vec<_> = pairs.map(|pair| pair.map(|array| arrays.storage(array))).collect();
         while !pairs.is_empty() {
             let pair = pairs.swap_remove(
@@ -161,7 +159,7 @@ fn plan(
     (works.len() <= MOST_NESTS && repeat.goes_on.is_none() && works.iter().all(is_fixed))
         .then_some(())?;
     let written = Written::of(works, repeat.atom, arrays)?;
-    let nests = works.iter().filter(|work| !matches!(work.control, Some(Control::Swap(_))));
+    let nests = works.iter().filter(|work| work.as_swap().is_none());
     let mut nests: Vec<_> = nests
         .map(|work| reach(work, &written, arrays.storage(repeat.index)))
         .collect::<Option<_>>()?;
@@ -230,10 +228,10 @@ fn plan(
 }
 
 pub fn sweep(schedule: &mut Schedule, machine: &Machine) {
+    let loops = schedule.constructs();
     let Schedule { groups, arrays, .. } = schedule;
-    let loops = constructs(groups.iter().map(|group| &group.works[0]));
     let uses = arrays.uses(groups.iter().flat_map(|group| &group.works));
-    let is_map = |position: usize| matches!(&groups[position].works[0].control, Some(Control::Repeat(x)) if x.is_map);
+    let is_map = |position: usize| groups[position].works[0].as_repeat().is_some_and(|x| x.is_map);
     let maps: Vec<_> = loops.iter().filter(|x| is_map(x.first)).copied().collect();
     // From the last, so that the positions of the others hold. A loop that is swept has no other inside it.
     let innermost =
@@ -244,7 +242,7 @@ pub fn sweep(schedule: &mut Schedule, machine: &Machine) {
     {
         let works: Vec<_> =
             groups[own.first + 1..own.last].iter().flat_map(|group| &group.works).collect();
-        let Some(Control::Repeat(repeat)) = &groups[own.first].works[0].control else { continue };
+        let Some(repeat) = groups[own.first].works[0].as_repeat() else { continue };
         let Some(sweep) = plan(repeat, &works, (arrays, &uses), machine) else {
             continue;
         };

@@ -71,7 +71,7 @@ pub fn power_of_two(exponent: i64) -> f64 {
 }
 
 impl Format {
-    pub const SINGLE: Format = Format { fraction_bits: 23, bias: 127 };
+    const SINGLE: Format = Format { fraction_bits: 23, bias: 127 };
     pub const DOUBLE: Format = Format { fraction_bits: 52, bias: 1023 };
 
     pub fn fraction_mask(self) -> i64 {

@@ -38,7 +38,7 @@ fn stays_in_cache(graph: &Graph, value: Value, elements: i64) -> bool {
     const CELLS: std::ops::RangeInclusive<i64> = 128..=4096;
     const CACHED_CELLS: i64 = 16 << 10;
     let Op::Loop(repeat) = &graph[value].op else { return false };
-    let cells = |&x: &Value| graph[x].kind.count().greatest(graph);
+    let cells = |&x: &Value| graph.most_cells(x);
     let largest = repeat.body.nodes.iter().map(cells).max().unwrap_or(0);
     let is_plain = |&x: &Value| {
         !graph[x].op.has_several_results()

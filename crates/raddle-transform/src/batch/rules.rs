@@ -2,7 +2,7 @@
 
 use super::Batcher;
 use raddle_base::{Affine, BinaryOp, Combiner, DType, Shape, Size};
-use raddle_graph::{Axes, Contraction, Node, Op, Type, Value};
+use raddle_graph::{Axes, Node, Op, Type, Value};
 
 impl Batcher<'_> {
     /// `expression` over a space with the batch's axis in front, and the part of its offset that is not
@@ -117,19 +117,10 @@ impl Batcher<'_> {
                 let indices = self.indices(&operands[2..], true);
                 return self.builder.scatter(combiner, base, values, &indices);
             }
-            Op::Contract(Contraction { mut left, mut right, mut result }) => {
-                let sides = [0, 1].map(|side| self.operand(operands[side]));
-                let label = (0..)
-                    .find(|x| !left.contains(x) && !right.contains(x))
-                    .expect("labels are few");
-                for (labels, is_batched) in
-                    [(&mut left, sides[0].1), (&mut right, sides[1].1), (&mut result, true)]
-                {
-                    labels.splice(0..0, is_batched.then_some(label));
-                }
-                return self
-                    .builder
-                    .apply(Op::Contract(Contraction { left, right, result }), &sides.map(|x| x.0));
+            Op::Contract(labels) => {
+                let [left, right] = [0, 1].map(|side| self.operand(operands[side]));
+                let labels = labels.with_leading_axis([left.1, right.1, true]);
+                return self.builder.apply(Op::Contract(labels), &[left.0, right.0]);
             }
             Op::Atom { .. } if operands[0] == self.index => return self.whole(operands[0]),
             // A gather trusts its indices wherever it is moved to, so they keep their bounds without the check.

@@ -86,9 +86,7 @@ impl Transposer<'_> {
             let user = only_user.get(&outer).copied().flatten();
             match user.and_then(|view| Some((view, row_axis(graph, view, repeat)?))) {
                 Some((view, axis)) => (outer, view, Gathering::Rows(axis)),
-                None if repeat.is_map()
-                    && graph[outer].kind.count().greatest(graph) <= MOST_CELLS =>
-                {
+                None if repeat.is_map() && graph.most_cells(outer) <= MOST_CELLS => {
                     (outer, outer, Gathering::Summed)
                 }
                 None => (outer, outer, Gathering::Carried(self.builder.placeholder(outer))),

@@ -196,7 +196,7 @@ impl Builder<'_> {
             sparse = node.operands[0];
         }
         // Large updates fuse better as a sum.
-        let count = |x: Value| self.graph[x].kind.count().greatest(self.graph);
+        let count = |x: Value| self.graph.most_cells(x);
         let cells = updates.iter().map(|x| count(x.1[1])).fold(0, i64::saturating_add);
         (cells <= count(dense) / 2).then_some(())?;
         Some(updates.into_iter().rfold(dense, |base, (op, mut operands)| {

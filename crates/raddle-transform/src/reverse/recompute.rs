@@ -234,19 +234,24 @@ impl Transposer<'_> {
                 }
                 repeat.carries().map(|at| results[at]).chain([total]).collect()
             };
-            let results = builder.repeat(&chunks, &initial, |graph, chunk, carries| {
-                let Ok(body) = graph.region([], source, |graph, _| {
-                    let (mut builder, first) = (Builder { graph, source }, &chunk * &length);
-                    let [whole, left] = [length.clone(), trips - &first].map(|x| builder.number(x));
-                    let own = builder.binary(BinaryOp::Minimum, whole, left);
-                    let own = builder.size(own, 1, &length);
-                    Ok::<_, Infallible>(builder.repeat(&own, carries, |graph, step, carries| {
-                        trip(graph, &first + step, carries)
-                    }))
+            let results =
+                builder.graph.repeat((&chunks, &initial), source, |graph, chunk, carries| {
+                    let Ok(body) = graph.region([], source, |graph, _| {
+                        let (mut builder, first) = (Builder { graph, source }, &chunk * &length);
+                        let [whole, left] =
+                            [length.clone(), trips - &first].map(|x| builder.number(x));
+                        let own = builder.binary(BinaryOp::Minimum, whole, left);
+                        let own = builder.size(own, 1, &length);
+                        Ok::<_, Infallible>(graph.repeat(
+                            (&own, carries),
+                            source,
+                            |graph, step, carries| trip(graph, &first + step, carries),
+                        ))
+                    });
+                    let call =
+                        graph.add(Op::Call(Box::new(Call { body, rule: None })), &[], source);
+                    graph.results_of(call)
                 });
-                let call = graph.add(Op::Call(Box::new(Call { body, rule: None })), &[], source);
-                graph.results_of(call)
-            });
             seeded(
                 results,
                 &repeat.carries().map(|at| given[at]).chain([Some(one)]).collect::<Vec<_>>(),
@@ -256,19 +261,6 @@ impl Transposer<'_> {
 }
 
 impl Builder<'_> {
-    fn repeat(
-        &mut self,
-        trips: &Size,
-        initial: &[Value],
-        body: impl FnOnce(&mut Graph, Size, &[Value]) -> Vec<Value>,
-    ) -> Vec<Value> {
-        let Ok(body) =
-            self.graph.loop_body((trips, initial), self.source, |graph, index, carries| {
-                Ok::<_, Infallible>(body(graph, index, carries))
-            });
-        self.graph.add_loop(Loop::new(body, trips.clone()), initial, self.source)
-    }
-
     /// A length near the square root of `trips`, and how many chunks of it cover them.
     fn chunks_of(&mut self, trips: &Size) -> (Size, Size) {
         let longest = trips.greatest(self.graph).isqrt() + 1;

@@ -63,12 +63,10 @@ impl Forward<'_> {
         let (graph, mut bound) = (self.graph, extent.clone());
         while let Some(atom) = bound.atoms().filter(|atom| self.own.contains(&Value(atom.id))).max()
         {
-            let at = |end: &Size| {
-                bound.substitute(&mut |x| if x == atom { end.clone() } else { x.into() })
-            };
             let (lower, upper) = graph.bounds(atom);
-            let ends = [at(&upper), at(&lower)].into_iter().find(|end| bound.at_most(end, graph));
-            bound = ends.unwrap_or_else(|| bound.greatest(graph).into());
+            let ends = [upper, lower].map(|end| bound.replacing(atom, &end));
+            let higher = ends.into_iter().find(|end| bound.at_most(end, graph));
+            bound = higher.unwrap_or_else(|| bound.greatest(graph).into());
         }
         match bound.least(graph) {
             least @ -16.. if bound.known().is_none() => bound - least.min(0),
@@ -140,14 +138,7 @@ impl Backward {
             }
             !is_forward
         });
-        let mut needed: FxHashSet<_> = outputs.iter().flatten().copied().collect();
-        for &value in nodes.iter().rev() {
-            if graph[value].has_effect || needed.contains(&value) {
-                needed.insert(value);
-                graph.for_each_input(value, |input| _ = needed.insert(input));
-            }
-        }
-        nodes.retain(|value| needed.contains(value));
+        let mut needed = graph.prune(&mut nodes, outputs.iter().flatten().copied());
 
         let forward = Forward { graph, own, trips, transient };
         let order = || graph.body.parameters.iter().chain(&graph.body.nodes).copied();
@@ -171,15 +162,7 @@ impl Backward {
         let kinds: Vec<_> =
             saved.iter().map(|&x| forward.padded(x).expect("it has a price")).collect();
         let store = |(&value, kind): (&Value, Type)| {
-            let mut builder = Builder { source: graph[value].source, graph };
-            if kind == builder.kind(value) {
-                return value;
-            }
-            let room = builder.graph.fill(&kind, 0.0, builder.source);
-            builder.apply(
-                Op::Update { index: Affine::identity(kind.rank()), add: false },
-                &[room, value],
-            )
+            Builder { source: graph[value].source, graph }.padded(value, &kind)
         };
         let stored = saved.iter().zip(kinds).map(store).collect();
         Backward { stored, saved, steps, nodes, outputs }

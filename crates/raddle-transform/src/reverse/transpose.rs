@@ -33,9 +33,8 @@ impl Transposer<'_> {
         match &node.op {
             Op::Scalar(op) => self.scalar(*op, operands, cotangent),
             Op::View { index, .. } => self.view(first, index, cotangent),
-            Op::Reshape(_) => {
-                self.send(first, |b| b.apply(Op::Reshape(first_kind.shape), &[cotangent]))
-            }
+            Op::Reshape(_) => self
+                .send(first, |builder| builder.apply(Op::Reshape(first_kind.shape), &[cotangent])),
             &Op::Concatenate { axis } => {
                 let mut start = Size::ZERO;
                 for &part in operands {
@@ -83,8 +82,8 @@ impl Transposer<'_> {
                 self.send(first, |builder| builder.spread(cotangent, axes, &first_kind.shape));
             }
             &Op::Scan { axis, combiner: combiner @ Combiner::Add, reverse } => {
-                self.send(first, |b| {
-                    b.apply(Op::Scan { axis, combiner, reverse: !reverse }, &[cotangent])
+                self.send(first, |builder| {
+                    builder.apply(Op::Scan { axis, combiner, reverse: !reverse }, &[cotangent])
                 });
             }
             Op::Contract(labels) => {
@@ -95,8 +94,12 @@ impl Transposer<'_> {
                     result: left.clone(),
                 };
                 let to_right = Contraction { left, right: result, result: right };
-                self.send(first, |b| b.apply(Op::Contract(to_left), &[cotangent, operands[1]]));
-                self.send(operands[1], |b| b.apply(Op::Contract(to_right), &[first, cotangent]));
+                self.send(first, |builder| {
+                    builder.apply(Op::Contract(to_left), &[cotangent, operands[1]])
+                });
+                self.send(operands[1], |builder| {
+                    builder.apply(Op::Contract(to_right), &[first, cotangent])
+                });
             }
             Op::Materialize => {
                 self.send(first, |builder| builder.apply(Op::Materialize, &[cotangent]))
@@ -128,7 +131,9 @@ impl Transposer<'_> {
 
     fn scalar(&mut self, op: ScalarOp, operands: &[Value], cotangent: Value) {
         match op {
-            ScalarOp::Unary(UnaryOp::Negate) => self.send(operands[0], |b| b.negate(cotangent)),
+            ScalarOp::Unary(UnaryOp::Negate) => {
+                self.send(operands[0], |builder| builder.negate(cotangent))
+            }
             ScalarOp::Binary(BinaryOp::Add) => {
                 operands.iter().for_each(|&operand| self.send(operand, |_| cotangent));
             }
@@ -149,7 +154,9 @@ impl Transposer<'_> {
                 self.send(operands[2], |builder| builder.select(operands[0], zeros, cotangent));
             }
             ScalarOp::Cast(_) => {
-                self.send(operands[0], |b| b.cast(cotangent, b.kind(operands[0]).dtype));
+                self.send(operands[0], |builder| {
+                    builder.cast(cotangent, builder.kind(operands[0]).dtype)
+                });
             }
             _ => unreachable!("no forward rule applies {op:?} to a tangent"),
         }
@@ -170,7 +177,8 @@ impl Transposer<'_> {
             index.iter_mut().for_each(|expression| *expression = expression.compose(&renumbered));
         }
         let (from, to) = (self.builder.kind(cotangent).shape, self.builder.kind(operand).shape);
-        if let Some(inverse) = inverse(&index, &from, &to) {
+        let is_plain = index.iter().all(|x| !x.terms().is_empty() || x.offset == 0);
+        if let Some(inverse) = Affine::inverse(&index, &from, &to).filter(|_| is_plain) {
             return self.send(operand, |builder| builder.view(cotangent, inverse, &to));
         }
         if let Some(whole) = self.builder.gathered_windows(&index, cotangent, &to) {
@@ -182,25 +190,6 @@ impl Transposer<'_> {
             builder.apply(Op::Update { index, add }, &[so_far, cotangent])
         });
     }
-}
-
-/// The inverse of an index that only permutes, flips and drops axes of extent 1, and that uses each
-/// axis of `from`.
-fn inverse(index: &[Affine], from: &[Size], to: &[Size]) -> Option<Vec<Affine>> {
-    let mut inverse = vec![None; from.len()];
-    for (axis, (expression, extent)) in index.iter().zip(to).enumerate() {
-        match expression.terms() {
-            [] if *extent == 1 && expression.offset == 0 => {}
-            [(used, step)] if from[*used] == *extent && inverse[*used].is_none() => {
-                let whole = (*step == 1 && expression.offset == 0)
-                    || (*step == -1 && expression.offset == extent - 1);
-                let back = Affine::constant(&expression.offset).plus_term(axis, step);
-                inverse[*used] = Some(whole.then_some(back)?);
-            }
-            _ => return None,
-        }
-    }
-    inverse.into_iter().collect()
 }
 
 impl Builder<'_> {

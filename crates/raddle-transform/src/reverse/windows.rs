@@ -6,7 +6,7 @@
 
 use crate::builder::Builder;
 use raddle_base::{Affine, Combiner, Comparison, Size, UnaryOp};
-use raddle_graph::{Contraction, Loop, Op, Type, Value};
+use raddle_graph::{Contraction, Op, Type, Value};
 
 /// The labels of a window's place and of its taps, with the number of taps and the cells between two.
 struct Window {
@@ -109,7 +109,7 @@ impl Builder<'_> {
             return self.apply(Op::Update { index, add: true }, &[total, part]);
         };
         let (trips, source) = (Size::from(count), self.source);
-        let Ok(body) = self.graph.loop_body((&trips, &[total]), source, |graph, trip, carries| {
+        let results = self.graph.repeat((&trips, &[total]), source, |graph, trip, carries| {
             let at_trip = |labels: &[u8]| -> Vec<_> {
                 let axis = |(axis, &label)| {
                     if label == tap { Affine::constant(&trip) } else { Affine::variable(axis) }
@@ -128,8 +128,8 @@ impl Builder<'_> {
                 (labels, operands),
                 others,
             );
-            Ok::<_, std::convert::Infallible>(vec![added])
+            vec![added]
         });
-        self.graph.add_loop(Loop::new(body, trips), &[total], source)[0]
+        results[0]
     }
 }

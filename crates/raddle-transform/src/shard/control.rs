@@ -203,10 +203,7 @@ impl Sharder<'_> {
     /// The axis of `array` of which each trip of `repeat` reads only its own row, if there is one.
     fn mapped_axis(&self, repeat: &Loop, array: Value) -> Option<usize> {
         let (old, body) = (self.old, &repeat.body);
-        let is_index = |&&x: &&Value| {
-            matches!(old[x].op, Op::Atom { .. }) && old[x].operands[0] == body.parameters[0]
-        };
-        let own = Affine::constant(old.atom(*body.nodes.iter().find(is_index)?));
+        let own = Affine::constant(old.atom(old.index_atom(repeat)?));
         let reads_own_rows = |axis: usize| {
             let fits = &mut |inner: Value| match &old[inner].op {
                 Op::View { index, .. } if old[inner].operands[0] == array => index[axis] == own,
@@ -225,11 +222,7 @@ impl Sharder<'_> {
 
     /// A map over the rows of a split array: each member makes its own trips, and needs no other's.
     fn split_map(&mut self, repeat: &Loop, captures: &[Value]) -> Option<Vec<Held>> {
-        let is_quiet = repeat
-            .body
-            .nodes
-            .iter()
-            .all(|&x| self.old.all_within(x, &mut |x| !self.old[x].op.prints()));
+        let is_quiet = !repeat.body.nodes.iter().any(|&x| self.old.prints(x));
         let laid_out = captures
             .iter()
             .filter(|&&x| repeat.is_map() && is_quiet && self.layout(x) != Layout::Whole);

@@ -64,7 +64,7 @@ impl Sharder<'_> {
     /// Whether `old` is a view with more cells than it shows.
     pub(super) fn spreads(&self, old: Value) -> bool {
         matches!(self.old[old].op, Op::View { .. })
-            && self.cells(old) > self.cells(self.old[old].operands[0])
+            && self.old.most_cells(old) > self.old.most_cells(self.old[old].operands[0])
     }
 
     pub(super) fn whole(&mut self, old: Value) -> Value {
@@ -171,11 +171,15 @@ impl Sharder<'_> {
         self.member.sums && combiner == Combiner::Add && dtype.bytes() >= 4
     }
 
-    /// In the order of the members, so that all of them get the same bits.
-    fn combined(&mut self, combiner: Combiner, parts: impl Iterator<Item = Value>) -> Value {
+    /// `parts` combined in order, so that all members get the same bits.
+    pub(super) fn combined(
+        &mut self,
+        combiner: Combiner,
+        parts: impl IntoIterator<Item = Value>,
+    ) -> Option<Value> {
         parts
+            .into_iter()
             .reduce(|so_far, next| self.add(Op::Scalar(combiner.operation()), &[so_far, next]))
-            .expect("there is a member")
     }
 
     fn reduce_scatter(
@@ -198,7 +202,7 @@ impl Sharder<'_> {
             self.peers().map(|peer| (blocks[peer], (peer, kind.clone()))).unzip();
         let mut all = self.post((Collective::ReduceScatter, Delivery::Each, 1), &sends, &receives);
         all.insert(rank, blocks[rank].1);
-        self.combined(combiner, all.into_iter())
+        self.combined(combiner, all).expect("there is a member")
     }
 
     /// Combines `old`, and with it the other partial results that are ready and will be wanted whole.
@@ -255,7 +259,10 @@ impl Sharder<'_> {
         } else {
             let all = self.collect(Collective::AllReduce, &partials);
             (0..bucket.len())
-                .map(|position| self.combined(combiner, all.iter().map(|x| x[position])))
+                .map(|position| {
+                    self.combined(combiner, all.iter().map(|x| x[position]))
+                        .expect("there is a member")
+                })
                 .collect()
         };
         self.scope.converted.extend(

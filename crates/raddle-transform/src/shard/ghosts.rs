@@ -142,10 +142,7 @@ impl Sharder<'_> {
                 let axis =
                     if first == base { along } else { index.iter().position(|x| x.uses(along))? };
                 let (whole, old) = (extent(base, axis)?, self.windowed(base, axis, window, known)?);
-                if let (Some(row), []) = (
-                    index[axis].offset.known().filter(|_| !known.contains_key(&values)),
-                    index[axis].terms(),
-                ) {
+                if let Some(row) = index[axis].known().filter(|_| !known.contains_key(&values)) {
                     if !window.rows(whole).contains(&row) {
                         return Some(old);
                     }
@@ -244,13 +241,10 @@ impl Sharder<'_> {
                     Windowed { value: stand_in(this, capture), axis, spoiled: [0; 2] },
                 );
             }
-            let axis = |layout: &Layout| {
-                if let Layout::Split(split) = layout { Some(split.axis) } else { None }
-            };
             let carries: Vec<_> = repeat.body.parameters[1..]
                 .iter()
                 .zip(carries)
-                .map(|(&x, layout)| (stand_in(this, x), axis(layout)))
+                .map(|(&x, layout)| (stand_in(this, x), layout.split().map(|split| split.axis)))
                 .collect();
             halo = this.windowed_trip(repeat, &carries, &window, known).map(|trip| trip.1);
             Vec::new()
@@ -266,13 +260,13 @@ impl Sharder<'_> {
         carries: &[Layout],
         captures: &[Value],
     ) -> Option<Vec<Held>> {
-        let split = |layout: &Layout| {
-            if let Layout::Split(split) = layout { Some(split.clone()) } else { None }
-        };
-        let (first, layouts): (_, Vec<_>) =
-            (carries.iter().find_map(split)?, captures.iter().map(|&x| self.layout(x)).collect());
+        let (first, layouts): (_, Vec<_>) = (
+            carries.iter().find_map(Layout::split)?,
+            captures.iter().map(|&x| self.layout(x)).collect(),
+        );
         let all = || carries.iter().chain(&layouts);
-        let spread = all().filter_map(split).map(|x| (x.extent() - first.extent()).abs()).max()?;
+        let spread =
+            all().filter_map(Layout::split).map(|x| (x.extent() - first.extent()).abs()).max()?;
         let is_plain = !repeat.conditional && !repeat.reverse && repeat.stacks().next().is_none();
         (is_plain && spread <= MOST_DIFFERENCE && all().all(|x| !matches!(x, Layout::Partial(_))))
             .then_some(())?;
@@ -297,7 +291,7 @@ impl Sharder<'_> {
         };
         let (window, mut known) = (&windows[rank], Windows::default());
         for (&capture, split) in
-            captures.iter().zip(&layouts).filter_map(|(x, layout)| Some((x, split(layout)?)))
+            captures.iter().zip(&layouts).filter_map(|(x, layout)| Some((x, layout.split()?)))
         {
             let pieces = self.convert(capture, Request::Rows(split.axis, wanted(&split).into()));
             known.insert(
@@ -311,7 +305,7 @@ impl Sharder<'_> {
         }
         let splits: Vec<_> = carries
             .iter()
-            .map(|x| split(x).map(|x| first.moved(x.axis, x.extent(), |cut| cut)))
+            .map(|x| x.split().map(|x| first.moved(x.axis, x.extent(), |cut| cut)))
             .collect();
         let own = |split: &Split| {
             split.part(rank).start - window.rows.start..split.part(rank).end - window.rows.start

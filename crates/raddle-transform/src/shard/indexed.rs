@@ -70,10 +70,11 @@ impl Sharder<'_> {
             unreachable!("it has an array")
         };
         let given = self.dearest_split(indices).map(|x| x.1);
-        if let Some(local) = self
-            .local(array, indices, given.clone())
-            .filter(|x| x.is_indexed || given.is_none() || self.cells(value) < self.cells(array))
-        {
+        if let Some(local) = self.local(array, indices, given.clone()).filter(|x| {
+            x.is_indexed
+                || given.is_none()
+                || self.old.most_cells(value) < self.old.most_cells(array)
+        }) {
             let (array, indices) = (
                 self.laid_out(array, &Layout::Split(local.array.clone())),
                 self.local_indices(indices, &local),
@@ -82,7 +83,7 @@ impl Sharder<'_> {
         }
         match (self.split(array), given) {
             // Fewer cells are picked than there are, so those are sent.
-            (Some(split), _) if self.cells(value) < self.cells(array) => {
+            (Some(split), _) if self.old.most_cells(value) < self.old.most_cells(array) => {
                 let (kind, part) = (
                     Type::new(self.old[value].kind.dtype, &self.shape(value)),
                     self.laid_out(array, &Layout::Split(split.clone())),
@@ -126,7 +127,7 @@ impl Sharder<'_> {
         let like_others = || {
             let extent =
                 self.old[base].kind.shape[0].known().filter(|x| self.usual.contains_key(x))?;
-            let is_sparse = self.cells(values) < self.cells(base) / 4;
+            let is_sparse = self.old.most_cells(values) < self.old.most_cells(base) / 4;
             (is_sparse && self.layout(base) == Layout::Whole).then(|| self.usual_split(0, extent))
         };
         match (self.split(base).or_else(like_others), given, combiner.filter(|_| !is_product)) {

@@ -57,26 +57,19 @@ impl Sharder<'_> {
             sources: Vec::new(),
         };
         let mut sent = 0u64;
-        for &(target, mut value) in sends {
+        for &(target, value) in sends {
             let kind = self.new[value].kind.clone();
             let (padded, bytes) = (self.padded_kind(&kind), self.bytes(&kind));
             if bytes == 0 {
                 continue;
-            } else if padded != kind {
-                let room = self.new.fill(&padded, 0.0, self.source);
-                value = self.add(
-                    Op::Update { index: Affine::identity(kind.rank()), add: false },
-                    &[room, value],
-                );
             }
             sent = sent.saturating_add(bytes);
-            operands.push(value);
+            operands.push(self.build().padded(value, &padded));
             message.targets.push(target);
         }
-        let kinds = sends.iter().map(|x| &self.new[x.1].kind).chain(receives.iter().map(|x| &x.1));
-        if kinds
-            .into_iter()
-            .any(|kind| kind.count().known().is_none() && self.bytes(kind) > MOST_PADDED_BYTES)
+        let mut kinds =
+            sends.iter().map(|x| &self.new[x.1].kind).chain(receives.iter().map(|x| &x.1));
+        if kinds.any(|kind| kind.count().known().is_none() && self.bytes(kind) > MOST_PADDED_BYTES)
         {
             self.refuse(ErrorKind::Limit, "an array that members must exchange has a run-time size with no bound under 256 MiB; give it one");
         }

@@ -85,6 +85,12 @@ enum Layout {
     Partial(Combiner),
 }
 
+impl Layout {
+    fn split(&self) -> Option<Split> {
+        if let Layout::Split(split) = self { Some(split.clone()) } else { None }
+    }
+}
+
 /// What a member has of a value.
 #[derive(Clone)]
 struct Held {
@@ -227,11 +233,6 @@ impl Sharder<'_> {
         shape
     }
 
-    /// The most cells of `old`.
-    fn cells(&self, old: Value) -> i64 {
-        self.old[old].kind.count().greatest(self.old)
-    }
-
     /// The layout in which `old` is to be had for nothing. A partial result that has been combined is whole.
     fn layout(&self, old: Value) -> Layout {
         match &self.held[&old].layout {
@@ -243,7 +244,7 @@ impl Sharder<'_> {
     }
 
     fn split(&self, old: Value) -> Option<Split> {
-        if let Layout::Split(split) = &self.held[&old].layout { Some(split.clone()) } else { None }
+        self.held[&old].layout.split()
     }
 
     /// The cuts for an axis of this extent that has no reason for others.

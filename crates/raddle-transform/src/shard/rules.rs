@@ -95,13 +95,15 @@ impl Sharder<'_> {
 
     /// The split of the one of `operands` that would be dearest to move.
     pub(super) fn dearest_split(&self, operands: &[Value]) -> Option<(Value, Split)> {
-        let cost = |x: Value| self.cells(if self.spreads(x) { self.old[x].operands[0] } else { x });
+        let cost = |x: Value| {
+            self.old.most_cells(if self.spreads(x) { self.old[x].operands[0] } else { x })
+        };
         let splits = operands.iter().rev().filter_map(|&x| Some((x, self.split(x)?)));
         splits.max_by_key(|(x, split)| (cost(*x), std::cmp::Reverse(split.axis)))
     }
 
     /// The layout nearest to that of `old` that is whole along all but these axes.
-    pub(super) fn split_within(&self, old: Value, axes: std::ops::Range<usize>) -> Layout {
+    fn split_within(&self, old: Value, axes: std::ops::Range<usize>) -> Layout {
         let other = |axis: usize| {
             let extent = self.old[old].kind.shape[axis]
                 .known()
@@ -200,9 +202,7 @@ impl Sharder<'_> {
         match Sharder::kept(&split, axes) {
             Some(split) => Held { layout: Layout::Split(split), pieces },
             None => {
-                let total = pieces
-                    .into_iter()
-                    .reduce(|x, y| self.add(Op::Scalar(combiner.operation()), &[x, y]));
+                let total = self.combined(combiner, pieces);
                 Held::new(Layout::Partial(combiner), total.expect("there is a piece"))
             }
         }
@@ -264,9 +264,7 @@ impl Sharder<'_> {
         let (all, rank) = (self.collect(Collective::AllGather, &[total]), self.member.rank as i64);
         let earlier =
             overlap(&(0..all.len() as i64), &if reverse { rank + 1..i64::MAX } else { 0..rank });
-        let before = earlier
-            .map(|x| all[x as usize][0])
-            .reduce(|x, y| self.add(Op::Scalar(combiner.operation()), &[x, y]));
+        let before = self.combined(combiner, earlier.map(|x| all[x as usize][0]));
         let whole = before.map_or(own, |before| {
             let before = self.build().spread(before, Axes::single(axis), &shape);
             self.add(Op::Scalar(combiner.operation()), &[before, own])

@@ -45,14 +45,6 @@ impl Selector<'_> {
         self.apply(encoding, [x, y])
     }
 
-    /// `value` without a deferred negation, and whether it had one.
-    fn unsigned(&self, value: Value) -> (Value, bool) {
-        match self.deferred(value) {
-            Some(&Op::Unary(Unary::Negate, inner)) => (inner, true),
-            _ => (value, false),
-        }
-    }
-
     /// The scalar that a deferred instruction spreads across the lanes.
     fn spread(&self, value: Value) -> Option<Value> {
         if let Op::Splat(scalar) = *self.deferred(value)? { Some(scalar) } else { None }
@@ -60,10 +52,10 @@ impl Selector<'_> {
 
     pub(super) fn multiply_add(&mut self, x: Value, y: Value, z: Value) -> VReg {
         let kind = self.kind(x);
-        let [(x, negates_x), (y, negates_y)] = [x, y].map(|factor| self.unsigned(factor));
+        let [(x, negates_x), (y, negates_y)] = [x, y].map(|factor| self.without_negation(factor));
         let subtracts = negates_x != negates_y;
         if kind.lanes == 1 {
-            let (z, negates_z) = self.unsigned(z);
+            let (z, negates_z) = self.without_negation(z);
             let encoding = match (subtracts, negates_z) {
                 (false, false) => scalar!(kind, fmadd(d, n, m, a)),
                 (true, false) => scalar!(kind, fmsub(d, n, m, a)),

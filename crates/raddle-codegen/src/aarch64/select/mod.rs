@@ -73,10 +73,7 @@ impl Machine for Neon {
     }
 
     fn loads_constant(function: &Function, constant: Value, user: &Op) -> bool {
-        use Binary::{ShiftLeft, ShiftRight, ShiftRightUnsigned};
-        let is_immediate = matches!(*user,
-            Op::Binary(ShiftLeft | ShiftRight | ShiftRightUnsigned, _, count) if count == constant);
-        Neon::class(function[constant].kind) == VECTOR && !is_immediate
+        Neon::class(function[constant].kind) == VECTOR && !folding::is_shift_count(constant, user)
     }
 
     fn pass(selector: &mut Selector, position: u32, argument: Value) {

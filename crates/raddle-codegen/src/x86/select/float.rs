@@ -88,10 +88,7 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
     /// neither a copy before nor a move at the bottom of the loop is needed.
     pub(super) fn multiply_add(&mut self, x: Value, y: Value, z: Value) -> Register {
         let [(x, negates_x), (y, negates_y), (z, negates_z)] =
-            [x, y, z].map(|value| match self.deferred(value) {
-                Some(&Op::Unary(Unary::Negate, inner)) => (inner, true),
-                _ => (value, false),
-            });
+            [x, y, z].map(|value| self.without_negation(value));
         let [times_memory, plus_memory, accumulate] =
             fused_codes(self.kind(x), negates_x != negates_y, negates_z);
         let fitness = |value: Value| match self.computed(value) {

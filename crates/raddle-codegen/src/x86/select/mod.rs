@@ -116,11 +116,9 @@ impl<const AVX512: bool> Machine for X86<AVX512> {
     }
 
     fn loads_constant(function: &Function, constant: Value, user: &Op) -> bool {
-        use Binary::{ShiftLeft, ShiftRight, ShiftRightUnsigned};
         let is_immediate = match *user {
-            Op::Binary(ShiftLeft | ShiftRight | ShiftRightUnsigned, _, count) => count == constant,
             Op::Store { .. } => function[constant].kind.lanes == 1,
-            _ => false,
+            _ => folding::is_shift_count(constant, user),
         };
         let is_zero = known(function, constant) == Some(0);
         Self::home(function[constant].kind).is_vector() && !is_immediate && !is_zero

@@ -270,7 +270,7 @@ impl Scripter<'_, '_> {
         };
         let (mut cells, points) = (self.cells(base)?, points(&extents));
         for (index, given) in changes {
-            if index.iter().any(|x| !x.terms().is_empty() || x.offset.known().is_none()) {
+            if index.iter().any(|x| x.known().is_none()) {
                 self.pick_among(cells.len());
             }
             for (cell, point) in cells.iter_mut().zip(&points) {

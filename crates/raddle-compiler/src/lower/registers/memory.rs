@@ -86,9 +86,8 @@ impl Scripter<'_, '_> {
 
     /// Whether `index` is `point`: `None` if it cannot be, and no term if it must be.
     pub(super) fn coincide(&mut self, index: &[Affine], point: &[Affine]) -> Option<Option<Term>> {
-        let is_number = |x: &Affine| x.terms().is_empty() && x.offset.known().is_some();
         let pairs = index.iter().zip(point).filter(|pair| pair.0 != pair.1);
-        pairs.clone().all(|pair| !is_number(pair.0)).then_some(())?;
+        pairs.clone().all(|pair| pair.0.known().is_none()).then_some(())?;
         Some(pairs.fold(None, |so_far, (own, other)| {
             let sides = [own, other].map(|side| self.number(side.clone()));
             let equal = self.apply(ScalarOp::Compare(Comparison::Equal), &sides);
@@ -105,11 +104,7 @@ impl Scripter<'_, '_> {
             (Some(Held::Cells(cells)), ..) => {
                 let extents = small(&node.kind, self.most_cells)?;
                 let step = |so_far: i64, (index, extent): (&Affine, &i64)| {
-                    let known = index
-                        .offset
-                        .known()
-                        .filter(|x| index.terms().is_empty() && (0..*extent).contains(x));
-                    Some(so_far * extent + known?)
+                    Some(so_far * extent + index.known().filter(|x| (0..*extent).contains(x))?)
                 };
                 if let Some(position) = index.iter().zip(&extents).try_fold(0, step) {
                     return Some(cells[position as usize]);

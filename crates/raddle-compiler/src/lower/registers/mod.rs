@@ -224,9 +224,9 @@ impl Scripter<'_, '_> {
 
     /// The `i64` term whose value is `index`.
     fn number(&mut self, index: Affine) -> Term {
-        match (index.as_variable().and_then(Term::of_variable), index.offset.known()) {
+        match (index.as_variable().and_then(Term::of_variable), index.known()) {
             (Some(term), _) => term,
-            (None, Some(known)) if index.terms().is_empty() => self.constant(known),
+            (None, Some(known)) => self.constant(known),
             _ => self.add(Expression::Index(index), DType::I64),
         }
     }
