@@ -20,7 +20,10 @@ pub fn is_test(function: &Function, value: Value, user: &Op) -> bool {
 /// Whether `user` is a shift by `value`, which as a constant is part of the instruction.
 pub fn is_shift_count(value: Value, user: &Op) -> bool {
     use Binary::{ShiftLeft, ShiftRight, ShiftRightUnsigned};
-    matches!(*user, Op::Binary(ShiftLeft | ShiftRight | ShiftRightUnsigned, _, count) if count == value)
+    match *user {
+        Op::Binary(ShiftLeft | ShiftRight | ShiftRightUnsigned, _, count) => count == value,
+        _ => false,
+    }
 }
 
 /// What [`Machine::fold`](super::Machine::fold) says where it has no rule of its own.

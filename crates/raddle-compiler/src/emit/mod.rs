@@ -6,6 +6,7 @@
 
 mod access;
 mod accumulate;
+mod buffers;
 mod control;
 mod evaluate;
 mod external;
@@ -28,6 +29,7 @@ mod strips;
 mod sweep;
 mod tile;
 mod trips;
+mod vectorise;
 mod widen;
 
 use crate::Machine;

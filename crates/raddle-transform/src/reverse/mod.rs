@@ -3,12 +3,13 @@
 //! A loop, a branch or a call is one linear step. Transposing it applies all this to its regions.
 
 mod control;
+mod custom;
 mod recompute;
 mod residuals;
 mod transpose;
 mod windows;
 
-pub(crate) use recompute::{transposed_rule, written_rule};
+pub(crate) use custom::{transposed_rule, written_rule};
 
 use crate::builder::Builder;
 use crate::tangents::{Tangents, active};

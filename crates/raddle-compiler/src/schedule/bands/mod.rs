@@ -1,4 +1,4 @@
-//! Gathers nests into chains that run band by band, and sizes the bands.
+//! Gathers nests into chains that run band by band.
 //!
 //! A chain has axes, each of which is one iterator in every nest. A nest *keeps* an axis if, wherever it and
 //! the chain may touch the same cells and either writes, both index one array axis by that iterator alike:
@@ -6,30 +6,27 @@
 //! nests before it compute a halo into each band's scratch. A nest that joins takes away the axes that it
 //! does not keep, and joins only if the chain is still cheaper than the two apart.
 
-use super::cost::{Extents, Profile, chain_cost, is_short, is_worth_joining, most_bands};
+mod layout;
+
+use super::cost::{Profile, is_worth_joining, most_bands};
 use super::order::{Cluster, cluster};
 use super::overlap::are_disjoint;
 use super::partials::split_reductions;
 use super::sharing::{Touch, Window};
 use super::{Arrays, BandAxis, Group, Purpose, Schedule, StorageId, Tiling, Work};
 use crate::nest::{Access, Form};
+use layout::{Axis, Layout, SLIGHT};
 use raddle_kernel::Target;
-use rustc_hash::FxHashMap;
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 /// Pricing a chain takes time in proportion to its length.
 const LONGEST_CHAIN: usize = 40;
-const MOST_BANDS: f64 = (1 << 20) as f64;
-/// The bands of a run-time extent are all started however short it turns out, so they are few.
-const MOST_ELASTIC_BANDS: u64 = 64;
 /// A halo is at most this share of its axis.
 const HALOS_AN_AXIS: i64 = 16;
 /// A contraction's band with this many rows and columns is surely tiled.
 const NARROWEST_TILED: i64 = 32;
 const MANY_RESULTS: f64 = 200e3;
-/// A nest is slight beside one with this many times its points.
-const SLIGHT: f64 = 16.0;
 
 pub fn band(schedule: &mut Schedule, target: &Target, threads: usize) {
     let works = schedule.take_works();
@@ -66,22 +63,6 @@ fn has_private_halos(group: &Group, uses: &[usize], arrays: &Arrays) -> bool {
         || group.first_race(is_private, arrays).is_none()
 }
 
-#[derive(Clone)]
-struct Axis {
-    band: BandAxis,
-    /// The greatest extent.
-    length: i64,
-    /// The points of the largest nest whose vectors are likely to lie along this axis.
-    vector_points: f64,
-}
-
-/// How a chain touches one buffer.
-#[derive(Clone, Default)]
-struct Contact {
-    accesses: usize,
-    is_written: bool,
-}
-
 struct Chain {
     works: Vec<Work>,
     profiles: Vec<Profile>,
@@ -92,122 +73,9 @@ struct Chain {
     takes_halos: bool,
 }
 
-#[derive(Clone, Default)]
-struct Layout {
-    axes: Vec<Axis>,
-    contacts: FxHashMap<StorageId, Contact>,
-    /// The points of the largest nest.
-    most_points: f64,
-}
-
 impl AsRef<Work> for Chain {
     fn as_ref(&self) -> &Work {
         &self.works[0]
-    }
-}
-
-impl Layout {
-    /// Adds a nest, given its iterator for each axis. Axes for which it has none are dropped.
-    fn add(
-        &mut self,
-        work: &Work,
-        profile: &Profile,
-        iterators: &[Option<usize>],
-        arrays: &Arrays,
-    ) {
-        let mut kept = iterators.iter();
-        self.axes.retain(|_| kept.next().is_some_and(Option::is_some));
-        let iterators: Vec<usize> = iterators.iter().flatten().copied().collect();
-        let points: f64 = profile.extents.iter().product();
-        self.most_points = self.most_points.max(points);
-        for (axis, &iterator) in self.axes.iter_mut().zip(&iterators) {
-            axis.band.iterators.push(iterator);
-            if (profile.extents[iterator] as i64) < axis.length {
-                (axis.band.extent, axis.length) =
-                    (work.nest.extents[iterator].clone(), profile.extents[iterator] as i64);
-                axis.band.rows = axis.band.rows.min(axis.length);
-            }
-            if profile.innermost() == Some(iterator) {
-                axis.vector_points = axis.vector_points.max(points);
-            }
-        }
-        for (access, writes) in work.nest.accesses() {
-            let contact = self.contacts.entry(arrays.storage(access.array)).or_default();
-            contact.accesses += 1;
-            contact.is_written |= writes;
-        }
-    }
-
-    fn bands(&self) -> f64 {
-        self.axes.iter().map(Axis::count).product()
-    }
-
-    /// The extents of the nest at `position` within a band of the mean size.
-    fn extents(&self, position: usize, profile: &Profile) -> Extents {
-        let mut extents = profile.extents.clone();
-        for axis in &self.axes {
-            extents[axis.band.iterators[position]] -=
-                axis.length as f64 * (1.0 - 1.0 / axis.count());
-        }
-        extents
-    }
-
-    fn cost(&self, profiles: &[Profile], uses: &[usize]) -> f64 {
-        let bands = self.bands();
-        let chain = profiles.iter().enumerate().map(|(position, x)| (x, self.extents(position, x)));
-        let stays_inside =
-            |storage: StorageId| uses.get(storage.0) == Some(&self.contacts[&storage].accesses);
-        if bands > MOST_BANDS { f64::INFINITY } else { chain_cost(chain, bands, stays_inside) }
-    }
-
-    /// Sizes the bands by halving, each time along the axis where that is cheapest, and gives the
-    /// least cost met on the way.
-    fn optimise(&mut self, profiles: &[Profile], uses: &[usize]) -> f64 {
-        self.axes.iter_mut().for_each(|axis| axis.band.rows = axis.length);
-        let rows =
-            |layout: &Layout| layout.axes.iter().map(|axis| axis.band.rows).collect::<Vec<_>>();
-        let mut best = (self.cost(profiles, uses), rows(self));
-        let mut patience = if is_short(best.0) { 0 } else { 3 };
-        while patience > 0 {
-            let mut cheapest: Option<(f64, usize, i64)> = None;
-            for position in 0..self.axes.len() {
-                let Some(halved) = self.axes[position].halved(self.most_points) else { continue };
-                let before = std::mem::replace(&mut self.axes[position].band.rows, halved);
-                let cost = self.cost(profiles, uses);
-                self.axes[position].band.rows = before;
-                if cheapest.is_none_or(|cheapest| cost < cheapest.0) {
-                    cheapest = Some((cost, position, halved));
-                }
-            }
-            let Some((cost, position, halved)) = cheapest else { break };
-            self.axes[position].band.rows = halved;
-            match cost < best.0 {
-                true => (best, patience) = ((cost, rows(self)), 3),
-                false => patience -= 1,
-            }
-        }
-        self.axes.iter_mut().zip(best.1).for_each(|(axis, rows)| axis.band.rows = rows);
-        best.0
-    }
-}
-
-impl Axis {
-    fn count(&self) -> f64 {
-        (self.length as f64 / self.band.rows as f64).ceil()
-    }
-
-    /// The rows that give about twice as many bands. Bands of one size need less code.
-    fn halved(&self, most_points: f64) -> Option<i64> {
-        // Bands end on whole vectors, unless only slight nests would gain by it.
-        let granule = if self.vector_points * SLIGHT >= most_points { 16 } else { 1 };
-        let length = self.length as u64;
-        let pieces = 2 * length.div_ceil(self.band.rows as u64);
-        let is_even = |pieces: &u64| length.is_multiple_of(pieces * granule);
-        let even =
-            (pieces..=pieces + (pieces / 2).min(16)).find(is_even).map(|pieces| length / pieces);
-        let rows = even.unwrap_or(length.div_ceil(pieces).next_multiple_of(granule)) as i64;
-        let is_allowed = self.band.extent.known().is_some() || pieces <= MOST_ELASTIC_BANDS;
-        (rows < self.band.rows && is_allowed).then_some(rows)
     }
 }
 
