@@ -3,12 +3,13 @@
 //! A loop, a branch or a call is one linear step. Transposing it applies all this to its regions.
 
 mod control;
+mod custom;
 mod recompute;
 mod residuals;
 mod transpose;
 mod windows;
 
-pub(crate) use recompute::{transposed_rule, written_rule};
+pub(crate) use custom::{transposed_rule, written_rule};
 
 use crate::builder::Builder;
 use crate::tangents::{Tangents, active};
@@ -196,7 +197,7 @@ impl Builder<'_> {
             sparse = node.operands[0];
         }
         // Large updates fuse better as a sum.
-        let count = |x: Value| self.graph[x].kind.count().greatest(self.graph);
+        let count = |x: Value| self.graph.most_cells(x);
         let cells = updates.iter().map(|x| count(x.1[1])).fold(0, i64::saturating_add);
         (cells <= count(dense) / 2).then_some(())?;
         Some(updates.into_iter().rfold(dense, |base, (op, mut operands)| {

@@ -1,19 +1,11 @@
-//! The checker: follows the data through a plan, and fails if a read could find the wrong bytes.
-//!
-//! It knows nothing of why a placement was thought safe. It shares only the proofs that two accesses keep
-//! clear of each other.
+//! Checks that values which share a buffer overwrite none of each other's cells too soon.
 
-#[cfg(test)]
-mod tests;
-
-use super::{Home, Plan, banded_buffers};
+use super::{State, fault, follow};
 use crate::nest::{Access, ArrayId};
 use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
-use crate::schedule::sharing::Touch;
-use crate::schedule::{Arrays, Control, Group, Purpose, Schedule, StorageId, Work, constructs};
-use raddle_base::{Affine, Atom, Error, ErrorKind, Result, Shape, Size};
+use crate::schedule::{Arrays, Purpose, Schedule, StorageId, Work, constructs};
+use raddle_base::{Affine, Atom, Result, Shape, Size};
 use rustc_hash::{FxHashMap, FxHashSet};
-use std::collections::{BTreeMap, BTreeSet};
 
 /// For each array that lies inside another: that one, and the index there of each cell.
 pub type Placements = FxHashMap<ArrayId, (ArrayId, Vec<Affine>)>;
@@ -27,57 +19,6 @@ pub fn resolve(mut access: Access, placements: &Placements) -> Access {
         };
     }
     access
-}
-
-fn fault(work: &Work, problem: &str) -> Error {
-    Error::new(
-        ErrorKind::Internal,
-        "plan",
-        format!("the step of {} {problem}:\n{work}", work.line()),
-    )
-}
-
-/// What is true at a step, whichever way it was reached.
-trait State: Clone {
-    /// Takes in what is true after another arm.
-    fn join(&mut self, other: Self);
-}
-
-/// Follows `state` through the steps from `position` to the end of their block, and gives the position of
-/// that. Loops go round twice, and `step` meets a loop's head before each trip.
-fn follow<S: State>(
-    steps: &[&Work],
-    mut position: usize,
-    state: &mut S,
-    step: &impl Fn(usize, &mut S) -> Result<()>,
-) -> Result<usize> {
-    while let Some(work) = steps
-        .get(position)
-        .filter(|x| !matches!(x.control, Some(Control::Otherwise | Control::End)))
-    {
-        match work.control {
-            Some(Control::Repeat(_)) => {
-                let head = position;
-                for _ in 0..2 {
-                    step(head, state)?;
-                    position = follow(steps, head + 1, state, step)?;
-                }
-            }
-            Some(Control::Choose(_)) => {
-                step(position, state)?;
-                let before = state.clone();
-                position = follow(steps, position + 1, state, step)?;
-                while matches!(steps[position].control, Some(Control::Otherwise)) {
-                    let mut arm = before.clone();
-                    position = follow(steps, position + 1, &mut arm, step)?;
-                    state.join(arm);
-                }
-            }
-            _ => step(position, state)?,
-        }
-        position += 1;
-    }
-    Ok(position)
 }
 
 /// Two footprints that both cover some cells: that of their access, and that of its whole array, which is
@@ -160,7 +101,7 @@ pub fn check_sharing(
     }
     let cells = |access: &Access, extents: &[Size]| -> Cells {
         let shape = &arrays[access.array].shape;
-        let whole = Access { array: access.array, index: Affine::identity(shape.len()) };
+        let whole = arrays.whole(access.array);
         [
             (resolve(access.clone(), placements), extents.into()),
             (resolve(whole, placements), shape.clone()),
@@ -172,7 +113,7 @@ pub fn check_sharing(
     };
     let step = |position: usize, tenants: &mut Tenants| {
         let work @ Work { nest, .. } = steps[position];
-        if let Some(Control::Repeat(repeat)) = &work.control {
+        if let Some(repeat) = work.as_repeat() {
             // What the trip before wrote, it wrote with other values of the loop's atoms.
             let is_inner = |atom: Atom| {
                 made.get(&arrays.storage(arrays.atoms[&atom].2)).is_some_and(|&at| at >= position)
@@ -273,8 +214,7 @@ pub fn check_sharing(
     inputs.for_each(|input| _ = tenants.damage(StorageId(input), values[input]));
     follow(steps, 0, &mut tenants, &step)?;
     for &array in arrays.results.iter().filter(|&&array| shared.contains(&arrays.storage(array))) {
-        let whole = Access { array, index: Affine::identity(arrays[array].shape.len()) };
-        if !read(&mut tenants, &whole, &arrays[array].shape) {
+        if !read(&mut tenants, &arrays.whole(array), &arrays[array].shape) {
             return Err(fault(steps[steps.len() - 1], "ends with a result overwritten"));
         }
     }
@@ -294,169 +234,4 @@ pub fn check_lowering(schedule: &mut Schedule) -> Result<()> {
         schedule.groups.retain(|group| group.works[0].purpose != Some(Purpose::Elided));
     }
     Ok(())
-}
-
-/// Which buffers' bytes are still in one region of memory.
-#[derive(Clone, Default)]
-struct Occupancy {
-    /// The buffer that was written last at each offset, and where it ends.
-    occupants: BTreeMap<usize, (usize, StorageId)>,
-    /// The buffers that have lost their contents.
-    evicted: FxHashSet<StorageId>,
-    /// The buffers that have handed their contents over in an exchange.
-    spent: FxHashSet<StorageId>,
-}
-
-impl State for Occupancy {
-    fn join(&mut self, other: Occupancy) {
-        self.evicted.extend(other.evicted);
-        self.spent.extend(other.spent);
-        other
-            .occupants
-            .into_iter()
-            .for_each(|(start, occupant)| _ = self.occupants.entry(start).or_insert(occupant));
-    }
-}
-
-impl Occupancy {
-    fn write(&mut self, storage: StorageId, start: usize, bytes: usize) {
-        while let Some((&at, &(_, other))) =
-            self.occupants.range(..start + bytes).next_back().filter(|x| x.1.0 > start)
-        {
-            self.occupants.remove(&at);
-            self.evicted.extend((other != storage).then_some(other));
-        }
-        self.occupants.insert(start, (start + bytes, storage));
-    }
-}
-
-/// Checks that the bands of `group` keep to their own cells, and its buffers in scratch to their own bytes.
-fn check_bands(group: &Group, plan: &Plan, arrays: &Arrays) -> Result<()> {
-    let (banded, mut scratch) = (banded_buffers(group, arrays), Occupancy::default());
-    let is_private =
-        |storage: StorageId, _: &[Touch]| matches!(plan.homes[storage.0], Home::Scratch(_));
-    if let Some(work) = group.first_race(is_private, arrays) {
-        return Err(fault(work, "shares cells with another band"));
-    }
-    for work in &group.works {
-        if work.guards.iter().any(|&guard| {
-            group.works.iter().any(|x| {
-                x.nest.outputs().any(|x| arrays.storage(x.target.array) == arrays.storage(guard))
-            })
-        }) {
-            return Err(fault(work, "has a guard that a band writes"));
-        }
-        for (storage, writes) in arrays.effects(work) {
-            if let (Home::Scratch(offset), true) = (&plan.homes[storage.0], writes) {
-                let band = banded
-                    .get(&storage)
-                    .ok_or_else(|| fault(work, "has no band of a buffer in scratch"))?;
-                scratch.write(storage, *offset, band.bytes);
-            }
-        }
-        if arrays.effects(work).any(|effect| scratch.evicted.contains(&effect.0)) {
-            return Err(fault(work, "uses scratch that another buffer has taken"));
-        }
-    }
-    Ok(())
-}
-
-fn are_side_by_side(storages: BTreeSet<StorageId>, plan: &Plan, arrays: &Arrays) -> bool {
-    let mut arena = Occupancy::default();
-    for storage in storages {
-        match (&plan.homes[storage.0], arrays.storages[storage.0].bytes) {
-            (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
-            (Home::Scratch(_) | Home::Private(_), _) => return false,
-            _ => {}
-        }
-    }
-    arena.evicted.is_empty()
-}
-
-/// Checks that no buffer is read after another has been given its bytes.
-pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
-    let (arrays, groups) = (&schedule.arrays, &schedule.groups);
-    groups
-        .iter()
-        .filter(|group| !group.axes.is_empty())
-        .try_for_each(|group| check_bands(group, plan, arrays))?;
-    // Buffers that are exchanged may be in any of each other's homes, so they count as one: the first of them.
-    let mut rings: FxHashMap<StorageId, Vec<StorageId>> = FxHashMap::default();
-    for pair in super::exchanges(schedule) {
-        let ring = |x| rings.get(&StorageId(x)).cloned().unwrap_or_else(|| vec![StorageId(x)]);
-        let joined: BTreeSet<_> = pair.into_iter().flat_map(ring).collect();
-        rings.extend(joined.iter().map(|&member| (member, joined.iter().copied().collect())));
-    }
-    let own = |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
-    let effects = |position| {
-        own(position).map(|(x, writes)| (rings.get(&x).map_or(x, |ring| ring[0]), writes))
-    };
-    let (heads, mut lives): (Vec<_>, _) =
-        (groups.iter().map(|group| &group.works[0]).collect(), FxHashMap::default());
-    for position in 0..groups.len() {
-        effects(position)
-            .for_each(|(storage, _)| lives.entry(storage).or_insert([position; 2])[1] = position);
-    }
-    let ends: FxHashMap<_, _> =
-        constructs(heads.iter().copied()).into_iter().map(|x| (x.first, x.last)).collect();
-    let step = |position: usize, arena: &mut Occupancy| {
-        // A buffer that lives inside a loop starts afresh on each trip.
-        if let Some(Control::Repeat(repeat)) = &heads[position].control {
-            if repeat.sweep.is_some()
-                && !are_side_by_side(
-                    (position..ends[&position]).flat_map(own).map(|x| x.0).collect(),
-                    plan,
-                    arrays,
-                )
-            {
-                return Err(fault(heads[position], "sweeps buffers that share memory"));
-            }
-            let is_local = |storage: &StorageId| {
-                lives[storage][0] >= position && lives[storage][1] < ends[&position]
-            };
-            let touched = (position..ends[&position]).flat_map(effects).map(|effect| effect.0);
-            touched.filter(is_local).for_each(|storage| _ = arena.evicted.remove(&storage));
-            arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
-        }
-        for (storage, _) in effects(position).filter(|effect| effect.1) {
-            for member in rings.get(&storage).map_or(std::slice::from_ref(&storage), Vec::as_slice)
-            {
-                match (&plan.homes[member.0], arrays.storages[member.0].bytes) {
-                    (Home::Scratch(_), _) if lives[&storage] != [position; 2] => {
-                        return Err(fault(
-                            heads[position],
-                            "leaves in scratch what another pass uses",
-                        ));
-                    }
-                    (Home::Arena(offset), bytes)
-                        if offset.saturating_add(bytes) > plan.arena_bytes =>
-                    {
-                        return Err(fault(heads[position], "writes beyond the arena"));
-                    }
-                    (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
-                    // As if a thread's own memory came after the arena.
-                    (Home::Private(offset), bytes @ 1..) => {
-                        arena.write(storage, plan.arena_bytes.saturating_add(*offset), bytes)
-                    }
-                    _ => {}
-                }
-            }
-        }
-        let mut is_lost = effects(position).any(|effect| arena.evicted.contains(&effect.0));
-        if let Some(Control::Swap([source, target])) = heads[position].control {
-            arena.spent.remove(&arrays.storage(target));
-            is_lost |= !arena.spent.insert(arrays.storage(source));
-        } else {
-            own(position)
-                .filter(|effect| effect.1)
-                .for_each(|effect| _ = arena.spent.remove(&effect.0));
-            is_lost |= own(position).any(|effect| arena.spent.contains(&effect.0));
-        }
-        if is_lost {
-            Err(fault(heads[position], "uses a buffer that has lost its contents"))
-        } else {
-            Ok(())
-        }
-    };
-    follow(&heads, 0, &mut Occupancy::default(), &step).map(drop)
 }
