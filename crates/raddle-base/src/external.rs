@@ -26,6 +26,11 @@ pub trait Routine: Debug + Send + Sync {
         })
     }
 
+    /// About the most that one run allocates by ways that cannot fail gently.
+    fn working_bytes(&self) -> usize {
+        0
+    }
+
     /// Roughly the cycles that one run takes.
     fn cycles(&self) -> f64;
 

@@ -166,12 +166,12 @@ impl Reach {
             self.values[parameter.index()] |= self.contains(operand);
             takes_any |= self.contains(operand);
         }
-        // A custom rule may make any result follow any input.
-        let is_opaque = takes_any && matches!(&node.op, Op::Call(call) if call.rule.is_some());
+        // A custom rule may make any result follow anything that the call takes or captures.
+        let is_custom = matches!(&node.op, Op::Call(call) if call.rule.is_some());
         loop {
             let mut any = false;
             regions.iter().for_each(|region| any |= self.spread(graph, &region.nodes, follows));
-            let (all, mut grew) = (is_opaque || self.steers(graph, value), false);
+            let (all, mut grew) = (is_custom && (takes_any || any) || self.steers(graph, value), false);
             for position in 0..count {
                 let carry = carries.iter().position(|&x| x == position).map(|x| parameters[x]);
                 let mut ends = regions.iter().map(|region| region.results[position]).chain(carry);

@@ -44,7 +44,7 @@ fn arrays(tree: impl Tree) -> Vec<Array> {
 
 const RANDOM: &[Entry] = functions! {
     key(seed: u64) => Key::new(seed).words;
-    split(key: Key, count: usize) => key.split_n(count).map(arrays);
+    split(key: Key, count: Size) => key.split_rows(count);
     fold_in(key: Key, number: Array) => key.fold_in(number).words;
     uniform(key: Key, shape: Vec<Size>, dtype: DType, low: Array, high: Array) =>
         random::uniform_in(&key, shape, low, high, dtype);

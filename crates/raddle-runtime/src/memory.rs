@@ -33,6 +33,13 @@ impl Recycler {
     const EMPTY: Recycler =
         Recycler { idle: VecDeque::new(), idle_bytes: 0, live_bytes: 0, peak_bytes: 0, served: 0 };
 
+    fn map(&mut self, bytes: usize) -> std::io::Result<MmapMut> {
+        MmapMut::map_anon(bytes).or_else(|_| {
+            self.trim(0);
+            MmapMut::map_anon(bytes)
+        })
+    }
+
     fn take(&mut self, bytes: usize) -> std::io::Result<MmapMut> {
         let fits = |mapping: &MmapMut| (bytes..=bytes + bytes / 4).contains(&mapping.len());
         let mapping = match self.idle.iter().rposition(fits).and_then(|at| self.idle.remove(at)) {
@@ -42,10 +49,7 @@ impl Recycler {
             }
             None => {
                 self.trim((self.peak_bytes + SLACK).saturating_sub(self.live_bytes + bytes));
-                let mapping = MmapMut::map_anon(bytes).or_else(|_| {
-                    self.trim(0);
-                    MmapMut::map_anon(bytes)
-                })?;
+                let mapping = self.map(bytes)?;
                 // The advice is refused where huge pages are off, and the memory works all the same.
                 #[cfg(target_os = "linux")]
                 mapping.advise(memmap2::Advice::HugePage).ok();
@@ -71,6 +75,11 @@ impl Recycler {
             self.idle_bytes -= self.idle.pop_front().map_or(0, |mapping| mapping.len());
         }
     }
+}
+
+/// Whether the system would give `bytes` more, if need be once the idle mappings are given back.
+pub(crate) fn is_available(bytes: usize) -> bool {
+    RECYCLER.lock().map(bytes).is_ok()
 }
 
 #[cold]

@@ -131,6 +131,9 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
             Some(Service::Deliver) => (context, code, services.deliver(*rest, *rest.add(1))),
             None => {
                 let external = &services.externals[code as usize];
+                if let (Err(bytes), 0) = (find_room(external), context.failure.check) {
+                    context.failure = Failure { check: Service::Reserve as i64, values: [bytes, 0] };
+                }
                 if let Err(cause) = run(external, rest, context.failure.check == 0) {
                     context.failure = services.causes.record(external, cause);
                 }
@@ -140,6 +143,16 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
     };
     if let (Err(value), 0) = (outcome, context.failure.check) {
         context.failure = Failure { check: code, values: [value, 0] };
+    }
+}
+
+/// Fails with the bytes that the routine will need, if they cannot be had now. Its library would abort.
+#[inline]
+pub(crate) fn find_room(external: &External) -> Result<(), i64> {
+    const NEGLIGIBLE: usize = 16 << 20;
+    match external.working_bytes {
+        bytes if bytes < NEGLIGIBLE || crate::memory::is_available(bytes) => Ok(()),
+        bytes => Err(bytes.try_into().unwrap_or(i64::MAX)),
     }
 }
 

@@ -1,7 +1,7 @@
 //! The forward rules of products and scans. They never divide, so they hold at zeros, to any order.
 
 use crate::builder::{Builder, offset_index};
-use raddle_base::{Affine, Combiner, Lmad, Shape};
+use raddle_base::{Affine, BinaryOp, Combiner, Lmad, Shape, Size};
 use raddle_graph::{Axes, Op, Value};
 
 /// An axis, and whether it is walked from its end.
@@ -14,13 +14,22 @@ impl Builder<'_> {
         let rank = shape.len();
         let length = shape[axis].clone();
         // Lengthening first keeps every extent a plain sum, whatever the length is at run time.
-        shape[axis] = steps.into();
+        let steps = match length.least(self.graph) >= steps || length.known().is_some() {
+            true => Size::from(steps),
+            // The filler must follow the length, not its bound.
+            false => {
+                let both = [self.number(steps), self.number(&length)];
+                let lesser = self.binary(BinaryOp::Minimum, both[0], both[1]);
+                self.size(lesser, 0, steps)
+            }
+        };
+        shape[axis] = steps.clone();
         let filler = raddle_graph::Type { dtype: self.kind(x).dtype, shape: shape.clone() };
         let filler = self.graph.fill(&filler, fill, self.source);
         let parts = if reverse { [x, filler] } else { [filler, x] };
         let longer = self.apply(Op::Concatenate { axis }, &parts);
         shape[axis] = length;
-        self.view(longer, offset_index(rank, axis, (i64::from(reverse) * steps).into()), &shape)
+        self.view(longer, offset_index(rank, axis, steps * i64::from(reverse)), &shape)
     }
 
     /// 1, 2, 4, ... while below the greatest extent of `x` along `axis`.
@@ -71,10 +80,14 @@ impl Builder<'_> {
                 (self.divide(wins[0], count), self.divide(wins[1], count))
             }
         };
-        let mut tangent = self.multiply(tangent, fresh);
+        let (mut tangent, ones) = (self.multiply(tangent, fresh), self.like(x, 1.0));
         for steps in self.doublings(x, direction.0) {
             let earlier = self.shift(tangent, direction, steps, 0.0);
-            let brought = self.multiply(earlier, carried);
+            // Where nothing lies that far back, an infinite factor must not meet the filler.
+            let (reaches, zeros) = (self.shift(ones, direction, steps, 0.0), self.like(x, 0.0));
+            let is_beyond = self.equal(reaches, zeros);
+            let factor = self.select(is_beyond, zeros, carried);
+            let brought = self.multiply(earlier, factor);
             tangent = self.add(tangent, brought);
             let earlier = self.shift(carried, direction, steps, 0.0);
             carried = self.multiply(carried, earlier);

@@ -114,10 +114,14 @@ impl Builder<'_> {
                 // The cells that tie for the extreme share its derivative equally.
                 let extreme = self.spread(result, axes, &self.kind(x).shape);
                 let wins = self.equal(x, extreme);
-                let (terms, ones) =
-                    (self.keep_where(wins, tangent), self.cast(wins, node.kind.dtype));
-                let (total, count) = (self.sum_over(terms, axes), self.sum_over(ones, axes));
-                self.divide(total, count)
+                // A 16-bit float cannot count them.
+                let (terms, wide) = (self.keep_where(wins, tangent), node.kind.dtype.accumulator());
+                let [total, count] = [terms, wins].map(|x| {
+                    let x = self.cast(x, wide);
+                    self.sum_over(x, axes)
+                });
+                let share = self.divide(total, count);
+                self.cast(share, node.kind.dtype)
             }
             Op::Scan { axis, combiner, reverse } => {
                 let tangent = self.or_zeros(tangents[0], operands[0]);
@@ -146,10 +150,12 @@ impl Builder<'_> {
                     let tangent = self.or_zeros(tangents[position], operands[position]);
                     self.keep_where(wins[position], tangent)
                 });
-                let ones = wins.map(|wins| self.cast(wins, node.kind.dtype));
-                let total = self.scatter(Some(Combiner::Add), terms[0], terms[1], indices);
-                let count = self.scatter(Some(Combiner::Add), ones[0], ones[1], indices);
-                self.divide(total, count)
+                let [total, count] = [terms, wins].map(|pair| {
+                    let [base, values] = pair.map(|x| self.cast(x, node.kind.dtype.accumulator()));
+                    self.scatter(Some(Combiner::Add), base, values, indices)
+                });
+                let share = self.divide(total, count);
+                self.cast(share, node.kind.dtype)
             }
             Op::External(_) | Op::Result { .. } | Op::Loop(_) | Op::Branch(_) | Op::Call(_) => {
                 unreachable!("{} has a rule for all its results together", node.op.name())

@@ -1,14 +1,15 @@
 //! Builds results in the buffers of donated inputs, and other arrays over those that they are computed from.
 
 use super::check::{Placements, check_sharing};
-use super::{exchanges, lifetimes};
+use super::{exchanges, lifetimes, own_lifetimes};
 use crate::nest::Form;
 use crate::schedule::{Arrays, Group, Schedule, StorageId};
 use raddle_base::Result;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub fn reuse_buffers(schedule: &mut Schedule) -> Result<()> {
     let before: Vec<_> = schedule.arrays.arrays.iter().map(|array| array.storage.0).collect();
+    share_spares(schedule);
     reuse_donations(schedule);
     overwrite_operands(schedule);
     if schedule.arrays.arrays.iter().map(|array| &array.storage.0).eq(&before) {
@@ -22,12 +23,37 @@ pub fn reuse_buffers(schedule: &mut Schedule) -> Result<()> {
     )
 }
 
+/// Lets loops that alternate one carry in turn use the same second buffer. A carry can end up in any that it has
+/// been exchanged with, so with one for each loop they would all stay alive.
+fn share_spares(schedule: &mut Schedule) {
+    if exchanges(schedule).nth(1).is_none() {
+        return;
+    }
+    let (arrays, lifetimes) = (&schedule.arrays, own_lifetimes(schedule));
+    let (holds_result, mut spares) = (arrays.holds_result(), FxHashMap::default());
+    let mut homes: Vec<_> = (0..holds_result.len()).map(StorageId).collect();
+    let mut counts = vec![0; homes.len()];
+    exchanges(schedule).flatten().for_each(|storage| counts[storage] += 1);
+    for [source, carry] in exchanges(schedule) {
+        let is_spare = source >= arrays.inputs
+            && counts[source] == 1
+            && !holds_result[source]
+            && !arrays.is_elastic(StorageId(source));
+        let Some(own) = lifetimes[source].filter(|_| is_spare) else { continue };
+        let (spare, last) = spares.entry((carry, own.bytes)).or_insert((source, own.last));
+        if *last < own.first {
+            (homes[source], *last) = (StorageId(*spare), own.last);
+        }
+    }
+    schedule.arrays.relocate(|storage| homes[storage.0]);
+}
+
 /// Moves each large temporary array into one that dies as it is written.
 fn overwrite_operands(schedule: &mut Schedule) {
     const LEAST_BYTES: usize = 16 << 10;
     let (arrays, lifetimes) = (&schedule.arrays, lifetimes(schedule));
     let (holds_result, exchanged) =
-        (arrays.holds_result(), exchanges(schedule).flatten().collect::<Vec<_>>());
+        (arrays.holds_result(), exchanges(schedule).flatten().collect::<FxHashSet<_>>());
     let mut homes: Vec<_> = (0..holds_result.len()).map(StorageId).collect();
     for (position, group) in schedule.groups.iter().enumerate() {
         let mut touched: Vec<_> =
@@ -75,7 +101,7 @@ fn reuse_donations(schedule: &mut Schedule) {
         .for_each(|x| spare.entry(arrays.storages[x].bytes).or_default().push(StorageId(x)));
 
     let mut homes: Vec<_> = (0..holds_result.len()).map(StorageId).collect();
-    let exchanged: Vec<_> = exchanges(schedule).flatten().collect();
+    let exchanged: FxHashSet<_> = exchanges(schedule).flatten().collect();
     let is_settled =
         |storage| !exchanged.contains(&storage) && !arrays.is_elastic(StorageId(storage));
     spare.values_mut().for_each(|inputs| inputs.retain(|input| is_settled(input.0)));

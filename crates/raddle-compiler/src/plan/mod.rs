@@ -23,7 +23,7 @@ use pack::{Lifetime, pack};
 use raddle_base::Shape;
 use raddle_kernel::{ALIGNMENT, Destination, Input};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 /// A buffer whose share of a band is larger than this gains nothing from being private to a thread.
@@ -109,8 +109,8 @@ fn exchanges(schedule: &Schedule) -> impl Iterator<Item = [usize; 2]> {
     pairs.map(|pair| pair.map(|array| schedule.arrays.storage(array).0))
 }
 
-/// For each buffer that is touched, the first and the last group during which its memory is in use.
-fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
+/// For each buffer that is touched, the first and the last group during which it holds a value.
+fn own_lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
     let arrays = &schedule.arrays;
     let mut lifetimes = vec![None; arrays.storages.len()];
     for (position, group) in schedule.groups.iter().enumerate() {
@@ -135,6 +135,12 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
             }
         }
     }
+    lifetimes
+}
+
+/// For each buffer that is touched, the first and the last group during which its memory is in use.
+fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
+    let mut lifetimes = own_lifetimes(schedule);
     // Either buffer of an exchange may come to hold what the other does, in any of its loops.
     let (pairs, mut grew) = (exchanges(schedule).collect::<Vec<_>>(), true);
     while std::mem::take(&mut grew) {
@@ -199,7 +205,7 @@ pub fn plan(schedule: &Schedule, largest_padded: usize) -> Plan {
             .push(pack(private, |storage, offset| homes[storage.0] = Home::Scratch(offset)));
     }
     // Buffers that are exchanged must all be reserved or none.
-    let mut slotted: Vec<_> = exchanges(schedule).flatten().collect();
+    let mut slotted: BTreeSet<_> = exchanges(schedule).flatten().collect();
     for (storage, home) in homes.iter_mut().enumerate().filter(|x| lifetimes[x.0].is_some()) {
         let is_large =
             arrays.storages[storage].bytes > largest_padded || slotted.contains(&storage);
@@ -208,8 +214,6 @@ pub fn plan(schedule: &Schedule, largest_padded: usize) -> Plan {
         }
     }
     slotted.extend((0..homes.len()).filter(|&storage| homes[storage] == Home::Reserved));
-    slotted.sort_unstable();
-    slotted.dedup();
 
     let (holds_result, mut touches) = (arrays.holds_result(), vec![[usize::MAX, 0]; homes.len()]);
     for (position, group) in schedule.groups.iter().enumerate() {

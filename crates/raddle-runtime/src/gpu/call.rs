@@ -358,6 +358,7 @@ impl<'a> Call<'a> {
             }
             parts.push((near, address, back, steps));
         }
+        services::find_room(external).or_else(|bytes| self.fail(Service::Reserve as i64, bytes))?;
         let count: i64 = extents.iter().product();
         let offset = |(_, _, back, steps): &(Buffer, u64, i64, Vec<i64>), mut item: i64| {
             let moves = steps.iter().zip(&extents).rev().map(|(step, extent)| {

@@ -9,10 +9,11 @@ use lru::LruCache;
 use raddle_base::{Outcome, Routine, Shape};
 use raddle_fourier::{Form, Plan, Transform};
 use raddle_graph::Type;
+use raddle_runtime::Expendable;
 use rustc_hash::FxBuildHasher;
 use std::fmt;
 use std::num::NonZeroUsize;
-use std::sync::{Arc, LazyLock, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 /// Hundreds of programs are cached, and a plan's tables are several times as large as a row. So a program holds
 /// only the plan of a transform up to this length, and a few longer ones are shared.
@@ -33,9 +34,9 @@ fn short_plan(transform: Transform) -> Arc<Plan> {
 /// It plans under the lock, so that the threads of one call do not each make the same tables.
 fn long_plan(transform: Transform) -> Arc<Plan> {
     type Plans = LruCache<Transform, Arc<Plan>, FxBuildHasher>;
-    static PLANS: LazyLock<Mutex<Plans>> =
-        LazyLock::new(|| Mutex::new(Plans::with_hasher(MOST_LONG_PLANS, FxBuildHasher)));
-    let mut plans = PLANS.lock().unwrap_or_else(PoisonError::into_inner);
+    let empty = || Plans::with_hasher(MOST_LONG_PLANS, FxBuildHasher);
+    static PLANS: OnceLock<Expendable<Plans>> = OnceLock::new();
+    let mut plans = PLANS.get_or_init(|| Expendable::new(empty(), empty)).lock();
     plans.get_or_insert(transform, || Arc::new(transform.plan())).clone()
 }
 
@@ -65,6 +66,18 @@ impl Routine for Rows {
             false => self.plan.get_or_init(|| short_plan(self.transform))(operands[0], results[0]),
         };
         is_done.then_some(()).ok_or(None)
+    }
+
+    fn working_bytes(&self) -> usize {
+        let Transform { length, dtype, .. } = self.transform;
+        // A length with a large prime factor goes through a transform up to four times as long.
+        let rough = [2, 3, 5, 7, 11].iter().fold(length, |mut rest, &prime| {
+            while rest.is_multiple_of(prime) {
+                rest /= prime;
+            }
+            rest
+        });
+        2 * dtype.bytes() * (4 * length + 12 * rough)
     }
 
     fn cycles(&self) -> f64 {

@@ -86,6 +86,19 @@ impl Routine for Call {
         self.task.run(operands, results).then_some(()).ok_or(None)
     }
 
+    fn working_bytes(&self) -> usize {
+        let Task { job, complex, rows, columns } = self.task;
+        let cells = match job {
+            Job::Solve { .. } => rows * (columns + 2 * self.width),
+            Job::Lu | Job::Determinant | Job::LogDeterminant | Job::Cholesky => rows * columns,
+            Job::Qr(Vectors::Complete) => rows * (rows + 2 * columns),
+            Job::Svd(Vectors::Complete) => rows * rows + columns * columns + 6 * rows * columns,
+            Job::Qr(_) | Job::Eigh(Vectors::None) | Job::Svd(Vectors::None) => 3 * rows * columns,
+            _ => 8 * rows * columns,
+        };
+        cells.saturating_mul(if complex { 16 } else { 8 })
+    }
+
     fn cycles(&self) -> f64 {
         let Task { job, complex, rows, columns } = self.task;
         let depth = match job {

@@ -44,9 +44,16 @@ impl Key {
     pub fn split_n(&self, count: usize) -> Result<Vec<Key>> {
         try_build("split_n", [&self.words], || {
             limit_parts(count)?;
-            let rows = stack(&self.draw(&[count.into()], SPLIT)?, 1).unstack(0)?;
+            let rows = self.split_rows(count).checked()?.unstack(0)?;
             Ok(rows.into_iter().map(|words| Key { words }).collect())
         })
+    }
+
+    /// The words of the keys that [`Key::split_n`] gives, as the rows of one array, for [`vmap`](crate::vmap).
+    #[track_caller]
+    pub fn split_rows(&self, count: impl Into<Size>) -> Array {
+        let shape = count.into().into_shape();
+        build("split", [&self.words], || Ok(stack(&self.draw(&user_shape(shape)?, SPLIT)?, 1)))
     }
 
     /// An independent key for each value of an integer scalar, such as the number of a step.

@@ -1,9 +1,9 @@
 //! Checks that values which share a buffer overwrite none of each other's cells too soon.
 
-use super::{State, fault, follow};
+use super::{State, fault, follow, horizons};
 use crate::nest::{Access, ArrayId};
 use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
-use crate::schedule::{Arrays, Purpose, Schedule, StorageId, Work, constructs};
+use crate::schedule::{Arrays, Control, Purpose, Schedule, StorageId, Work, constructs};
 use raddle_base::{Affine, Atom, Result, Shape, Size};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -90,10 +90,7 @@ pub fn check_sharing(
     if shared.is_empty() {
         return Ok(());
     }
-    let mut outermost = vec![None; steps.len()];
-    let loops: Vec<_> =
-        constructs(steps.iter().copied()).into_iter().filter(|x| x.repeats).collect();
-    loops.iter().for_each(|repeat| outermost[repeat.first..=repeat.last].fill(Some(*repeat)));
+    let (horizons, loops) = (horizons(steps), constructs(steps.iter().copied()));
     let ends: FxHashMap<_, _> = loops.iter().map(|repeat| (repeat.first, repeat.last)).collect();
     let mut made = FxHashMap::default();
     for (position, work) in steps.iter().enumerate() {
@@ -112,7 +109,14 @@ pub fn check_sharing(
         damage.iter().all(|damage| are_apart(&cells(access, extents), &damage.cells, arrays))
     };
     let step = |position: usize, tenants: &mut Tenants| {
-        let work @ Work { nest, .. } = steps[position];
+        let (work @ Work { nest, .. }, horizon) = (steps[position], horizons[position]);
+        // Each arm gets a copy, which must not grow with all that came before.
+        if let Some(Control::Choose(_)) = work.control {
+            tenants.0.retain(|_, all| {
+                all.retain(|tenant| lives[&tenant.0][1] >= horizon);
+                !all.is_empty()
+            });
+        }
         if let Some(repeat) = work.as_repeat() {
             // What the trip before wrote, it wrote with other values of the loop's atoms.
             let is_inner = |atom: Atom| {
@@ -184,7 +188,6 @@ pub fn check_sharing(
                 damage.clear();
             }
             let others = tenants.0.get_mut(&storage).expect("it has just been entered");
-            let horizon = outermost[position].map_or(position, |x| x.first);
             others.retain(|other| other.0 == value || lives[&other.0][1] > horizon);
             match (work.purpose, nest.as_copy()) {
                 // What was written for the source now belongs to the target.

@@ -1,9 +1,9 @@
 //! Checks that buffers which share memory overwrite none of each other's bytes too soon.
 
-use super::{State, fault, follow};
+use super::{State, fault, follow, horizons};
 use crate::plan::{Home, Plan, banded_buffers, exchanges};
 use crate::schedule::sharing::Touch;
-use crate::schedule::{Arrays, Group, Schedule, StorageId};
+use crate::schedule::{Arrays, Control, Group, Schedule, StorageId};
 use raddle_base::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -100,9 +100,8 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
         rings.extend(joined.iter().map(|&member| (member, joined.iter().copied().collect())));
     }
     let own = |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
-    let effects = |position| {
-        own(position).map(|(x, writes)| (rings.get(&x).map_or(x, |ring| ring[0]), writes))
-    };
+    let leader = |storage: StorageId| rings.get(&storage).map_or(storage, |ring| ring[0]);
+    let effects = |position| own(position).map(|(x, writes)| (leader(x), writes));
     let (heads, mut lives): (Vec<_>, _) =
         (groups.iter().map(|group| &group.works[0]).collect(), FxHashMap::default());
     for position in 0..groups.len() {
@@ -111,7 +110,15 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
     }
     let ends: FxHashMap<_, _> =
         schedule.constructs().into_iter().map(|x| (x.first, x.last)).collect();
+    let horizons = horizons(&heads);
     let step = |position: usize, arena: &mut Occupancy| {
+        // Each arm gets a copy, which must not grow with all that came before.
+        if let Some(Control::Choose(_)) = heads[position].control {
+            let is_live = |storage: &StorageId| lives[&leader(*storage)][1] >= horizons[position];
+            arena.evicted.retain(is_live);
+            arena.spent.retain(is_live);
+            arena.occupants.retain(|_, occupant| is_live(&occupant.1));
+        }
         // A buffer that lives inside a loop starts afresh on each trip.
         if let Some(repeat) = heads[position].as_repeat() {
             if repeat.sweep.is_some()

@@ -11,7 +11,7 @@ mod tests;
 pub use cells::{Placements, check_lowering, check_sharing, resolve};
 pub use homes::check_plan;
 
-use crate::schedule::{Control, Work};
+use crate::schedule::{Control, Work, constructs};
 use raddle_base::{Error, ErrorKind, Result};
 
 fn fault(work: &Work, problem: &str) -> Error {
@@ -20,6 +20,15 @@ fn fault(work: &Work, problem: &str) -> Error {
         "plan",
         format!("the step of {} {problem}:\n{work}", work.line()),
     )
+}
+
+/// For each step, the earliest that can still come after it: itself, or the head of its outermost loop.
+fn horizons(steps: &[&Work]) -> Vec<usize> {
+    let mut horizons: Vec<_> = (0..steps.len()).collect();
+    for repeat in constructs(steps.iter().copied()).into_iter().filter(|x| x.repeats) {
+        horizons[repeat.first..=repeat.last].fill(repeat.first);
+    }
+    horizons
 }
 
 /// What is true at a step, whichever way it was reached.
