@@ -102,7 +102,7 @@ impl Affine {
     }
 
     /// As [`Affine::range`], as sizes. The coefficients must be known.
-    fn ends(&self, shape: &[Size]) -> Option<[Size; 2]> {
+    pub fn ends(&self, shape: &[Size]) -> Option<[Size; 2]> {
         let mut ends = [self.offset.clone(), self.offset.clone()];
         for (axis, step) in &self.terms {
             let end = &mut ends[usize::from(step.known()? > 0)];

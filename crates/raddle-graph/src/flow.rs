@@ -171,7 +171,8 @@ impl Reach {
         loop {
             let mut any = false;
             regions.iter().for_each(|region| any |= self.spread(graph, &region.nodes, follows));
-            let (all, mut grew) = (is_custom && (takes_any || any) || self.steers(graph, value), false);
+            let (all, mut grew) =
+                (is_custom && (takes_any || any) || self.steers(graph, value), false);
             for position in 0..count {
                 let carry = carries.iter().position(|&x| x == position).map(|x| parameters[x]);
                 let mut ends = regions.iter().map(|region| region.results[position]).chain(carry);

@@ -104,6 +104,8 @@ pub struct External {
     pub routine: Arc<dyn Routine>,
     pub operand_bytes: Vec<usize>,
     pub result_bytes: Vec<usize>,
+    /// See [`Routine::working_bytes`].
+    pub working_bytes: usize,
     /// The position in [`Program::checks`] of what to say if it fails.
     pub check: usize,
 }

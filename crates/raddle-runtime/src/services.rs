@@ -132,7 +132,8 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
             None => {
                 let external = &services.externals[code as usize];
                 if let (Err(bytes), 0) = (find_room(external), context.failure.check) {
-                    context.failure = Failure { check: Service::Reserve as i64, values: [bytes, 0] };
+                    context.failure =
+                        Failure { check: Service::Reserve as i64, values: [bytes, 0] };
                 }
                 if let Err(cause) = run(external, rest, context.failure.check == 0) {
                     context.failure = services.causes.record(external, cause);

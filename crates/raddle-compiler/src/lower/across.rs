@@ -114,6 +114,7 @@ impl Lowering<'_> {
             routine,
             operand_bytes,
             result_bytes,
+            working_bytes: call.routine.working_bytes(),
             check,
         });
 

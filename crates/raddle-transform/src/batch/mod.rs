@@ -34,11 +34,13 @@ pub fn add_map(
     // What all elements share would run once, even if there are none.
     let graph = &*batcher.builder.graph;
     let may_fail_alone = |&value: &Value| {
-        let is_silent = &mut |x: Value| !graph[x].has_effect && !matches!(graph[x].op, Op::Check(_));
+        let is_silent =
+            &mut |x: Value| !graph[x].has_effect && !matches!(graph[x].op, Op::Check(_));
         !batcher.varies.contains(value) && !graph.all_within(value, is_silent)
     };
     let needs_an_element = extent.least(graph) <= 0 && body.nodes.iter().any(may_fail_alone);
-    if *extent == 0 || needs_an_element || body.nodes.iter().any(|&value| batcher.is_ragged(value)) {
+    if *extent == 0 || needs_an_element || body.nodes.iter().any(|&value| batcher.is_ragged(value))
+    {
         let flags: Vec<_> =
             body.results.iter().map(|&result| batcher.varies.contains(result)).collect();
         let stacks = batcher.builder.graph.add_loop(Loop::new(body, extent.clone()), &[], source);

@@ -111,7 +111,6 @@ impl fmt::Debug for Foreign {
     }
 }
 
-#[cold]
 impl Routine for Foreign {
     fn run(&self, operands: &[&[u8]], results: &mut [&mut [u8]]) -> Outcome {
         // Operations that the function builds are the user's own, and no part of the one that is calling it.

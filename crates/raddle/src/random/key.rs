@@ -3,9 +3,9 @@
 use crate::engine::record::{Problem, build, try_build};
 use crate::ops::Checked;
 use crate::ops::promote::cast;
-use crate::ops::shapes::{constant_like, fill, greatest, positions};
+use crate::ops::shapes::{constant_like, fill, greatest, positions, user_shape};
 use crate::ops::views::limit_parts;
-use crate::{Array, Tree, stack};
+use crate::{Array, IntoShape, Tree, stack};
 use raddle_base::{DType, Result, Size};
 
 // Note on counters. A counter's low 48 bits number the cells. Its high word also says what the

@@ -4,7 +4,7 @@ use super::Selector;
 use crate::x86::instruction::{Argument, Register, Width};
 use crate::x86::opcodes::{binary, float, scalar_float, unary};
 use iced_x86::Code;
-use raddle_kernel::{Binary, Lane, Op, Type, Unary, Value};
+use raddle_kernel::{Binary, Lane, Type, Unary, Value};
 
 /// The three orders of a fused multiply-add: 132, 213 and 231.
 fn fused_codes(kind: Type, negates_product: bool, negates_addend: bool) -> [Code; 3] {

@@ -21,7 +21,7 @@ trait Rows {
     fn stored_sum(&mut self, x: Value, y: Value) -> Value;
     fn row(&mut self, x: Value, row: impl Into<Size>) -> Value;
     fn with_rows(&mut self, x: Value, first: i64, values: Value) -> Value;
-    fn repeat(
+    fn short_loop(
         &mut self,
         carry: Value,
         body: impl FnOnce(&mut Graph, Size, Value) -> Vec<Value>,
@@ -54,7 +54,7 @@ impl Rows for Graph {
     }
 
     /// A loop of three trips, whose body gives the next carry and then the rows of any stacks.
-    fn repeat(
+    fn short_loop(
         &mut self,
         carry: Value,
         body: impl FnOnce(&mut Graph, Size, Value) -> Vec<Value>,
@@ -148,7 +148,7 @@ fn a_nest_overwrites_what_it_reads_one_cell_further_on() {
 fn a_trip_reads_what_an_earlier_one_overwrote() {
     assert_catches(OVERWRITTEN, |graph, y, a, is_trap| {
         // Trip `i` writes row `i + 1`, and reads the row before that or the row after.
-        let results = graph.repeat(a, |graph, trip, total| {
+        let results = graph.short_loop(a, |graph, trip, total| {
             let old = graph.row(y, trip + if is_trap { 0 } else { 2 });
             let row = graph.node(Op::Scalar(Combiner::Add.operation()), &[total, old]);
             vec![graph.stored_sum(total, a), row]
@@ -226,7 +226,7 @@ fn a_buffer_ends_beyond_the_arena() {
 fn a_buffer_is_freed_inside_a_loop_that_needs_it_on_the_next_trip() {
     let schedule = lowered(|graph, y, a| {
         let (weights, first) = (graph.stored_sum(a, a), graph.row(y, 0));
-        graph.repeat(first, |graph, _, carry| {
+        graph.short_loop(first, |graph, _, carry| {
             let early = graph.stored_sum(carry, weights);
             let late = graph.stored_sum(early, a);
             vec![graph.stored_sum(late, early)]
