@@ -33,7 +33,7 @@ def key(seed: int) -> Array:
 
 def split(key: ArrayLike, num: int = 2) -> Array:
     """`num` independent keys, as the rows of an array."""
-    return _core.stack(_core.split(key, num), 0)
+    return _core.split(key, num)
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:

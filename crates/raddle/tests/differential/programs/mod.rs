@@ -7,7 +7,9 @@
 //! equal the reference's bit for bit. The same code then runs again on rough data, where rounding
 //! does show, and the back ends and thread counts must agree among themselves.
 //!
-//! `RADDLE_SEEDS=1000..2000` runs other seeds, and prints each as it starts in case of a crash.
+//! `RADDLE_SEEDS=1000..2000` runs other seeds, and prints each as it starts in case of a crash. With
+//! `RADDLE_ROUNDS=1..10`, each family takes its usual number of new seeds in each round.
+//! `RADDLE_FIRST_FAILURE=1` stops at one failure, and does not shrink it.
 //! Programs with loops and branches are in [`control`], and those aimed at one optimisation in [`shapes`].
 
 mod control;
@@ -29,10 +31,18 @@ use std::ops::Range;
 /// Shrinking is slow, and more failures than this mostly repeat themselves.
 const MOST_FAILURES: usize = 3;
 
-fn chosen_seeds() -> Option<Range<u64>> {
-    let text = std::env::var("RADDLE_SEEDS").ok()?;
-    let (first, end) = text.split_once("..").expect("RADDLE_SEEDS is FIRST..END");
+fn range_in(variable: &str) -> Option<Range<u64>> {
+    let text = std::env::var(variable).ok()?;
+    let (first, end) = text.split_once("..").expect("a range is FIRST..END");
     Some(first.parse().unwrap()..end.parse().unwrap())
+}
+
+fn chosen_seeds() -> Option<Range<u64>> {
+    range_in("RADDLE_SEEDS")
+}
+
+fn shrinks() -> bool {
+    std::env::var_os("RADDLE_FIRST_FAILURE").is_none()
 }
 
 /// Reports the failures of `check`. If the seeds are these, `is_enough` must hold of what they reach.
@@ -41,7 +51,8 @@ fn check_seeds<C: Default + Debug>(
     check: impl Fn(u64, &mut C) -> Option<String>,
     is_enough: fn(&C) -> bool,
 ) {
-    let (chosen, mut coverage) = (chosen_seeds(), C::default());
+    let rounds = range_in("RADDLE_ROUNDS").map(|x| x.start * seeds.end..x.end * seeds.end);
+    let (chosen, mut coverage) = (chosen_seeds().or(rounds), C::default());
     let failure = |seed: u64| {
         if chosen.is_some() {
             eprintln!("seed {seed}");
@@ -53,8 +64,9 @@ fn check_seeds<C: Default + Debug>(
         Some(failure)
     };
     let seeds = chosen.clone().unwrap_or(seeds);
-    let failures: Vec<_> = seeds.filter_map(failure).take(MOST_FAILURES).collect();
-    println!("{coverage:?}");
+    let failures: Vec<_> =
+        seeds.filter_map(failure).take(if shrinks() { MOST_FAILURES } else { 1 }).collect();
+    println!("{} cases, {coverage:?}", run::CASES.take());
     assert!(failures.is_empty(), "{}", failures.join("\n"));
     assert!(chosen.is_some() || is_enough(&coverage), "too little was reached: {coverage:?}");
 }
@@ -66,7 +78,8 @@ fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
             return Some("a step panicked while the program was generated".into());
         };
         let failure = run::check(&program, plan, coverage).err()?;
-        let (program, failure) = shrink::shrink(program, plan, failure);
+        let (program, failure) =
+            if shrinks() { shrink::shrink(program, plan, failure) } else { (program, failure) };
         Some(format!("{failure}\n{program}"))
     };
     check_seeds(seeds, check, is_enough);

@@ -8,6 +8,7 @@ use crate::cells::{Cells, Family, families, on};
 use crate::gpus::{gpus, on_device};
 use crate::meshes::{on_mesh, on_mesh_again, placed};
 use raddle::{Array, Backend, DeviceKind, ErrorKind, Jit, Result, evaluate, jit};
+use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -137,12 +138,18 @@ pub fn compare(outcome: &Outcome, expected: &Outcome) -> Result<(), String> {
     }
 }
 
+thread_local! {
+    /// How often this thread has run a program on anything but the reference.
+    pub static CASES: Cell<usize> = const { Cell::new(0) };
+}
+
 /// Runs `body` on a back end, and takes a panic as a failure.
 pub fn attempt<R>(
     (backend, threads): (Backend, usize),
     what: &str,
     body: impl FnOnce() -> Result<R, String>,
 ) -> Result<R, Failure> {
+    CASES.set(CASES.get() + usize::from(backend != Backend::Reference));
     let result = catch_unwind(AssertUnwindSafe(|| on(backend, threads, body)));
     let result = result.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);

@@ -18,7 +18,7 @@ mod shrink;
 mod staged;
 mod statements;
 
-use super::check_seeds;
+use super::{check_seeds, shrinks};
 use run::Coverage;
 use statements::{Scale, generate};
 use std::ops::Range;
@@ -28,6 +28,9 @@ fn check(scale: &Scale, seeds: Range<u64>, is_enough: fn(&Coverage) -> bool) {
         let (program, plan) = (generate(scale, seed), scale.plan(seed));
         let (program, failure) = *run::check(&program, plan, coverage).err()?;
         let first = failure.to_string();
+        if !shrinks() {
+            return Some(format!("{first}\n{program}"));
+        }
         let (program, failure) = shrink::shrink(program, plan, failure);
         // With `RADDLE_DUMP`, the last folder is then that of the failure.
         _ = run::check_values(&program, plan);

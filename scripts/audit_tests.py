@@ -1,0 +1,203 @@
+"""Measures the random programs: which compiler code they reach, and which planted faults they catch.
+
+It builds a copy of the tree in target/audit with coverage counters, and with each fault behind
+a switch. It needs rustup's `llvm-tools`. The lines that nothing reached are left in
+target/audit/unreached.txt. It fails if a fault goes unnoticed.
+"""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+AUDIT = ROOT / "target/audit"
+CRATES = ["base", "graph", "transform", "compiler", "kernel", "codegen"]
+# Another processor's back end, and what only prints.
+UNMEASURED = r"aarch64|print\.rs|report"
+
+# What is wrong, the file, its text with the expression between « and », and the wrong expression.
+FAULTS = [
+    (
+        "Simplify: x + 0 is x",
+        "compiler/src/optimise/simplify.rs",
+        "Binary(Add) if «is(1, -0.0)»",
+        "is(1, 0.0)",
+    ),
+    (
+        "Ranges: a remainder's bound is one short",
+        "compiler/src/optimise/ranges.rs",
+        "Some((0, «y.1 - 1»))",
+        "y.1 - 2",
+    ),
+    (
+        "Joined trips: the index falls behind",
+        "compiler/src/optimise/trips.rs",
+        "round * «joined», joined",
+        "joined - 1",
+    ),
+    (
+        "Transpose: a scan keeps its direction",
+        "transform/src/reverse/transpose.rs",
+        "reverse: «!reverse»",
+        "reverse",
+    ),
+    (
+        "Batching: a scan keeps its axis",
+        "transform/src/batch/rules.rs",
+        "Op::Scan { axis: «axis + 1»",
+        "axis",
+    ),
+    (
+        "Hoisting: a read leaves its check behind",
+        "graph/src/hoist.rs",
+        "is_checked |= «self[value].has_effect»",
+        "false",
+    ),
+    (
+        "Lowering: an update takes a buffer one step early",
+        "compiler/src/lower/ownership.rs",
+        "is_none_or(|last| «last <= now»)",
+        "last.saturating_sub(2) <= *now",
+    ),
+    (
+        "Merging: a neighbour is read before it is stored",
+        "compiler/src/schedule/merge.rs",
+        "false => «is_stored(host, &own)» &&",
+        "true",
+    ),
+    (
+        "Banding: offsets are ignored",
+        "compiler/src/schedule/sharing.rs",
+        "&& «self.offset == other.offset»",
+        "true",
+    ),
+    (
+        "Planning: a reversed loop is taken to run forward",
+        "compiler/src/schedule/overlap.rs",
+        "direction) = if «reverse» {",
+        "false",
+    ),
+    (
+        "Packing: a buffer is freed one step early",
+        "compiler/src/plan/pack.rs",
+        "filter(|x| «x.0.0 < first»)",
+        "x.0.0 <= first",
+    ),
+    (
+        "Emission: a scan starts from +0",
+        "compiler/src/emit/accumulate.rs",
+        "vec![«combiner.identity(dtype)»]",
+        "combiner.neutral(dtype)",
+    ),
+    (
+        "AVX2: an integer <= is a <",
+        "codegen/src/x86/select/condition.rs",
+        "=> «(self.apply(greater, x, y), true)»",
+        "(self.apply(greater, y, x), false)",
+    ),
+    (
+        "GPU: a barrier is left out",
+        "compiler/src/emit/gpu/crew.rs",
+        "«self.barrier(builder)»;\n            (before, distance)",
+        "()",
+    ),
+]
+
+
+def output(*command: str | Path, **options: object) -> str:
+    return str(subprocess.check_output(command, text=True, **options))  # type: ignore[call-overload]
+
+
+def planted(name: str, text: str) -> str:
+    """The file with its faults, on the same lines."""
+    for number, (fault, path, marked, wrong) in enumerate(FAULTS):
+        before, right, after = re.split("[«»]", marked)
+        if name == f"crates/raddle-{path}":
+            if text.count(before + right + after) != 1:
+                sys.exit(f"{name} no longer has the place for “{fault}”")
+            is_on = f'|| std::env::var("RADDLE_FAULT") == Ok("{number}".into())'
+            switch = f"static ON: std::sync::LazyLock<bool> = std::sync::LazyLock::new({is_on});"
+            either = f"({{ {switch} if *ON {{ {wrong} }} else {{ {right} }} }})"
+            text = text.replace(before + right + after, before + either + after)
+    return text
+
+
+def build() -> Path:
+    for name in output("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        text, copy = (ROOT / name).read_bytes(), AUDIT / "tree" / name
+        text = planted(name, text.decode()).encode() if name.endswith(".rs") else text
+        # An untouched file needs no new build.
+        if not copy.exists() or copy.read_bytes() != text:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(text)
+    wrapper = AUDIT / "count"
+    wrapper.write_text(
+        f'#!/bin/sh\ncase $CARGO_PKG_NAME in {"|".join(f"raddle-{x}" for x in CRATES)})\n'
+        '  exec "$@" -C instrument-coverage --cap-lints allow;;\nesac\nexec "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    messages = output(
+        *"cargo build -p raddle --test differential --message-format json-render-diagnostics".split(),
+        cwd=AUDIT / "tree",
+        env=os.environ | {"RUSTC_WORKSPACE_WRAPPER": str(wrapper)},
+    )
+    return Path(re.findall(r'"executable":"([^"]+)"', messages)[-1])
+
+
+def measure_reach(tests: Path) -> None:
+    tools = Path(output("rustc", "--print", "target-libdir").strip()).parent / "bin"
+    counts, merged = AUDIT / "counts.profraw", AUDIT / "counts.profdata"
+    environment = os.environ | {"LLVM_PROFILE_FILE": str(counts)}
+    subprocess.run([tests, "--quiet", "programs::"], env=environment, check=True)
+    output(tools / "llvm-profdata", "merge", counts, "-o", merged)
+    options = [f"-instr-profile={merged}", f"-ignore-filename-regex={UNMEASURED}", "-format=lcov"]
+    lines, reached, unreached = Counter[str](), Counter[str](), []
+    for record in output(tools / "llvm-cov", "export", tests, *options).split("SF:")[1:]:
+        path = Path(record.partition("\n")[0])
+        if crate := re.search(r"crates/(raddle-\w+)/", str(path)):
+            text = path.read_text().splitlines()
+            for line, count in re.findall(r"^DA:(\d+),(\d+)", record, re.MULTILINE):
+                lines[crate[1]] += 1
+                reached[crate[1]] += count != "0"
+                place = f"{path.relative_to(AUDIT / 'tree/crates')}:{line}"
+                unreached += [f"{place}: {text[int(line) - 1].strip()}\n"] * (count == "0")
+    (AUDIT / "unreached.txt").write_text("".join(unreached))
+    for name, count in [*lines.items(), ("All", lines.total())]:
+        print(f"| {name} | {count} | {reached.get(name, reached.total()) / count:.1%} |")
+
+
+def first_failure(tests: Path, fault: int) -> str | None:
+    """The first family of programs to fail, or to crash."""
+    names = re.findall(r"(\S+): test", output(tests, "--list", "programs::"))
+    # The broadest go first.
+    for name in sorted(names, key=lambda name: ("small_" not in name, "large_" in name)):
+        switches = {"RADDLE_FAULT": str(fault), "RADDLE_FIRST_FAILURE": "1"}
+        environment = os.environ | switches | {"LLVM_PROFILE_FILE": os.devnull}
+        ran = subprocess.run([tests, "--exact", name], env=environment, capture_output=True)
+        if ran.returncode != 0:
+            (AUDIT / f"fault-{fault}.txt").write_bytes(ran.stdout + ran.stderr)
+            return str(name.split("::")[-1])
+    return None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help="`reach` or faults' numbers; by default, all")
+    parts = parser.parse_args().parts or ["reach", *map(str, range(len(FAULTS)))]
+    tests, missed = build(), 0
+    for part in parts:
+        if part == "reach":
+            measure_reach(tests)
+        else:
+            caught = first_failure(tests, int(part))
+            missed += caught is None
+            print(f"| {FAULTS[int(part)][0]} | {caught or 'not caught'} |", flush=True)
+    sys.exit(missed)
+
+
+if __name__ == "__main__":
+    main()
