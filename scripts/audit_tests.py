@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -135,8 +136,10 @@ def build() -> Path:
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(text)
     wrapper = AUDIT / "count"
+    # The test program itself must have the flag too, to write the counters out.
+    names = "|".join([*(f"raddle_{crate}" for crate in CRATES), "differential"])
     wrapper.write_text(
-        f'#!/bin/sh\ncase $CARGO_PKG_NAME in {"|".join(f"raddle-{x}" for x in CRATES)})\n'
+        f"#!/bin/sh\ncase $CARGO_CRATE_NAME in {names})\n"
         '  exec "$@" -C instrument-coverage --cap-lints allow;;\nesac\nexec "$@"\n'
     )
     wrapper.chmod(0o755)
@@ -148,33 +151,44 @@ def build() -> Path:
     return Path(re.findall(r'"executable":"([^"]+)"', messages)[-1])
 
 
+def families(tests: Path) -> list[str]:
+    """The tests of random programs, the broadest first."""
+    quiet = os.environ | {"LLVM_PROFILE_FILE": os.devnull}
+    names = re.findall(r"(\S+): test", output(tests, "--list", "programs::", env=quiet))
+    return sorted(names, key=lambda name: ("small_" not in name, "large_" in name))
+
+
 def measure_reach(tests: Path) -> None:
     tools = Path(output("rustc", "--print", "target-libdir").strip()).parent / "bin"
-    counts, merged = AUDIT / "counts.profraw", AUDIT / "counts.profdata"
-    environment = os.environ | {"LLVM_PROFILE_FILE": str(counts)}
-    subprocess.run([tests, "--quiet", "programs::"], env=environment, check=True)
-    output(tools / "llvm-profdata", "merge", counts, "-o", merged)
+    merged = AUDIT / "counts.profdata"
+
+    # Threads of one process would fight over the counters.
+    def count(name: str) -> Path:
+        counts = AUDIT / f"{name.split('::')[-1]}.profraw"
+        output(tests, "--exact", name, env=os.environ | {"LLVM_PROFILE_FILE": str(counts)})
+        return counts
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        output(tools / "llvm-profdata", "merge", "-o", merged, *pool.map(count, families(tests)))
     options = [f"-instr-profile={merged}", f"-ignore-filename-regex={UNMEASURED}", "-format=lcov"]
     lines, reached, unreached = Counter[str](), Counter[str](), []
     for record in output(tools / "llvm-cov", "export", tests, *options).split("SF:")[1:]:
         path = Path(record.partition("\n")[0])
         if crate := re.search(r"crates/(raddle-\w+)/", str(path)):
             text = path.read_text().splitlines()
-            for line, count in re.findall(r"^DA:(\d+),(\d+)", record, re.MULTILINE):
+            for line, runs in re.findall(r"^DA:(\d+),(\d+)", record, re.MULTILINE):
                 lines[crate[1]] += 1
-                reached[crate[1]] += count != "0"
+                reached[crate[1]] += runs != "0"
                 place = f"{path.relative_to(AUDIT / 'tree/crates')}:{line}"
-                unreached += [f"{place}: {text[int(line) - 1].strip()}\n"] * (count == "0")
+                unreached += [f"{place}: {text[int(line) - 1].strip()}\n"] * (runs == "0")
     (AUDIT / "unreached.txt").write_text("".join(unreached))
-    for name, count in [*lines.items(), ("All", lines.total())]:
-        print(f"| {name} | {count} | {reached.get(name, reached.total()) / count:.1%} |")
+    for name, total in [*lines.items(), ("All", lines.total())]:
+        print(f"| {name} | {total} | {reached.get(name, reached.total()) / total:.1%} |")
 
 
 def first_failure(tests: Path, fault: int) -> str | None:
     """The first family of programs to fail, or to crash."""
-    names = re.findall(r"(\S+): test", output(tests, "--list", "programs::"))
-    # The broadest go first.
-    for name in sorted(names, key=lambda name: ("small_" not in name, "large_" in name)):
+    for name in families(tests):
         switches = {"RADDLE_FAULT": str(fault), "RADDLE_FIRST_FAILURE": "1"}
         environment = os.environ | switches | {"LLVM_PROFILE_FILE": os.devnull}
         ran = subprocess.run([tests, "--exact", name], env=environment, capture_output=True)

@@ -3,6 +3,7 @@
 use crate::{Graph, Value};
 use raddle_base::Size;
 use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::VecDeque;
 
 /// The price of a value that cannot be kept.
 pub const ENDLESS: u64 = u64::MAX / 2;
@@ -67,34 +68,58 @@ impl Network {
         }
     }
 
-    /// Sends all the flow that fits, and gives for each vertex whether it can still reach the sink.
+    /// Sends all the flow that fits, by Dinic's method, and gives for each vertex whether it can still reach
+    /// the sink.
     fn saturate(&mut self) -> Vec<bool> {
         loop {
-            let mut onward = vec![None; self.vertices.len()];
-            let mut queue = std::collections::VecDeque::from([SINK]);
-            while let Some(vertex) = queue.pop_front().filter(|_| onward[SOURCE].is_none()) {
-                for &edge in &self.vertices[vertex] {
-                    let before = self.edges[edge].end;
-                    if self.edges[edge ^ 1].spare > 0 && before != SINK && onward[before].is_none()
-                    {
-                        onward[before] = Some(edge ^ 1);
-                        queue.push_back(before);
-                    }
+            let distances = self.distances();
+            if distances[SOURCE].is_none() {
+                return distances.iter().map(Option::is_some).collect();
+            }
+            self.fill_shortest_paths(&distances);
+        }
+    }
+
+    /// How many edges with room lie between each vertex and the sink.
+    fn distances(&self) -> Vec<Option<usize>> {
+        let (mut distances, mut queue) =
+            (vec![None; self.vertices.len()], VecDeque::from([(SINK, 0)]));
+        distances[SINK] = Some(0);
+        while let Some((vertex, distance)) = queue.pop_front() {
+            for &edge in &self.vertices[vertex] {
+                let before = self.edges[edge].end;
+                if self.edges[edge ^ 1].spare > 0 && distances[before].is_none() {
+                    distances[before] = Some(distance + 1);
+                    queue.push_back((before, distance + 1));
                 }
             }
-            let path: Vec<_> =
-                std::iter::successors(onward[SOURCE], |&edge| onward[self.edges[edge].end])
-                    .collect();
-            let Some(flow) = path.iter().map(|&edge| self.edges[edge].spare).min() else {
-                return onward
-                    .iter()
-                    .enumerate()
-                    .map(|(vertex, x)| vertex == SINK || x.is_some())
-                    .collect();
-            };
-            for edge in path {
-                self.edges[edge].spare -= flow;
-                self.edges[edge ^ 1].spare += flow;
+        }
+        distances
+    }
+
+    fn fill_shortest_paths(&mut self, distances: &[Option<usize>]) {
+        // How many of each vertex's edges have proved to lead nowhere.
+        let (mut spent, mut path) = (vec![0; self.vertices.len()], Vec::<usize>::new());
+        let end =
+            |edges: &[Edge], path: &[usize]| path.last().map_or(SOURCE, |&edge| edges[edge].end);
+        loop {
+            let vertex = end(&self.edges, &path);
+            if vertex == SINK {
+                let flow = path.iter().map(|&edge| self.edges[edge].spare).min().unwrap_or(0);
+                for edge in path.drain(..) {
+                    self.edges[edge].spare -= flow;
+                    self.edges[edge ^ 1].spare += flow;
+                }
+            } else if let Some(&edge) = self.vertices[vertex].get(spent[vertex]) {
+                let Edge { end, spare } = self.edges[edge];
+                match spare > 0 && distances[end].map(|x| x + 1) == distances[vertex] {
+                    true => path.push(edge),
+                    false => spent[vertex] += 1,
+                }
+            } else if path.pop().is_some() {
+                spent[end(&self.edges, &path)] += 1;
+            } else {
+                return;
             }
         }
     }

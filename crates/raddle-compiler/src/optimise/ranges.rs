@@ -19,7 +19,9 @@ fn range(graph: &Graph, value: Value, depth: usize) -> Range {
         Op::Fill { value, .. } => Some((value.to_integer(), value.to_integer())),
         _ if depth == DEEPEST => None,
         Op::Iota { ref value, ref shape } => {
-            value.range(shape, graph).map(|x| (x.0.into(), x.1.into()))
+            // A bound near the end of the type may stand for one beyond it, where the value wraps.
+            let is_exact = |x: &(i64, i64)| x.0 > i64::MIN / 2 && x.1 < i64::MAX / 2;
+            value.range(shape, graph).filter(is_exact).map(|x| (x.0.into(), x.1.into()))
         }
         Op::View { .. } | Op::Reshape(_) | Op::Gather | Op::Materialize => Some(of(0)),
         Op::Scalar(ScalarOp::Cast(_)) if graph[node.operands[0]].kind.dtype.is_integer() => {

@@ -42,6 +42,18 @@ pub fn is_reshaping_view(graph: &Graph, value: Value) -> bool {
 
 impl Simplifier<'_> {
     pub fn view(&mut self, x: Value, index: Vec<Affine>, shape: &[Size]) -> Value {
+        /// How many concatenations and views a view is followed through, which bounds the stack and the time.
+        const DEEPEST: usize = 64;
+        self.view_through(DEEPEST, x, index, shape)
+    }
+
+    fn view_through(
+        &mut self,
+        levels: usize,
+        x: Value,
+        index: Vec<Affine>,
+        shape: &[Size],
+    ) -> Value {
         let plain = plain_index(shape);
         let index: Vec<_> = index.iter().map(|expression| expression.compose(&plain)).collect();
         let Node { op, operands, kind, .. } = &self.graph[x];
@@ -54,12 +66,18 @@ impl Simplifier<'_> {
             Op::View { index: inner, .. } => {
                 let composed: Vec<_> = inner.iter().map(|x| x.compose(&index)).collect();
                 // It is out of range only if the requirements before it cannot all hold.
-                self.view_in_range(operands[0], composed, shape)
-                    .unwrap_or_else(|| self.add(Op::View { index, shape: shape.into() }, &[x]))
+                match self.is_in_range(operands[0], &composed, shape) {
+                    true => {
+                        self.view_through(levels.saturating_sub(1), operands[0], composed, shape)
+                    }
+                    false => self.add(Op::View { index, shape: shape.into() }, &[x]),
+                }
             }
             &Op::Concatenate { axis } => match self.part_around(operands, axis, &index, shape) {
-                Some((part, index)) => self.view(part, index, shape),
-                None => self.add(Op::View { index, shape: shape.into() }, &[x]),
+                Some((part, index)) if levels > 0 => {
+                    self.view_through(levels - 1, part, index, shape)
+                }
+                _ => self.add(Op::View { index, shape: shape.into() }, &[x]),
             },
             _ => self.add(Op::View { index, shape: shape.into() }, &[x]),
         }
@@ -67,9 +85,12 @@ impl Simplifier<'_> {
 
     /// As [`Simplifier::view`], unless `index` is known to leave `x`.
     fn view_in_range(&mut self, x: Value, index: Vec<Affine>, shape: &[Size]) -> Option<Value> {
-        let view = Op::View { index: index.clone(), shape: shape.into() };
-        infer(&view, &[&self.graph[x].kind], self.graph).ok()?;
-        Some(self.view(x, index, shape))
+        self.is_in_range(x, &index, shape).then(|| self.view(x, index, shape))
+    }
+
+    fn is_in_range(&self, x: Value, index: &[Affine], shape: &[Size]) -> bool {
+        let view = Op::View { index: index.into(), shape: shape.into() };
+        infer(&view, &[&self.graph[x].kind], self.graph).is_ok()
     }
 
     /// The one of `parts`, joined along `axis`, that a view lies inside, and its index there.

@@ -1,9 +1,9 @@
 //! Checks that values which share a buffer overwrite none of each other's cells too soon.
 
-use super::{State, fault, follow, horizons};
+use super::{State, fault, follow};
 use crate::nest::{Access, ArrayId};
 use crate::schedule::overlap::{are_disjoint, may_share, on_earlier_trips};
-use crate::schedule::{Arrays, Control, Purpose, Schedule, StorageId, Work, constructs};
+use crate::schedule::{Arrays, Purpose, Schedule, StorageId, Work, constructs};
 use raddle_base::{Affine, Atom, Result, Shape, Size};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -90,8 +90,15 @@ pub fn check_sharing(
     if shared.is_empty() {
         return Ok(());
     }
-    let (horizons, loops) = (horizons(steps), constructs(steps.iter().copied()));
-    let ends: FxHashMap<_, _> = loops.iter().map(|repeat| (repeat.first, repeat.last)).collect();
+    let constructs = constructs(steps.iter().copied());
+    let ends: FxHashMap<_, _> = constructs.iter().map(|x| (x.first, x.last)).collect();
+    // For each step, the earliest that can still come after it.
+    let mut horizons: Vec<_> = (0..steps.len()).collect();
+    constructs.iter().filter(|x| x.repeats).for_each(|x| horizons[x.first..=x.last].fill(x.first));
+    let touched = |head: usize| {
+        let effects = steps[head..ends[&head]].iter().flat_map(|work| arrays.effects(work));
+        effects.map(|effect| effect.0).collect::<FxHashSet<_>>()
+    };
     let mut made = FxHashMap::default();
     for (position, work) in steps.iter().enumerate() {
         arrays.effects(work).for_each(|(storage, _)| _ = made.entry(storage).or_insert(position));
@@ -110,21 +117,13 @@ pub fn check_sharing(
     };
     let step = |position: usize, tenants: &mut Tenants| {
         let (work @ Work { nest, .. }, horizon) = (steps[position], horizons[position]);
-        // Each arm gets a copy, which must not grow with all that came before.
-        if let Some(Control::Choose(_)) = work.control {
-            tenants.0.retain(|_, all| {
-                all.retain(|tenant| lives[&tenant.0][1] >= horizon);
-                !all.is_empty()
-            });
-        }
         if let Some(repeat) = work.as_repeat() {
             // What the trip before wrote, it wrote with other values of the loop's atoms.
             let is_inner = |atom: Atom| {
                 made.get(&arrays.storage(arrays.atoms[&atom].2)).is_some_and(|&at| at >= position)
             };
             let end = ends[&position];
-            let touched = steps[position..end].iter().flat_map(|work| arrays.effects(work));
-            for storage in touched.map(|effect| effect.0).collect::<FxHashSet<_>>() {
+            for storage in touched(position) {
                 let Some(tenants) = tenants.0.get_mut(&storage) else { continue };
                 tenants
                     .retain(|tenant| lives[&tenant.0][0] < position || lives[&tenant.0][1] > end);
@@ -215,7 +214,10 @@ pub fn check_sharing(
     let mut tenants = Tenants::default();
     let inputs = (0..arrays.inputs).filter(|&input| lives.contains_key(&values[input]));
     inputs.for_each(|input| _ = tenants.damage(StorageId(input), values[input]));
-    follow(steps, 0, &mut tenants, &step)?;
+    let part = |head: usize, tenants: &mut Tenants| {
+        Tenants(touched(head).iter().filter_map(|x| tenants.0.remove_entry(x)).collect())
+    };
+    follow(steps, 0, &mut tenants, (&step, &part))?;
     for &array in arrays.results.iter().filter(|&&array| shared.contains(&arrays.storage(array))) {
         if !read(&mut tenants, &arrays.whole(array), &arrays[array].shape) {
             return Err(fault(steps[steps.len() - 1], "ends with a result overwritten"));

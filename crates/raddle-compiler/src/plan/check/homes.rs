@@ -1,9 +1,9 @@
 //! Checks that buffers which share memory overwrite none of each other's bytes too soon.
 
-use super::{State, fault, follow, horizons};
+use super::{State, fault, follow};
 use crate::plan::{Home, Plan, banded_buffers, exchanges};
 use crate::schedule::sharing::Touch;
-use crate::schedule::{Arrays, Control, Group, Schedule, StorageId};
+use crate::schedule::{Arrays, Group, Schedule, StorageId};
 use raddle_base::Result;
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,11 +31,15 @@ impl State for Occupancy {
 }
 
 impl Occupancy {
+    /// Takes out the last occupant of any of these bytes.
+    fn take(&mut self, start: usize, bytes: usize) -> Option<(usize, (usize, StorageId))> {
+        let (&at, _) =
+            self.occupants.range(..start + bytes).next_back().filter(|x| x.1.0 > start)?;
+        self.occupants.remove_entry(&at)
+    }
+
     fn write(&mut self, storage: StorageId, start: usize, bytes: usize) {
-        while let Some((&at, &(_, other))) =
-            self.occupants.range(..start + bytes).next_back().filter(|x| x.1.0 > start)
-        {
-            self.occupants.remove(&at);
+        while let Some((_, (_, other))) = self.take(start, bytes) {
             self.evicted.extend((other != storage).then_some(other));
         }
         self.occupants.insert(start, (start + bytes, storage));
@@ -110,15 +114,32 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
     }
     let ends: FxHashMap<_, _> =
         schedule.constructs().into_iter().map(|x| (x.first, x.last)).collect();
-    let horizons = horizons(&heads);
-    let step = |position: usize, arena: &mut Occupancy| {
-        // Each arm gets a copy, which must not grow with all that came before.
-        if let Some(Control::Choose(_)) = heads[position].control {
-            let is_live = |storage: &StorageId| lives[&leader(*storage)][1] >= horizons[position];
-            arena.evicted.retain(is_live);
-            arena.spent.retain(is_live);
-            arena.occupants.retain(|_, occupant| is_live(&occupant.1));
+    let members =
+        |storage: StorageId| rings.get(&storage).cloned().unwrap_or_else(|| vec![storage]);
+    // The start and the bytes of each home that a buffer may be in, as if a thread's own memory came after the arena.
+    let places = |storage: StorageId| {
+        members(storage).into_iter().filter_map(|x| {
+            match (&plan.homes[x.0], arrays.storages[x.0].bytes) {
+                (&Home::Arena(offset), bytes @ 1..) => Some((offset, bytes)),
+                (&Home::Private(offset), bytes @ 1..) => {
+                    Some((plan.arena_bytes.saturating_add(offset), bytes))
+                }
+                _ => None,
+            }
+        })
+    };
+    let part = |head: usize, arena: &mut Occupancy| {
+        let mut part = Occupancy::default();
+        for (storage, _) in (head..ends[&head]).flat_map(own) {
+            part.evicted.extend(arena.evicted.take(&leader(storage)));
+            part.spent.extend(arena.spent.take(&storage));
+            for (start, bytes) in places(storage) {
+                part.occupants.extend(std::iter::from_fn(|| arena.take(start, bytes)));
+            }
         }
+        part
+    };
+    let step = |position: usize, arena: &mut Occupancy| {
         // A buffer that lives inside a loop starts afresh on each trip.
         if let Some(repeat) = heads[position].as_repeat() {
             if repeat.sweep.is_some()
@@ -134,12 +155,15 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
                 lives[storage][0] >= position && lives[storage][1] < ends[&position]
             };
             let touched = (position..ends[&position]).flat_map(effects).map(|effect| effect.0);
-            touched.filter(is_local).for_each(|storage| _ = arena.evicted.remove(&storage));
-            arena.occupants.retain(|_, occupant| !is_local(&occupant.1));
+            for storage in touched.filter(is_local) {
+                arena.evicted.remove(&storage);
+                for (start, _) in places(storage) {
+                    arena.occupants.extract_if(start..=start, |_, x| x.1 == storage).for_each(drop);
+                }
+            }
         }
         for (storage, _) in effects(position).filter(|effect| effect.1) {
-            for member in rings.get(&storage).map_or(std::slice::from_ref(&storage), Vec::as_slice)
-            {
+            for member in members(storage) {
                 match (&plan.homes[member.0], arrays.storages[member.0].bytes) {
                     (Home::Scratch(_), _) if lives[&storage] != [position; 2] => {
                         return Err(fault(
@@ -152,14 +176,10 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
                     {
                         return Err(fault(heads[position], "writes beyond the arena"));
                     }
-                    (Home::Arena(offset), bytes @ 1..) => arena.write(storage, *offset, bytes),
-                    // As if a thread's own memory came after the arena.
-                    (Home::Private(offset), bytes @ 1..) => {
-                        arena.write(storage, plan.arena_bytes.saturating_add(*offset), bytes)
-                    }
                     _ => {}
                 }
             }
+            places(storage).for_each(|(start, bytes)| arena.write(storage, start, bytes));
         }
         let mut is_lost = effects(position).any(|effect| arena.evicted.contains(&effect.0));
         if let Some([source, target]) = heads[position].as_swap() {
@@ -177,5 +197,5 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
             Ok(())
         }
     };
-    follow(&heads, 0, &mut Occupancy::default(), &step).map(drop)
+    follow(&heads, 0, &mut Occupancy::default(), (&step, &part)).map(drop)
 }

@@ -11,7 +11,7 @@ mod tests;
 pub use cells::{Placements, check_lowering, check_sharing, resolve};
 pub use homes::check_plan;
 
-use crate::schedule::{Control, Work, constructs};
+use crate::schedule::{Control, Work};
 use raddle_base::{Error, ErrorKind, Result};
 
 fn fault(work: &Work, problem: &str) -> Error {
@@ -22,15 +22,6 @@ fn fault(work: &Work, problem: &str) -> Error {
     )
 }
 
-/// For each step, the earliest that can still come after it: itself, or the head of its outermost loop.
-fn horizons(steps: &[&Work]) -> Vec<usize> {
-    let mut horizons: Vec<_> = (0..steps.len()).collect();
-    for repeat in constructs(steps.iter().copied()).into_iter().filter(|x| x.repeats) {
-        horizons[repeat.first..=repeat.last].fill(repeat.first);
-    }
-    horizons
-}
-
 /// What is true at a step, whichever way it was reached.
 trait State: Clone {
     /// Takes in what is true after another arm.
@@ -38,12 +29,13 @@ trait State: Clone {
 }
 
 /// Follows `state` through the steps from `position` to the end of their block, and gives the position of
-/// that. Loops go round twice, and `step` meets a loop's head before each trip.
+/// that. Loops go round twice, and `step` meets a loop's head before each trip. `part` takes out of a state all that
+/// the branch at a position can see or change, so that its arms need not each copy the rest.
 fn follow<S: State>(
     steps: &[&Work],
     mut position: usize,
     state: &mut S,
-    step: &impl Fn(usize, &mut S) -> Result<()>,
+    visitors @ (step, part): (&impl Fn(usize, &mut S) -> Result<()>, &impl Fn(usize, &mut S) -> S),
 ) -> Result<usize> {
     while let Some(work) = steps
         .get(position)
@@ -54,16 +46,15 @@ fn follow<S: State>(
                 let head = position;
                 for _ in 0..2 {
                     step(head, state)?;
-                    position = follow(steps, head + 1, state, step)?;
+                    position = follow(steps, head + 1, state, visitors)?;
                 }
             }
             Some(Control::Choose(_)) => {
                 step(position, state)?;
-                let before = state.clone();
-                position = follow(steps, position + 1, state, step)?;
-                while matches!(steps[position].control, Some(Control::Otherwise)) {
+                let before = part(position, state);
+                while !matches!(steps[position].control, Some(Control::End)) {
                     let mut arm = before.clone();
-                    position = follow(steps, position + 1, &mut arm, step)?;
+                    position = follow(steps, position + 1, &mut arm, visitors)?;
                     state.join(arm);
                 }
             }
