@@ -76,7 +76,7 @@ fn prepare(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Sche
         graph = driver.run("cut-at-joins", || optimise::cut_at_joins(graph))?;
     }
     if driver.plans {
-        let machine = (driver.target, driver.gpu);
+        let machine = (driver.target, driver.machine, driver.gpu);
         graph = driver.run("recompute", || leaner(graph, donated, machine))?;
     }
     let graph = driver.run("order", || optimise::order(graph))?;
@@ -94,8 +94,12 @@ fn prepare(graph: &Graph, donated: &[bool], driver: &mut Driver) -> Result<(Sche
 
 /// `graph` with values computed twice, if its plan is then much smaller. The choice can decide rounding, so it is
 /// made for a machine that is always the same.
-fn leaner(graph: Graph, donated: &[bool], (target, gpu): (Target, Option<Geometry>)) -> Graph {
-    let Some(other) = optimise::recompute(&graph) else { return graph };
+fn leaner(
+    graph: Graph,
+    donated: &[bool],
+    (target, machine, gpu): (Target, Machine, Option<Geometry>),
+) -> Graph {
+    let Some(other) = optimise::recompute(&graph, &machine) else { return graph };
     let bytes = |graph: &Graph| {
         let mut driver = Driver { gpu, ..Driver::new(target, Machine::TYPICAL, None) };
         let planned = schedule_and_plan(&optimise::order(graph.clone()), donated, &mut driver);
@@ -135,7 +139,7 @@ fn schedule_and_plan(
         driver.change("copy-columns", &mut schedule, copy_columns)?;
         driver.change("band", &mut schedule, |x| band(x, &target, machine.threads))?;
         driver.change("coarsen", &mut schedule, |x| coarsen(x, &target, machine.threads))?;
-        driver.change("prefetch", &mut schedule, prefetch)?;
+        driver.change("prefetch", &mut schedule, |x| prefetch(x, &machine))?;
         driver.plan("relieve-pressure", &mut schedule, infallible(relieve_pressure))?;
         driver.change("sweep", &mut schedule, |x| sweep(x, &machine))?;
     }

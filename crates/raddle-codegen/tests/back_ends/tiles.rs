@@ -15,7 +15,7 @@ fn tiles(set: InstructionSet, dtype: DType, [rows, steps, columns]: [i64; 3]) ->
     let [left, right, result] = [[0, 2], [2, 1], [0, 1]].map(|axes| axes[..].into());
     let product = Primitive::Contract(Contraction { left, right, result });
     graph.body.results = vec![graph.add(product, &operands, source)];
-    let machine = Machine { threads: 2, cache_bytes: [1 << 20, 32 << 20] };
+    let machine = Machine { threads: 2, ..Machine::TYPICAL };
     let mut driver = Driver::new(set.target(), machine, None);
     let (program, _) = compile(&graph, &[false; 2], &mut driver).unwrap();
     program.functions.into_iter().filter(|function| products(function) > 0).collect()

@@ -4,11 +4,12 @@
 //! What is kept across the peak is a minimum cut. Later nodes start from an [`Op::Mark`] of each kept value,
 //! so that their work is not shared with the earlier nodes' again.
 
+use crate::Machine;
 use raddle_graph::{Copier, ENDLESS, Graph, Op, Rewriter, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A smaller saving is not worth the arithmetic.
-const LEAST_SAVED_BYTES: u64 = 128 << 20;
+const LEAST_SAVED_BYTES: usize = 128 << 20;
 /// These keep the pass linear.
 const MOST_KEPT: usize = 4096;
 const LONGEST_CHAIN: u32 = 40;
@@ -70,11 +71,12 @@ fn again(
 }
 
 /// Gives nothing unless it could save much, if every value were stored whole.
-pub fn recompute(graph: &Graph) -> Option<Graph> {
+pub fn recompute(graph: &Graph, machine: &Machine) -> Option<Graph> {
+    let least_saved = machine.vast(LEAST_SAVED_BYTES) as u64;
     // Cell-by-cell work alone is likely to fuse, and so never to be stored at all.
     let products =
         graph.body.nodes.iter().filter(|&&value| matches!(graph[value].op, Op::Contract(_)));
-    if products.map(|&value| bytes(graph, value)).fold(0, u64::saturating_add) < LEAST_SAVED_BYTES {
+    if products.map(|&value| bytes(graph, value)).fold(0, u64::saturating_add) < least_saved {
         return None;
     }
     let (turn, live, mut lengths) = (peak(graph), graph.live(), FxHashMap::default());
@@ -115,7 +117,7 @@ pub fn recompute(graph: &Graph) -> Option<Graph> {
     };
     let (before, _) = cut(&|x| lengths.contains_key(&x) && graph[x].op.is_free());
     let (after, kept) = cut(&|x| lengths.contains_key(&x) && !graph.body.results.contains(&x));
-    if before.saturating_sub(after) < LEAST_SAVED_BYTES.max(before / 4) {
+    if before.saturating_sub(after) < least_saved.max(before / 4) {
         return None;
     }
     let repeated: Vec<_> =

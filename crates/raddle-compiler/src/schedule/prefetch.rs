@@ -5,20 +5,22 @@
 
 use super::cost::DISTANT_BYTES;
 use super::{Arrays, Group, Schedule, StorageId, Tiling};
+use crate::Machine;
 use crate::nest::{Access, Nest, loaded_terms};
 
-pub fn prefetch(schedule: &mut Schedule) {
+pub fn prefetch(schedule: &mut Schedule, machine: &Machine) {
     for group in &mut schedule.groups {
-        for (position, hint) in hints(group, &schedule.arrays) {
+        for (position, hint) in hints(group, &schedule.arrays, machine) {
             group.works[position].nest.hints.push(hint);
         }
     }
 }
 
 /// The hints for `group`, each with the position of the nest that gives it.
-fn hints(group: &Group, arrays: &Arrays) -> Vec<(usize, Access)> {
+fn hints(group: &Group, arrays: &Arrays, machine: &Machine) -> Vec<(usize, Access)> {
     let Some(axis) = group.axes.last() else { return Vec::new() };
-    let is_distant = |storage: StorageId| arrays.storages[storage.0].bytes >= DISTANT_BYTES;
+    let is_distant =
+        |storage: StorageId| arrays.storages[storage.0].bytes >= machine.vast(DISTANT_BYTES);
     let effects = || group.works.iter().flat_map(|work| arrays.effects(work));
     let mut inputs: Vec<_> = effects().map(|effect| effect.0).filter(|&x| is_distant(x)).collect();
     inputs.sort_unstable();

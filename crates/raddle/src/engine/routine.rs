@@ -10,7 +10,7 @@ use crate::array::State;
 use lru::LruCache;
 use raddle_base::shard::Split;
 use raddle_base::{Atom, DType, Error, ErrorKind, Result, Scalar, Size, Source};
-use raddle_compiler::{Driver, KernelCost, Machine, Report};
+use raddle_compiler::{Driver, KernelCost, Report};
 use raddle_graph::{Graph, Tensor, Type, Value};
 use raddle_runtime::gpu::{Gpu, GpuExecutable};
 use raddle_runtime::mesh::Mesh;
@@ -252,11 +252,8 @@ fn compile_for_gpu(
 
 fn compile(graph: &Graph, donated: &[bool], settings: Settings) -> Result<(Engine, Report)> {
     let dump = std::env::var_os("RADDLE_DUMP").filter(|folder| !folder.is_empty());
-    let mut driver = Driver::new(
-        settings.backend().target(),
-        Machine { threads: settings.threads(), cache_bytes: raddle_runtime::cache_bytes() },
-        dump.map(Into::into),
-    );
+    let mut driver =
+        Driver::new(settings.backend().target(), settings.machine(), dump.map(Into::into));
     (driver.plans, driver.profiles) = (settings.plans_memory(), settings.profiles());
     if !settings.device().is_cpu() {
         return compile_for_gpu(graph, donated, settings, driver);

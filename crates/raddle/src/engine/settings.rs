@@ -1,6 +1,7 @@
 //! The choice of back end and thread count.
 
 use raddle_base::{Error, ErrorKind, Result};
+use raddle_compiler::Machine;
 use raddle_kernel::Target;
 use raddle_runtime::{Device, InstructionSet, MAX_THREADS};
 use std::cell::Cell;
@@ -77,6 +78,7 @@ pub struct Settings {
     checks_nans: bool,
     plans_memory: bool,
     profiles: bool,
+    is_miniature: bool,
 }
 
 thread_local! {
@@ -128,6 +130,7 @@ static FROM_ENVIRONMENT: LazyLock<Result<Settings>> = LazyLock::new(|| {
         checks_nans,
         plans_memory,
         profiles: false,
+        is_miniature: false,
     }
     .with_threads(threads))
 });
@@ -216,6 +219,21 @@ impl Settings {
         Settings { plans_memory, ..self }
     }
 
+    /// The same for a machine with tiny caches, on which small arrays are streamed, swept and computed twice
+    /// as vast ones are. For finding faults.
+    #[must_use]
+    pub fn with_miniature_machine(self, is_miniature: bool) -> Settings {
+        Settings { is_miniature, ..self }
+    }
+
+    pub(crate) fn machine(self) -> Machine {
+        let real = || Machine { cache_bytes: raddle_runtime::cache_bytes(), ..Machine::TYPICAL };
+        Machine {
+            threads: self.threads,
+            ..if self.is_miniature { Machine::MINIATURE } else { real() }
+        }
+    }
+
     pub(crate) fn profiles(self) -> bool {
         self.profiles
     }
@@ -227,8 +245,9 @@ impl Settings {
     /// Tells apart the settings that compile to different code.
     #[inline]
     pub(crate) fn variant(self) -> usize {
-        ((self.device.code() as usize) << 8)
-            + self.backend as usize * 16
+        ((self.device.code() as usize) << 9)
+            + self.backend as usize * 32
+            + usize::from(self.is_miniature) * 16
             + usize::from(self.allows_tf32) * 8
             + usize::from(self.profiles) * 4
             + usize::from(self.plans_memory) * 2

@@ -22,7 +22,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// Where the code will run is not known. The choice decides no rounding.
-const MACHINE: Machine = Machine { threads: 8, cache_bytes: [1 << 20, 32 << 20] };
+const MACHINE: Machine = Machine { threads: 8, ..Machine::TYPICAL };
 
 /// What a function was compiled from.
 pub struct Origin {

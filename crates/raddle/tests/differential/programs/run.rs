@@ -7,7 +7,7 @@ use super::program::{Op, Program};
 use crate::cells::{Cells, Family, families, on};
 use crate::gpus::{gpus, on_device};
 use crate::meshes::{on_mesh, on_mesh_again, placed};
-use raddle::{Array, Backend, DeviceKind, ErrorKind, Jit, Result, evaluate, jit};
+use raddle::{Array, Backend, DeviceKind, ErrorKind, Jit, Result, Settings, evaluate, jit};
 use std::cell::Cell;
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -158,6 +158,29 @@ pub fn attempt<R>(
     result.map_err(|detail| Failure { way: format!("{what} on {backend:?} x{threads}"), detail })
 }
 
+/// Runs `body` under settings that may round otherwise: on the miniature machine, and now and then without planning
+/// or on the interpreter for one of the instruction sets, which need not be this processor's.
+pub fn under_other_settings(
+    seed: u64,
+    is_short: bool,
+    body: impl Fn() -> Result<(), String>,
+) -> Result<(), Failure> {
+    let under = |way, what, change: fn(Settings, bool) -> Settings, is_on| {
+        attempt(way, what, || change(Settings::current().unwrap(), is_on).scope(&body))
+    };
+    let best = (Backend::best(), 1 + seed as usize % 3);
+    under(best, "miniature", Settings::with_miniature_machine, true)?;
+    let interpreters = [Backend::WideInterpreter, Backend::NeonInterpreter, Backend::Interpreter];
+    match seed % 4 {
+        0 if is_short => {
+            let way = (interpreters[seed as usize / 4 % 3], 3);
+            under(way, "miniature", Settings::with_miniature_machine, true)
+        }
+        2 => under(best, "unplanned", Settings::with_memory_planning, false),
+        _ => Ok(()),
+    }
+}
+
 /// Runs `body` on each GPU that takes this program; the emulators do only if it `is_short`. A mesh takes every third
 /// of the usual seeds, and all chosen ones.
 pub fn on_devices(
@@ -220,7 +243,9 @@ fn check_devices(program: &Program, plan: Plan) -> Result<(), Failure> {
     let [exact, rough] = [Data::Exact, Data::Rough].map(|data| Arguments::new(program, data));
     let everywhere =
         |what, body: &dyn Fn() -> _| on_devices(plan.seed, plan.interpreter, what, body);
-    everywhere("jit", &|| compare(&exact.call(&function), &expected))?;
+    let is_right = || compare(&exact.call(&function), &expected);
+    under_other_settings(plan.seed, plan.interpreter, is_right)?;
+    everywhere("jit", &is_right)?;
     everywhere("twice on rough data", &|| {
         let once = || on_mesh_again(|| rough.call(&function));
         compare(&once(), &once())

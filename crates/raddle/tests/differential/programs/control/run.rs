@@ -11,6 +11,7 @@ use crate::programs::input::Data;
 use crate::programs::program::{Named, Op};
 use crate::programs::run::{
     Arguments, Failure, Outcome, Plan, attempt, compare, is_donated, on_devices,
+    under_other_settings,
 };
 use raddle::{Array, Backend, Dimension, ErrorKind, Jit, jit};
 
@@ -122,6 +123,9 @@ pub fn check_values(program: &Program, plan: Plan) -> Result<Outcome, Failure> {
             attempt(way, "same bits", || compare(&call(program, &function), &last))?;
         }
     }
+    under_other_settings(plan.seed, plan.interpreter, || {
+        is_right(call(program, &function)).map(drop)
+    })?;
     on_devices(plan.seed, plan.interpreter, "jit", || match call(program, &function) {
         Err(error) if error.message().contains("split cannot have dynamic axes") => Ok(()),
         outcome => is_right(outcome).map(drop),

@@ -3,6 +3,7 @@
 //! They have no oracle: each keeps its numbers whole and small, so that Note [No tolerances] holds.
 
 mod contractions;
+mod derivatives;
 mod draw;
 mod narrow;
 mod recurrences;
@@ -10,11 +11,12 @@ mod reductions;
 mod short_axes;
 mod sorts;
 mod stencils;
+mod updates;
 
 use super::check_seeds;
 use super::input::Data;
 use super::program::Op;
-use super::run::{Arguments, Failure, Outcome, attempt, compare, on_devices};
+use super::run::{Arguments, Failure, Outcome, attempt, compare, on_devices, under_other_settings};
 use crate::cells::{Cells, families};
 use draw::Draw;
 use raddle::{Array, Backend, jit};
@@ -89,7 +91,9 @@ fn check_program(
             attempt(way, "rough data", || compare(&call(&rough, false), &rounded))?;
         }
     }
-    on_devices(seed, is_interpreted, "jit", || compare(&call(&exact, false), &expected))?;
+    let is_right = || compare(&call(&exact, false), &expected);
+    under_other_settings(seed, is_interpreted, is_right)?;
+    on_devices(seed, is_interpreted, "jit", is_right)?;
     let text = report.to_string();
     let is_chain = |pass: &str| {
         !pass.lines().next().is_some_and(|line| line.ends_with("bands 1"))

@@ -88,6 +88,44 @@ fn stencils(draw: &mut Draw) -> Vec<Array> {
     }
 }
 
+/// Many trips of stencils on narrow arrays, which are swept on the miniature machine and keep ghost rows on a mesh.
+fn time_steps(draw: &mut Draw) -> Vec<Array> {
+    let extents: &[&[usize]] = &[&[3000], &[300, 10], &[140, 24], &[200, 5, 6], &[4, 200, 8]];
+    let shape: Vec<_> = draw.pick(extents).iter().map(|&x| draw.near(&[x]) + 2).collect();
+    let (dtype, trips) = (draw.pick(&[I32, I64, I16]), draw.number(3..=24) as i64);
+    let [x, y, source] = [(); 3].map(|()| draw.small(dtype, &shape));
+    let stencils = [(); 2].map(|()| Stencil::new(draw, shape.len()));
+    let places = stencils
+        .each_ref()
+        .map(|x| x.reach.iter().map(|&most| draw.number(0..=most) as i64).collect::<Vec<_>>());
+    let kind = draw.number(0..=5);
+    // `x`, with its inside made from `from`.
+    let relax = |which: usize, x: &Array, from: &Array| {
+        let inside = stencils[which].apply(from);
+        let slice =
+            |(&start, extent): (&i64, &raddle::Size)| Slice::new(start, extent + start).into();
+        let index: Vec<raddle::Index> =
+            places[which].iter().zip(inside.shape()).map(slice).collect();
+        if kind % 2 == 0 { x.at(index).set(inside) } else { x.at(index).add(inside) }
+    };
+    let step = |i: &Array, (x, y): (Array, Array)| match kind {
+        0 => (relax(0, &x, &x), y),
+        1 => {
+            let x = relax(0, &x, &y);
+            (x.clone(), relax(1, &y, &x))
+        }
+        2 => (relax(0, &y, &x) + &source, x),
+        3 => (relax(1, &x, &relax(0, &x, &x)), y + &x),
+        4 => {
+            let x = relax(0, &x, &x);
+            (x.at(0).set(x.get(1)), y + i.astype(dtype))
+        }
+        _ => (relax(0, &x, &(&x * &source)).at(-1).set(i.astype(dtype)), y),
+    };
+    let (x, y) = fori_loop(0, trips, step, (x, y));
+    vec![x, y]
+}
+
 /// Steps of an elimination, each of which writes beside what it reads.
 fn eliminations(draw: &mut Draw) -> Vec<Array> {
     let (dtype, shape) = (draw.pick(&[F64, F32, I64]), [draw.near(&[300]), draw.near(&[300])]);
@@ -249,4 +287,9 @@ fn short_inner_loops_match_the_reference() {
 #[test]
 fn hot_loops_match_the_reference() {
     check(hot_loops, 10, |x| x.interpreted >= 6);
+}
+
+#[test]
+fn time_steps_match_the_reference() {
+    check(time_steps, 12, |x| x.interpreted >= 8);
 }
