@@ -5,7 +5,7 @@ use crate::handle::Handle;
 use pyo3::exceptions::{PyIndexError, PyOverflowError};
 use pyo3::intern;
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt, PyList, PySlice, PyTuple};
+use pyo3::types::{PyBool, PyBytes, PyInt, PyList, PyRange, PySlice, PyTuple};
 use raddle::{Array, DType, Index, Position, Slice};
 
 /// A whole index.
@@ -20,9 +20,13 @@ impl FromPython for Key {
     }
 }
 
+fn is_integer(array: &Array) -> bool {
+    array.ndim() == 0 && array.dtype().is_integer()
+}
+
 fn is_position(item: &Index) -> bool {
     match item {
-        Index::Array(array) => array.ndim() == 0 && array.dtype().is_integer(),
+        Index::Array(array) => is_integer(array),
         other => matches!(other, Index::At(_)),
     }
 }
@@ -40,11 +44,16 @@ impl Key {
     }
 }
 
+/// The `int` that `object` stands for.
+fn integer<'py>(object: &Object<'py>) -> PyResult<Object<'py>> {
+    object.call_method0(intern!(object.py(), "__index__"))
+}
+
 /// An integer. One that `i64` cannot hold is as good as its greatest, in a slice.
 fn saturated(object: &Object<'_>) -> PyResult<i64> {
     match object.extract::<i64>() {
         Err(error) if error.is_instance_of::<PyOverflowError>(object.py()) => {
-            Ok(if object.lt(0)? { -i64::MAX } else { i64::MAX })
+            Ok(if integer(object)?.lt(0)? { -i64::MAX } else { i64::MAX })
         }
         result => result,
     }
@@ -59,11 +68,18 @@ fn bound(object: Object<'_>) -> PyResult<Option<Position>> {
     }))
 }
 
+fn refuse(object: &Object<'_>, why: &str) -> PyErr {
+    PyIndexError::new_err(format!("cannot index with {object:?}: {why}"))
+}
+
+fn position(object: &Object<'_>) -> PyResult<Index> {
+    object.extract::<i64>().map(Index::from).map_err(|_| refuse(object, "it is out of range"))
+}
+
 fn item(object: &Object<'_>) -> PyResult<Index> {
     let py = object.py();
-    let refuse = |why: &str| PyIndexError::new_err(format!("cannot index with {object:?}: {why}"));
     if object.is_instance_of::<PyInt>() && !object.is_instance_of::<PyBool>() {
-        object.extract::<i64>().map(Index::from).map_err(|_| refuse("it is out of range"))
+        position(object)
     } else if object.is_instance_of::<PySlice>() {
         let step = object.getattr(intern!(py, "step"))?;
         Ok(Index::Slice(Slice {
@@ -77,15 +93,30 @@ fn item(object: &Object<'_>) -> PyResult<Index> {
     } else if object.is(py.Ellipsis()) {
         Ok(Index::Ellipsis)
     } else {
-        let allowed = "use integers, slices, `...`, None, or arrays of integers or bools";
-        let array = Array::from_python(object).map_err(|_| refuse(allowed))?;
-        let is_fit = array.dtype().is_integer() || array.dtype() == DType::Bool;
-        match is_fit || array.error().is_some() {
-            true => Ok(array.into()),
-            false if array.size() == 0 && object.is_instance_of::<PyList>() => {
-                Ok(array.astype(DType::I64).into())
-            }
-            false => Err(refuse(allowed)),
+        array_item(object)
+    }
+}
+
+/// An item that is none of Python's own: an array, a sequence, or another library's integer.
+fn array_item(object: &Object<'_>) -> PyResult<Index> {
+    let unfit =
+        || refuse(object, "use integers, slices, `...`, None, or arrays of integers or bools");
+    let Ok(array) = Array::from_python(object) else {
+        return position(&integer(object).map_err(|_| unfit())?);
+    };
+    let has_no_type = || {
+        object.is_instance_of::<PyList>()
+            || object.is_instance_of::<PyTuple>()
+            || object.is_instance_of::<PyRange>()
+    };
+    match array.dtype() {
+        _ if object.is_instance_of::<PyBytes>() => Err(unfit()),
+        // Unlike an array, a position is checked at once.
+        _ if is_integer(&array) && !object.is_exact_instance_of::<Handle>() => position(object),
+        dtype if dtype.is_integer() || dtype == DType::Bool || array.error().is_some() => {
+            Ok(array.into())
         }
+        _ if array.size() == 0 && has_no_type() => Ok(array.astype(DType::I64).into()),
+        _ => Err(unfit()),
     }
 }

@@ -86,6 +86,16 @@ fn affine_indices_take_the_largest_extent_that_fits() {
 }
 
 #[test]
+fn a_sum_of_one_index_is_a_position_and_spaces_only_separate() {
+    let x = arange(20);
+    check(einsum("( i + 0 ), i -> i", &[&x, &arange(3)]), &[3], |at| (at[0] * at[0]) as i64);
+    assert!(einsum("(i),i->i", &[arange(1), arange(3)]).error().is_some());
+    for text in ["(1 2)", "i- >i", ". .."] {
+        assert!(einsum(text, &[&x]).error().is_some(), "{text}");
+    }
+}
+
+#[test]
 fn other_operators_are_reordered_only_where_they_distribute() {
     let x = sample(&[3, 3]);
     let (a, chain) = (reader(&x), points(&[3, 3]));

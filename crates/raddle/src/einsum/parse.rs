@@ -6,11 +6,15 @@ use raddle_base::{Affine, MAX_ELEMENTS};
 use std::iter::Peekable;
 use std::str::Chars;
 
+type Letters<'text> = Peekable<Chars<'text>>;
+
 /// What stands for one or more axes of an operand or the result.
 #[derive(Clone, PartialEq)]
 pub enum Item {
-    /// One axis. The variables are the indices, by their ASCII codes.
-    Axis(Affine),
+    /// An axis that an index, given by its ASCII code, runs all along.
+    Index(u8),
+    /// A position in an axis. The variables are the indices.
+    Position(Affine),
     Ellipsis,
 }
 
@@ -21,22 +25,27 @@ pub struct Specification {
 }
 
 pub fn parse(text: &str) -> Checked<Specification> {
-    let compact: String = text.split_whitespace().collect();
-    let (inputs, output) = compact.split_once("->").unzip();
+    let (inputs, output) = text.split_once("->").unzip();
     let read = || {
-        let inputs = inputs.unwrap_or(&compact).split(',').map(items).collect::<Result<_, _>>()?;
+        let inputs = inputs.unwrap_or(text).split(',').map(items).collect::<Result<_, _>>()?;
         Ok(Specification { inputs, output: output.map(items).transpose()? })
     };
     read().map_err(|problem: String| Problem::value(format!("in {text:?}, {problem}")))
 }
 
+/// Spaces may come between tokens, but not inside a number or an ellipsis.
+fn past_spaces<'a, 'text>(rest: &'a mut Letters<'text>) -> &'a mut Letters<'text> {
+    while rest.next_if(|letter| letter.is_whitespace()).is_some() {}
+    rest
+}
+
 fn items(text: &str) -> Result<Vec<Item>, String> {
     let (mut items, mut rest) = (Vec::new(), text.chars().peekable());
-    while let Some(next) = rest.next() {
+    while let Some(next) = past_spaces(&mut rest).next() {
         items.push(match next {
-            'a'..='z' | 'A'..='Z' => Item::Axis(Affine::variable(next as usize)),
-            '0'..='9' => Item::Axis(Affine::constant(next as u32 - '0' as u32)),
-            '(' => Item::Axis(sum(&mut rest)?),
+            'a'..='z' | 'A'..='Z' => Item::Index(next as u8),
+            '0'..='9' => Item::Position(Affine::constant(next as u32 - '0' as u32)),
+            '(' => Item::Position(sum(&mut rest)?),
             '.' if items.contains(&Item::Ellipsis) => {
                 return Err(format!("`{text}` has two ellipses"));
             }
@@ -48,24 +57,26 @@ fn items(text: &str) -> Result<Vec<Item>, String> {
 }
 
 /// Reads terms such as `2*o`, `k` and `1`, with their signs, and the closing parenthesis.
-fn sum(rest: &mut Peekable<Chars<'_>>) -> Result<Affine, String> {
+fn sum(rest: &mut Letters<'_>) -> Result<Affine, String> {
     let malformed = || "parentheses must hold a sum such as `(2*o+k-1)`".to_owned();
     let mut sum = Affine::default();
-    let mut sign = if rest.next_if_eq(&'-').is_some() { -1 } else { 1 };
+    let mut sign = if past_spaces(rest).next_if_eq(&'-').is_some() { -1 } else { 1 };
     loop {
+        past_spaces(rest);
         let digits: String = std::iter::from_fn(|| rest.next_if(char::is_ascii_digit)).collect();
         let number = match digits.parse::<i64>() {
             _ if digits.is_empty() => 1,
             Ok(number) if number <= MAX_ELEMENTS => number,
             _ => return Err(format!("{digits} is beyond any axis")),
         };
-        if digits.is_empty() || rest.next_if_eq(&'*').is_some() {
-            let index = rest.next_if(char::is_ascii_alphabetic).ok_or_else(malformed)?;
+        if digits.is_empty() || past_spaces(rest).next_if_eq(&'*').is_some() {
+            let index =
+                past_spaces(rest).next_if(char::is_ascii_alphabetic).ok_or_else(malformed)?;
             sum = sum.plus_term(index as usize, sign * number);
         } else {
             sum.offset = &sum.offset + sign * number;
         }
-        sign = match rest.next() {
+        sign = match past_spaces(rest).next() {
             Some('+') => 1,
             Some('-') => -1,
             Some(')') => return Ok(sum),

@@ -34,6 +34,8 @@ struct Access<'a> {
     operand: usize,
     axis: usize,
     position: Affine,
+    /// The index, if it stands alone and so has the axis's extent.
+    plain_label: Option<u8>,
     extent: &'a Size,
 }
 
@@ -41,12 +43,14 @@ fn name(label: u8) -> String {
     if label.is_ascii_alphabetic() { format!("`{}`", char::from(label)) } else { "`...`".into() }
 }
 
-/// The items, with `covered` axes in place of an ellipsis. These are numbered down to 0, so that
-/// those of different operands line up from the right.
-fn expand(items: &[Item], covered: usize) -> Vec<Affine> {
+/// Each axis's position and plain label, with `covered` axes in place of an ellipsis. These are
+/// numbered down to 0, so that those of different operands line up from the right.
+fn expand(items: &[Item], covered: usize) -> Vec<(Affine, Option<u8>)> {
+    let plain = |label: u8| (Affine::variable(label.into()), Some(label));
     let axes = |item: &Item| match item {
-        Item::Axis(position) => vec![position.clone()],
-        Item::Ellipsis => (0..covered).rev().map(Affine::variable).collect(),
+        Item::Index(label) => vec![plain(*label)],
+        Item::Position(position) => vec![(position.clone(), None)],
+        Item::Ellipsis => (0..covered as u8).rev().map(plain).collect(),
     };
     items.iter().flat_map(axes).collect()
 }
@@ -54,10 +58,6 @@ fn expand(items: &[Item], covered: usize) -> Vec<Affine> {
 impl Access<'_> {
     fn labels(&self) -> impl Iterator<Item = u8> {
         self.position.terms().iter().map(|term| term.0 as u8)
-    }
-
-    fn plain_label(&self) -> Option<u8> {
-        self.position.as_variable().map(|label| label as u8)
     }
 
     /// The least and the greatest position, with the indices that have no extent yet at 0.
@@ -112,7 +112,7 @@ fn extents(
     // Between operands an extent of 1 broadcasts, but a diagonal needs equal sides.
     let mut sides = BTreeMap::new();
     for access in accesses {
-        let Some(label) = access.plain_label() else { continue };
+        let Some(label) = access.plain_label else { continue };
         let side = sides.entry((access.operand, label)).or_insert(access.extent);
         agree(side, access.extent, mismatch(label))?;
         let extent = extents.entry(label).or_insert(Size::ONE);
@@ -158,14 +158,14 @@ fn output(items: Option<&[Item]>, accesses: &[Access<'_>], covered: usize) -> Ch
     if covered > 0 && !items.contains(&Item::Ellipsis) {
         return Err(Problem::shape("the operands' `...` covers axes that the result lacks"));
     }
-    let label = |position: &Affine| match position.as_variable().map(|label| label as u8) {
+    let label = |(_, label)| match label {
         Some(label) if count(label) > 0 => Ok(label),
         Some(label) => {
             Err(Problem::value(format!("the result's {} is in no operand", name(label))))
         }
         None => Err(Problem::value("the result takes only letters and `...`")),
     };
-    expand(items, covered).iter().map(label).collect()
+    expand(items, covered).into_iter().map(label).collect()
 }
 
 impl Space {
@@ -191,10 +191,11 @@ impl Space {
             }
             widest = widest.max(covered);
             let axes = positions.into_iter().zip(array.shape()).enumerate();
-            accesses.extend(axes.map(|(axis, (position, extent))| Access {
+            accesses.extend(axes.map(|(axis, ((position, plain_label), extent))| Access {
                 operand,
                 axis,
                 position,
+                plain_label,
                 extent,
             }));
         }
@@ -219,7 +220,7 @@ impl Space {
     ) -> Checked<Factor> {
         let (mut labels, mut index) = (Labels::new(), Vec::new());
         for access in axes {
-            match access.plain_label() {
+            match access.plain_label {
                 Some(label) if *access.extent == 1 && self.extents[&label] != 1 => {
                     index.push(Affine::default());
                     continue;
