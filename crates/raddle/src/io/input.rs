@@ -4,10 +4,11 @@ use super::{bad_file, on_file};
 use crate::engine::record::Problem;
 use crate::{Array, DType, IntoShape, Result, Size};
 use memmap2::Mmap;
-use raddle_base::{MAX_ELEMENTS, MAX_RANK, Shape};
+use raddle_base::{Kind, MAX_ELEMENTS, MAX_RANK, Shape};
 use raddle_runtime::Buffer;
+use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -70,8 +71,12 @@ impl Input {
 /// Reads `length` bytes straight into a buffer. The length must have been checked.
 pub fn read_buffer(mut reader: impl Read, length: usize) -> Result<Buffer, Problem> {
     let mut buffer = Buffer::zeroed(length).map_err(Problem::of)?;
-    reader.read_exact(buffer.bytes_mut().expect("a new buffer can be written"))?;
-    Ok(buffer)
+    match reader.read_exact(buffer.bytes_mut().expect("a new buffer can be written")) {
+        Err(cause) if cause.kind() == ErrorKind::UnexpectedEof => {
+            Err(truncated("the elements", length, "fewer"))
+        }
+        outcome => Ok(outcome.map(|()| buffer)?),
+    }
 }
 
 /// Reads `part`, whose `length` may be a lie: memory grows only as bytes really arrive.
@@ -81,7 +86,7 @@ pub fn read_claimed(reader: impl Read, part: &str, length: usize) -> Result<Vec<
     if found == length { Ok(bytes) } else { Err(truncated(part, length, found)) }
 }
 
-pub fn truncated(part: &str, needed: usize, found: usize) -> Problem {
+pub fn truncated(part: &str, needed: usize, found: impl Display) -> Problem {
     bad_file(format!(
         "the file is truncated: {part} should take {needed} bytes, and {found} are there"
     ))
@@ -89,10 +94,13 @@ pub fn truncated(part: &str, needed: usize, found: usize) -> Problem {
 
 /// The shape that a file claims and the bytes that its elements take, if an array can have it.
 pub fn layout(dtype: DType, extents: &[usize]) -> Result<(Shape, usize), Problem> {
-    if extents.len() > MAX_RANK {
-        return Err(bad_file(format!("{} axes are over the limit, {MAX_RANK}", extents.len())));
+    // The two parts of a complex number take an axis of their own.
+    let (most_axes, parts) =
+        if dtype.kind() == Kind::Complex { (MAX_RANK - 1, 2) } else { (MAX_RANK, 1usize) };
+    if extents.len() > most_axes {
+        return Err(bad_file(format!("{} axes are over the limit, {most_axes}", extents.len())));
     }
-    let bound = extents.iter().fold(1usize, |count, &extent| count.saturating_mul(extent.max(1)));
+    let bound = extents.iter().fold(parts, |count, &extent| count.saturating_mul(extent.max(1)));
     if bound > MAX_ELEMENTS as usize {
         return Err(bad_file(format!("the shape {extents:?} is too large for an array")));
     }

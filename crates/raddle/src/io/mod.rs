@@ -4,7 +4,8 @@
 //! - `map_*` reads them where they lie, so it is immediate and the system can page them out.
 //! - `save_*` takes any [`Tree`](crate::Tree) and replaces the file atomically: a failure, a full
 //!   disk or a crash leaves the old file whole. It keeps the old file's permissions and writes
-//!   through a symbolic link.
+//!   through a symbolic link. A process that is killed meanwhile leaves a `.raddle-*.partial` file
+//!   in the folder, which can be deleted.
 //!
 //! A damaged file is an [`ErrorKind::File`] error that names the path and the cause. No memory is
 //! allocated on the word of a header alone.

@@ -52,7 +52,7 @@ fn read(path: &Path, access: Access) -> Result<Array, Problem> {
 
 pub fn write(writer: &mut impl Write, entry: &Entry) -> Result<(), Problem> {
     let Some(code) = type_code(entry.dtype) else {
-        let advice = "use `astype(DType::F32)`, or safetensors";
+        let advice = "convert it with `astype`, or use safetensors";
         return Err(Problem::dtype(format!("NumPy has no {}; {advice}", entry.dtype)));
     };
     let order = if entry.dtype.bytes() == 1 { '|' } else { '<' };
@@ -107,15 +107,17 @@ impl Header {
         let length = read_claimed(&mut reader, "the header's length", width)?;
         let length = length.iter().rfold(0, |length, &byte| length << 8 | usize::from(byte));
         if length > u16::MAX.into() {
-            return Err(bad_file(format!("a header of {length} bytes is no plain array's")));
+            return Err(bad_file(format!(
+                "a header of {length} bytes is damaged, or is a structured array's"
+            )));
         }
         Header::parse(&String::from_utf8_lossy(&read_claimed(reader, "the header", length)?))
     }
 
     fn parse(text: &str) -> Result<Header, Problem> {
-        // A plain array's header nests just its shape. Stopping here also bounds the parser, which
-        // recurses and backtracks on nested brackets.
-        if text.matches(['{', '[', '(']).count() > 2 {
+        // A plain array's header nests just its shape, and a date's unit. Stopping here also bounds
+        // the parser, which recurses and backtracks on nested brackets.
+        if text.matches(['{', '[', '(']).count() > 3 {
             return Err(bad_file("structured arrays are not supported; save each field by itself"));
         }
         let damaged = || bad_file(format!("the header is damaged: {:.200}", text.trim()));
@@ -177,6 +179,7 @@ fn element_type(code: &str) -> Result<DType, Problem> {
             Some('S' | 'U') => "strings",
             Some('M' | 'm') => "dates or durations",
             Some('V') => "untyped bytes",
+            Some('f' | 'c') => "floats of another width, such as long doubles",
             _ => "of an unknown type",
         };
         bad_file(format!("the elements are {what} (`{code:.20}`), which an array cannot hold"))

@@ -1,13 +1,14 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files.
 
-use super::input::{Access, Input, read_buffer, read_claimed, truncated};
+use super::input::{Access, Input, read_buffer, read_claimed};
 use super::npy::{self, Header};
 use super::output::{entries, replace_once};
 use super::{Archive, bad_file, on_file, within};
 use crate::engine::record::Problem;
 use crate::{Array, Result, Tree};
 use raddle_runtime::Buffer;
-use std::io::{self, BufReader, Read};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::Path;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -36,28 +37,43 @@ fn read(path: &Path) -> Result<Archive, Problem> {
     let mut zip = ZipArchive::new(BufReader::new(&input.file))
         .map_err(|cause| bad_file(format!("it is truncated, or not an .npz file ({cause})")))?;
     let mut archive = Archive::empty(path);
+    let mut last_record = None;
     for position in 0..zip.len() {
         let member = zip.by_index(position).map_err(bad_file)?;
+        last_record = last_record.max(Some(member.central_header_start()));
         let file_name = member.name().map_err(bad_file)?.into_owned();
         // The macOS archiver adds a namesake of each file to a folder of its own.
         if let Some(name) = file_name.strip_suffix(".npy")
-            && !name.starts_with("__MACOSX/")
+            && !(name.starts_with("__MACOSX/") && name.contains("/._"))
         {
-            let size = member.size() as usize;
-            let array = read_member(member, size, input.length).map_err(within(&file_name))?;
+            let array = read_member(member, input.length).map_err(within(&file_name))?;
             archive.arrays.insert(name.to_owned(), array);
         }
     }
+    require_all_counted(&input.file, last_record)?;
     if archive.arrays.is_empty() && !zip.is_empty() {
         return Err(bad_file("it is a zip archive with no .npy file in it"));
     }
     Ok(archive)
 }
 
-fn read_member(mut member: impl Read, size: usize, file_length: usize) -> Result<Array, Problem> {
+/// No checksum covers the count of members, and one that is too low would hide arrays.
+fn require_all_counted(mut file: &File, last_record: Option<u64>) -> Result<(), Problem> {
+    const LONGEST_RECORD: u64 = 1 << 18;
+    // What would start another record of the directory, or else a first member.
+    let (start, signature) = last_record.map_or((0, b"PK\x03\x04"), |at| (at + 1, b"PK\x01\x02"));
+    let mut rest = Vec::new();
+    file.seek(SeekFrom::Start(start))?;
+    file.take(LONGEST_RECORD).read_to_end(&mut rest)?;
+    if rest.windows(signature.len()).any(|bytes| bytes == signature) {
+        return Err(bad_file("it is damaged: it has more members than its directory counts"));
+    }
+    Ok(())
+}
+
+fn read_member(mut member: impl Read, file_length: usize) -> Result<Array, Problem> {
     let header = Header::read(&mut member)?;
     let buffer = match header.length {
-        length if length > size => return Err(truncated("the elements", length, size)),
         length if length <= file_length => read_buffer(&mut member, length)?,
         // Only inflating it can show that a member really is larger than the whole archive.
         length => Buffer::copy_of(&read_claimed(&mut member, "the elements", length)?)
@@ -71,6 +87,10 @@ fn read_member(mut member: impl Read, size: usize, file_length: usize) -> Result
 
 fn write(path: &Path, tree: &impl Tree, method: CompressionMethod) -> Result<(), Problem> {
     let entries = entries(tree)?;
+    // NumPy would cut such a name short, and could then lose the array to a namesake.
+    if let Some(entry) = entries.iter().find(|entry| entry.name.contains('\0')) {
+        return Err(Problem::value(format!("the name {:?} has a NUL in it", entry.name)));
+    }
     // With 64-bit sizes throughout, as NumPy writes them.
     let options = SimpleFileOptions::default().compression_method(method).large_file(true);
     replace_once(tree, path, |writer| {

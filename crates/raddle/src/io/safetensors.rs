@@ -74,7 +74,7 @@ fn stored_type(dtype: DType) -> Option<Dtype> {
 
 fn read(path: &Path, access: Access) -> Result<Archive, Problem> {
     match path.extension() {
-        Some(extension) if extension == "json" => read_sharded(path, access),
+        Some(extension) if extension.eq_ignore_ascii_case("json") => read_sharded(path, access),
         _ => read_file(path, access),
     }
 }
@@ -126,6 +126,7 @@ fn read_table(input: &Input) -> Result<(Table, usize), Problem> {
     if length > MOST_HEADER_BYTES {
         let cause = match &prefix[..] {
             [b'P', b'K', ..] => "it is a zip archive, such as `.npz` or a PyTorch pickle".into(),
+            [0x80, 2..=5, ..] => "it is a pickle, such as an old PyTorch file".into(),
             b"version " => "it looks like a Git LFS pointer; run `git lfs pull`".into(),
             _ => format!("its header would take {length} bytes"),
         };
