@@ -1,30 +1,28 @@
 //! Reading the text to train on.
 
-use anyhow::{Context, Result};
-use encoding_rs::Encoding;
+use anyhow::{Context, Result, ensure};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 use std::fs;
 use std::path::Path;
 
-/// The bytes of a text file, the same however it was saved: a byte order mark is dropped, UTF-16
-/// becomes UTF-8, and every line ends in `\n`.
+/// A text file as UTF-8 with `\n` for line ends, in whatever encoding it was saved.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
-    let mut bytes = fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
-    if let Some((encoding, _)) = Encoding::for_bom(&bytes) {
-        bytes = match encoding == encoding_rs::UTF_8 {
-            true => bytes.split_off("\u{feff}".len()),
-            false => encoding.decode(&bytes).0.into_owned().into_bytes(),
-        };
+    let bytes = fs::read(path).with_context(|| format!("cannot read `{}`", path.display()))?;
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Allow);
+    // The file may have been cut from a longer one, in the middle of a character.
+    detector.feed(&bytes, false);
+    // A byte order mark overrules the guess.
+    let (text, encoding, _) = detector.guess(None, Utf8Detection::Allow).decode(&bytes);
+    // Text has hardly any NULs, so these would be halves of wider characters.
+    ensure!(
+        text.matches('\0').count() <= text.len() / 50,
+        "`{}` is not text, or is UTF-32 or unmarked UTF-16; save it as UTF-8",
+        path.display()
+    );
+    if encoding != encoding_rs::UTF_8 {
+        eprintln!("reading `{}` as {}", path.display(), encoding.name());
     }
-    let mut previous = 0;
-    bytes.retain_mut(|byte| {
-        let completes_line_end = (previous, *byte) == (b'\r', b'\n');
-        previous = *byte;
-        if *byte == b'\r' {
-            *byte = b'\n';
-        }
-        !completes_line_end
-    });
-    Ok(bytes)
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n").into_bytes())
 }
 
 /// The `README.md` and `docs/*.md` of the project in `root`, end to end.

@@ -117,7 +117,16 @@ fn text_reads_the_same_however_it_was_saved() {
             assert_eq!(read(saved), clean.as_bytes());
         }
     }
-    assert_eq!(read(b"Zo\xeb"), b"Zo\xeb");
+    let legacy = [
+        (encoding_rs::WINDOWS_1252, "Zoë’s café serves crème brûlée for €5."),
+        (encoding_rs::WINDOWS_1251, "Весь день шёл дождь, и никто не возражал."),
+        (encoding_rs::SHIFT_JIS, "一日中雨が降りましたが、誰も気にしませんでした。"),
+        (encoding_rs::GBK, "下了一整天的雨，但是没有人在意。"),
+    ];
+    for (encoding, text) in legacy {
+        assert_eq!(read(&encoding.encode(text).0), text.as_bytes());
+    }
+    assert_eq!(read(&"Zoë 🦀".as_bytes()[..7]), "Zoë \u{fffd}".as_bytes());
 }
 
 #[test]
@@ -135,9 +144,14 @@ fn the_program_explains_text_that_it_cannot_use() {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("mark.txt"), "\u{feff}").unwrap();
     fs::write(folder.path().join("few.txt"), [b'x'; 64]).unwrap();
-    for (name, cause) in
-        [("mark.txt", "empty"), ("few.txt", "too short"), ("no.txt", "cannot read")]
-    {
+    fs::write(folder.path().join("wide.txt"), b"x\0".repeat(99)).unwrap();
+    let causes = [
+        ("mark.txt", "empty"),
+        ("few.txt", "too short"),
+        ("wide.txt", "unmarked UTF-16"),
+        ("no.txt", "cannot read"),
+    ];
+    for (name, cause) in causes {
         let mut command = Command::new(env!("CARGO_BIN_EXE_train"));
         let output = command.current_dir(&folder).arg(name).output().unwrap();
         let message = String::from_utf8(output.stderr).unwrap();
