@@ -6,3 +6,12 @@ pub mod checkpoint;
 pub mod text;
 pub mod training;
 pub mod transformer;
+
+use std::process::ExitCode;
+
+/// Ends a program, with its error and the causes on one line.
+pub fn exit_code(outcome: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    eprintln!("error: {error:#}");
+    ExitCode::FAILURE
+}

@@ -40,11 +40,13 @@ fn generate(model: &Gpt2, prompt: &[u32], count: usize, printer: &mut Printer) -
     let step = jit(|caches: Vec<Cache>, token: &Array, position: &Array| {
         model.step(caches, token, position)
     });
-    let (length, started) = (prompt.len() + count - 1, Instant::now());
-    let step = step.compile(model.empty_caches(length.max(1)), 0, 0)?;
+    let length = prompt.len() + count - 1;
+    let empty_caches = || model.empty_caches(length.max(1));
+    let started = Instant::now();
+    let step = step.compile(empty_caches(), 0, 0)?;
     let compilation = started.elapsed();
 
-    let (mut caches, mut next, mut steps) = (model.empty_caches(length.max(1)), 0, 0);
+    let (mut caches, mut next, mut steps) = (empty_caches(), 0, 0);
     raddle::evaluate(&caches)?;
     let mut started = Instant::now();
     for position in 0..length {

@@ -12,6 +12,7 @@ use raddle::{
 };
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 
 const YEARS: f64 = 20.0;
 const OBSERVATIONS: usize = 41;
@@ -152,8 +153,7 @@ fn plot(path: &Path, times: &Array, counts: &Array, guess: &Model, fitted: &Mode
     Ok(canvas.present()?)
 }
 
-fn main() -> Result<()> {
-    let options = Options::parse();
+fn run(options: Options) -> Result<()> {
     let truth = Model::new([0.55, 0.028, 0.8, 0.024], [33.0, 6.0]);
     let times = linspace(0, YEARS, OBSERVATIONS, DType::F64);
     let noise = NOISE * random::normal(&random::Key::new(0), [OBSERVATIONS, 2], DType::F64);
@@ -170,4 +170,8 @@ fn main() -> Result<()> {
     }
     plot(&options.plot, &times, &counts, &guess(), &fitted)
         .with_context(|| format!("cannot write `{}`", options.plot.display()))
+}
+
+fn main() -> ExitCode {
+    raddle_examples::exit_code(run(Options::parse()))
 }

@@ -55,7 +55,8 @@ fn run(Options { size, steps, report }: Options) -> Result<()> {
     let start = Instant::now();
     let plate = compiled.call(plate)?;
     evaluate(&plate)?;
-    let (seconds, after) = (start.elapsed().as_secs_f64(), plate.sum(..).item::<f64>()?);
+    let seconds = start.elapsed().as_secs_f64();
+    let after = plate.sum(..).item::<f64>()?;
     if mesh.rank() > 0 {
         return Ok(());
     }
@@ -78,6 +79,5 @@ fn run(Options { size, steps, report }: Options) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    let outcome = run(Options::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
-    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    raddle_examples::exit_code(run(Options::parse()))
 }

@@ -44,8 +44,9 @@ struct Options {
 
 fn train(options: Options) -> Result<()> {
     let mesh = Mesh::world(Settings::current()?.device())?;
-    let (config, steps) =
-        (Config { batch: options.batch.get(), ..Config::default() }, options.steps.get());
+    let is_first = mesh.rank() == 0;
+    let config = Config { batch: options.batch.get(), ..Config::default() };
+    let steps = options.steps.get();
     let project = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let (text, origin) = match &options.text_file {
         Some(path) => (text::read(path)?, path),
@@ -63,16 +64,15 @@ fn train(options: Options) -> Result<()> {
     let [model_key, batch_key, sample_key] = Key::new(options.seed).split();
     let optimizer = training::optimizer(steps);
     let (state, mut progress) = checkpoint.resume(State::new(&model_key, config, &optimizer))?;
-    let (mut state, is_first) =
-        (state.map_arrays(|x| x.shard(&Sharding::whole(mesh))), mesh.rank() == 0);
+    let mut state = state.map_arrays(|x| x.shard(&Sharding::whole(mesh)));
     let batches = training::batches(batch_key, config, Array::from_owner(text, length));
     let step = training::step(optimizer);
 
     if is_first {
         eprintln!("{length} bytes of text; the checkpoint is `{}`", checkpoint.path.display());
-    }
-    if is_first && progress.steps > 0 {
-        eprintln!("resuming after step {} of {steps}", progress.steps);
+        if progress.steps > 0 {
+            eprintln!("resuming after step {} of {steps}", progress.steps);
+        }
     }
     let style = ProgressStyle::with_template("{bar:40} {pos}/{len}  {msg}  {eta} left")?;
     let bar = if is_first {
@@ -112,6 +112,5 @@ fn train(options: Options) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    let outcome = train(Options::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
-    if outcome.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    raddle_examples::exit_code(train(Options::parse()))
 }
