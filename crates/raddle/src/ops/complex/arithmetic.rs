@@ -82,10 +82,16 @@ impl Parts {
         let unit = other.map(|part| select(part.is_inf(), one.copysign(part), part / &reach));
         let Parts { real: c, imaginary: d } = unit.unless(&reach.equal(0), &self.constant(1.0));
         let norm = &c * &c + &d * &d;
-        let is_huge = self.reach().greater(self.by_precision(1e38, 1e307));
-        let (shrink, grow) = (select(&is_huge, 0.5, &one), select(&is_huge, 2.0, &one));
-        let product = self.map(|part| part * &shrink).times(&Parts::new(c, -d));
-        product.map(|part| part / &norm / &reach * &grow)
+        // The product below must neither overflow nor round among the subnormals.
+        let size = self.reach();
+        let is_huge = size.greater(self.by_precision(1e38, 1e307));
+        let least_normal = self.by_precision(f32::MIN_POSITIVE.into(), f64::MIN_POSITIVE);
+        let is_subnormal = size.less(least_normal) & size.greater(0);
+        let [scale, inverse] = [1, -1].map(|sign| {
+            select(&is_huge, 0.5f64.powi(sign), select(&is_subnormal, 2f64.powi(60 * sign), &one))
+        });
+        let product = self.map(|part| part * &scale).times(&Parts::new(c, -d));
+        product.map(|part| part / &norm / &reach * &inverse)
     }
 
     /// The number of magnitude 1 in the same direction, or 0.
@@ -115,5 +121,25 @@ impl Parts {
         let is_one = exponent.is_zero() & (self.is_zero() | !is_finite);
         let base = self.unless(&(is_one | &vanishes), &self.constant(1.0));
         base.log().times(exponent).exp().unless(&vanishes, &self.constant(0.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::{Array, Complex, DType};
+
+    #[test]
+    fn a_subnormal_dividend_keeps_its_digits() {
+        let cases = [
+            (DType::Complex64, 4.0 * 2f64.powi(-149), Complex::new(-1.6448964e-16, 1.7790483e-16)),
+            (DType::Complex128, 4.75322e-318, Complex::new(-3.1111247e-100, -3.9000217e-100)),
+        ];
+        for ((dtype, dividend, divisor), tolerance) in cases.into_iter().zip([1e-6, 1e-15]) {
+            let [x, y] = [dividend.into(), divisor].map(|z| Array::from_slice(&[z], [1]));
+            let quotient = (x.astype(dtype) / y.astype(dtype)).astype(DType::Complex128);
+            let got = quotient.to_vec::<Complex<f64>>().unwrap()[0];
+            let want = divisor.inv() * dividend;
+            assert!((got - want).norm() < tolerance * want.norm(), "{got}, not {want}");
+        }
     }
 }
