@@ -130,7 +130,7 @@ mod tests {
 
     #[test]
     fn a_subnormal_dividend_keeps_its_digits() {
-        let cases = [
+        let cases: [(DType, f64, Complex<f64>); 2] = [
             (DType::Complex64, 4.0 * 2f64.powi(-149), Complex::new(-1.6448964e-16, 1.7790483e-16)),
             (DType::Complex128, 4.75322e-318, Complex::new(-3.1111247e-100, -3.9000217e-100)),
         ];
