@@ -10,6 +10,7 @@ from math import nan as nan
 from math import pi as pi
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from . import _absent
 from . import _methods as _methods
 from . import debug as debug
 from . import tree as tree
@@ -28,37 +29,46 @@ from ._custom import *
 from ._dtypes import *
 from ._elementwise import *
 from ._files import *
+from ._indices import *
 from ._info import API_VERSIONS as _API_VERSIONS
 from ._info import __array_namespace_info__ as __array_namespace_info__
 from ._info import default_device as default_device
+from ._info import device_get as device_get
 from ._info import device_put as device_put
 from ._info import devices as devices
+from ._joining import *
 from ._manipulation import *
 from ._products import *
 from ._profile import profile as profile
 from ._reductions import *
+from ._sampled import *
 from ._searching import *
 from ._shards import *
+from ._statistics import *
 from ._transforms import *
+from ._updates import *
+from ._vectorize import *
 
 __array_api_version__ = _API_VERSIONS[-1]
-newaxis = None
+ndarray, newaxis = Array, None
 tree_flatten, tree_leaves, tree_map = tree.flatten, tree.leaves, tree.map
 tree_structure, tree_unflatten = tree.structure, tree.unflatten
 
 if _TYPE_CHECKING:
     from . import fft as fft
+    from . import lax as lax
     from . import linalg as linalg
     from . import nn as nn
     from . import optim as optim
     from . import random as random
+    from . import special as special
 else:
     # These load at their first use, which keeps `import raddle` quick.
-    _SUBMODULES = ("fft", "linalg", "nn", "optim", "random")
+    _SUBMODULES = ("fft", "lax", "linalg", "nn", "optim", "random", "special")
 
     def __getattr__(name: str) -> object:
         if name not in _SUBMODULES:
-            raise AttributeError(f"module 'raddle' has no attribute {name!r}")
+            raise _absent.error(__name__, name)
         return _importlib.import_module(f"raddle.{name}")
 
     def __dir__() -> list[str]:

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Generic, Literal, ParamSpec, Self, TypeAlias, 
 import numpy as np
 
 from ._dtypes import DType
-from ._methods import At
 from ._types import ArrayLike, Axes, DTypeLike, Extent, Shape
+from ._updates import At
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -58,13 +58,41 @@ class Array:
     def argmin(self, /, axis: Axes = None, *, keepdims: bool = False) -> Array: ...
     def cumprod(self, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array: ...
     def cumsum(self, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array: ...
-    def max(self, /, axis: Axes = None, *, keepdims: bool = False) -> Array: ...
-    def mean(
-        self, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    def max(
+        self,
+        /,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike | None = None,
     ) -> Array: ...
-    def min(self, /, axis: Axes = None, *, keepdims: bool = False) -> Array: ...
+    def mean(
+        self,
+        /,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
+    ) -> Array: ...
+    def min(
+        self,
+        /,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+    ) -> Array: ...
     def prod(
-        self, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+        self,
+        /,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
     ) -> Array: ...
     def std(
         self,
@@ -76,7 +104,13 @@ class Array:
         ddof: float = 0.0,
     ) -> Array: ...
     def sum(
-        self, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+        self,
+        /,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
     ) -> Array: ...
     def var(
         self,
@@ -88,10 +122,18 @@ class Array:
         ddof: float = 0.0,
     ) -> Array: ...
     def astype(
-        self, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+        self, /, dtype: DTypeLike, *, copy: bool = True, device: str | None = None
     ) -> Array: ...
     def copy(self, /) -> Array: ...
-    def clip(self, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array: ...
+    def clip(
+        self,
+        /,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        *,
+        a_min: ArrayLike | None = None,
+        a_max: ArrayLike | None = None,
+    ) -> Array: ...
     def conj(self, /) -> Array: ...
     def conjugate(self, /) -> Array: ...
     def round(self, /, decimals: int = 0) -> Array: ...
@@ -99,21 +141,34 @@ class Array:
     def ravel(self, /) -> Array: ...
     def repeat(
         self,
-        repeats: ArrayLike,
         /,
+        repeats: ArrayLike,
         axis: int | None = None,
         *,
         total_repeat_length: Extent | None = None,
     ) -> Array: ...
     def squeeze(self, /, axis: Axes = None) -> Array: ...
-    def swapaxes(self, axis1: int, axis2: int, /) -> Array: ...
-    def take(self, indices: ArrayLike, /, axis: int | None = None) -> Array: ...
+    def swapaxes(self, /, axis1: int, axis2: int) -> Array: ...
+    def take(
+        self,
+        /,
+        indices: ArrayLike,
+        axis: int | None = None,
+        *,
+        mode: Literal["raise", "wrap", "clip"] = "raise",
+    ) -> Array: ...
     def dot(self, x2: ArrayLike, /) -> Array: ...
     def trace(
         self, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
     ) -> Array: ...
     def argsort(
-        self, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+        self,
+        /,
+        axis: int | None = -1,
+        *,
+        descending: bool = False,
+        stable: bool = True,
+        kind: str | None = None,
     ) -> Array: ...
     def nonzero(self, /) -> tuple[Array, ...]: ...
     def searchsorted(
@@ -125,6 +180,7 @@ class Array:
     ) -> Array: ...
     def reshape(self, /, *shape: Shape) -> Array: ...
     def transpose(self, /, *axes: int | Sequence[int]) -> Array: ...
+    def fill(self, value: ArrayLike, /) -> None: ...
     def flatten(self, /) -> Array: ...
     def view(self, dtype: DTypeLike, /) -> Array: ...
     def item(self) -> Any: ...

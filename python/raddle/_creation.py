@@ -9,15 +9,15 @@ import numpy as np
 from . import _core
 from ._core import Array
 from ._dtypes import as_dtype, bfloat16, float64, int64, result_type
-from ._info import MAIN_MEMORY, placed
+from ._info import MAIN_MEMORY, device_among, is_traced, placed
 
 if TYPE_CHECKING:
     from ._types import ArrayLike, DTypeLike, Extent, Shape
 
 __all__ = [
     "arange", "array", "asarray", "astype", "copy", "empty", "empty_like", "eye", "from_dlpack",
-    "full", "full_like", "identity", "linspace", "meshgrid", "ones", "ones_like", "tril", "triu",
-    "zeros", "zeros_like",
+    "full", "full_like", "geomspace", "identity", "linspace", "logspace", "meshgrid", "ones",
+    "ones_like", "tri", "tril", "triu", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
@@ -74,9 +74,18 @@ def asarray(
     return array if dtype is None or dtype is own else _core.astype(array, dtype)
 
 
-def array(obj: ArrayLike | Any, /, dtype: DTypeLike | None = None) -> Array:
-    """As `asarray`, always giving a new array."""
-    return asarray(obj, dtype, copy=True)
+def array(
+    obj: ArrayLike | Any,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = True,
+    ndmin: int = 0,
+) -> Array:
+    """As `asarray`, by default giving a new array. Leading axes bring its rank up to `ndmin`."""
+    x = asarray(obj, dtype, device=device, copy=copy)
+    return _core.expand_dims(x, list(range(ndmin - x.ndim))) if ndmin > x.ndim else x
 
 
 def copy(x: ArrayLike, /) -> Array:
@@ -85,7 +94,7 @@ def copy(x: ArrayLike, /) -> Array:
 
 
 def astype(
-    x: ArrayLike, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+    x: ArrayLike, /, dtype: DTypeLike, *, copy: bool = True, device: str | None = None
 ) -> Array:
     """`x` converted to `dtype`. Integers wrap; floats truncate and saturate into integers."""
     if device is not None:
@@ -134,8 +143,13 @@ def full(
     )
 
 
-def _place(x: Array) -> str | None:
-    return None if x._is_traced else x.device
+def _like(
+    x: ArrayLike, shape: Shape | None, dtype: DTypeLike | None, device: str | None
+) -> dict[str, Any]:
+    """The shape, the type and the device of `x`, unless others are given."""
+    x = _core.operand(x)
+    shape, dtype = x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+    return {"shape": shape, "dtype": dtype, "device": device or device_among(x)}
 
 
 def full_like(
@@ -144,40 +158,47 @@ def full_like(
     fill_value: ArrayLike,
     dtype: DTypeLike | None = None,
     *,
+    shape: Shape | None = None,
     device: str | None = None,
 ) -> Array:
-    """`fill_value` in the shape of `x`, and by default in its type."""
-    x = _core.operand(x)
-    return full(
-        x.shape, fill_value, x.dtype if dtype is None else dtype, device=device or _place(x)
-    )
+    """`fill_value`, by default in the shape of `x` and its type."""
+    return full(fill_value=fill_value, **_like(x, shape, dtype, device))
 
 
 def zeros_like(
-    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: str | None = None,
 ) -> Array:
-    """Zeros in the shape of `x`, and by default in its type."""
-    x = _core.operand(x)
-    return zeros(x.shape, x.dtype if dtype is None else dtype, device=device or _place(x))
+    """Zeros, by default in the shape of `x` and its type."""
+    return zeros(**_like(x, shape, dtype, device))
 
 
 def ones_like(
-    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: str | None = None,
 ) -> Array:
-    """Ones in the shape of `x`, and by default in its type."""
-    x = _core.operand(x)
-    return ones(x.shape, x.dtype if dtype is None else dtype, device=device or _place(x))
+    """Ones, by default in the shape of `x` and its type."""
+    return ones(**_like(x, shape, dtype, device))
 
 
 def empty_like(
-    x: ArrayLike, /, dtype: DTypeLike | None = None, *, device: str | None = None
+    x: ArrayLike,
+    /,
+    dtype: DTypeLike | None = None,
+    *,
+    shape: Shape | None = None,
+    device: str | None = None,
 ) -> Array:
     """An array like `x`, to be filled in. It starts as zeros."""
-    return zeros_like(x, dtype, device=device)
-
-
-def _is_traced(x: object) -> bool:
-    return isinstance(x, Array) and x._is_traced
+    return zeros_like(x, dtype, shape=shape, device=device)
 
 
 def _traced_range(start: Any, stop: Any, step: Any) -> Any:
@@ -192,7 +213,6 @@ def _traced_range(start: Any, stop: Any, step: Any) -> Any:
 
 def arange(
     start: ArrayLike,
-    /,
     stop: ArrayLike | None = None,
     step: ArrayLike = 1,
     dtype: DTypeLike | None = None,
@@ -206,10 +226,10 @@ def arange(
     if device is not None:
         return placed(device, arange, start, stop, step, dtype)
     if stop is None:
-        if _is_traced(start) and step == 1:
+        if is_traced(start) and step == 1:
             return _core.astype(_core.iota(start), int64 if dtype is None else dtype)
         start, stop = 0, start
-    if any(map(_is_traced, (start, stop, step))):
+    if any(map(is_traced, (start, stop, step))):
         return _core.astype(_traced_range(start, stop, step), int64 if dtype is None else dtype)
     dtype = result_type(int64, start, stop, step) if dtype is None else dtype
     return _core.arange(start, stop, step, dtype)
@@ -218,16 +238,28 @@ def arange(
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
-    /,
     num: Extent = 50,
+    endpoint: bool = True,
     *,
     dtype: DTypeLike | None = None,
     device: str | None = None,
-    endpoint: bool = True,
 ) -> Array:
     """`num` evenly spaced numbers from `start` to `stop`, or to one step short of it."""
     dtype = result_type(start, stop, 1.0) if dtype is None else dtype
     return placed(device, _core.linspace, start, stop, num, dtype, endpoint)
+
+
+def logspace(
+    start: ArrayLike, stop: ArrayLike, num: Extent = 50, endpoint: bool = True, base: float = 10.0
+) -> Array:
+    """`base` to the power of each number of `linspace`."""
+    return base ** linspace(start, stop, num, endpoint)
+
+
+def geomspace(start: ArrayLike, stop: ArrayLike, num: Extent = 50, endpoint: bool = True) -> Array:
+    """`num` numbers from `start` to `stop`, or to one step short of it, in a constant ratio."""
+    ratio = _core.divide(stop, start)
+    return ratio ** linspace(0, _core.full(ratio.shape, 1, ratio.dtype), num, endpoint) * start
 
 
 def _diagonal(k: Extent) -> Extent:
@@ -254,6 +286,13 @@ def eye(
 def identity(n: Extent, dtype: DTypeLike | None = None) -> Array:
     """The identity matrix of order `n`."""
     return eye(n, dtype=dtype)
+
+
+def tri(
+    n_rows: Extent, n_cols: Extent | None = None, /, k: Extent = 0, dtype: DTypeLike | None = None
+) -> Array:
+    """A matrix with ones on and below the diagonal that is `k` above the main one."""
+    return tril(ones((n_rows, n_rows if n_cols is None else n_cols), dtype), k)
 
 
 def tril(x: ArrayLike, /, k: Extent = 0) -> Array:

@@ -11,7 +11,7 @@ from ._creation import zeros_like
 from ._naming import call_naming, leaf_names
 from ._parameters import Positions
 
-__all__ = ["checkpoint", "custom_jvp", "custom_vjp"]
+__all__ = ["checkpoint", "custom_jvp", "custom_vjp", "remat"]
 
 
 def checkpoint(fun: Callable[..., Any], *, static_argnums: Positions = ()) -> Callable[..., Any]:
@@ -35,6 +35,9 @@ def checkpoint(fun: Callable[..., Any], *, static_argnums: Positions = ()) -> Ca
         return structures[0].unflatten(results)
 
     return checkpointed
+
+
+remat = checkpoint
 
 
 def _second(given: Any, rule: str, pair: str) -> Any:

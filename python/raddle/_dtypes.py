@@ -13,27 +13,9 @@ if TYPE_CHECKING:
     from ._types import ArrayLike, DTypeLike
 
 __all__ = [
-    "DType",
-    "bfloat16",
-    "bool",
-    "can_cast",
-    "complex64",
-    "complex128",
-    "finfo",
-    "float16",
-    "float32",
-    "float64",
-    "iinfo",
-    "int8",
-    "int16",
-    "int32",
-    "int64",
-    "isdtype",
-    "result_type",
-    "uint8",
-    "uint16",
-    "uint32",
-    "uint64",
+    "DType", "bfloat16", "bool", "bool_", "can_cast", "complex64", "complex128", "finfo", "float16",
+    "float32", "float64", "iinfo", "int8", "int16", "int32", "int64", "intp", "isdtype",
+    "result_type", "uint8", "uint16", "uint32", "uint64",
 ]  # fmt: skip
 
 BY_RUST_NAME: dict[str, DType] = {}
@@ -108,7 +90,9 @@ float32 = DType("float32", "f32")
 float64 = DType("float64", "f64")
 complex64 = DType("complex64", "complex64")
 complex128 = DType("complex128", "complex128")
+bool_, intp = bool, int64
 
+_NAMES_A_TYPE = DType | np.dtype | type | str
 _KINDS = {
     "bool": "b",
     "signed integer": "i",
@@ -134,7 +118,7 @@ def as_dtype(dtype: DTypeLike) -> DType:
 
 
 def _dtype_of(thing: DTypeLike | ArrayLike) -> DType:
-    if isinstance(thing, DType | np.dtype | type | str):
+    if isinstance(thing, _NAMES_A_TYPE):
         return as_dtype(thing)
     return _core.operand(thing).dtype
 
@@ -143,9 +127,8 @@ def result_type(*arrays_and_dtypes: DTypeLike | ArrayLike) -> DType:
     """The type of a result computed from these arrays, types and Python numbers."""
     if not arrays_and_dtypes:
         raise ValueError("result_type: needs at least one array or type")
-    is_dtype = DType | np.dtype | type | str
     return _core.result_type(
-        [_core.zeros((), x) if isinstance(x, is_dtype) else x for x in arrays_and_dtypes]
+        [_core.zeros((), x) if isinstance(x, _NAMES_A_TYPE) else x for x in arrays_and_dtypes]
     )
 
 
@@ -174,6 +157,11 @@ class FloatInfo(NamedTuple):
     min: float
     smallest_normal: float
     dtype: DType
+
+    @property
+    def tiny(self) -> float:
+        """NumPy's name for `smallest_normal`."""
+        return self.smallest_normal
 
 
 class IntegerInfo(NamedTuple):

@@ -1,102 +1,28 @@
 """Functions of each element. Operands are promoted to one type and broadcast to one shape."""
 
+import math
+from collections.abc import Sequence
 from typing import overload
 
 from . import _core
 from ._core import Array
+from ._dtypes import finfo, result_type
 from ._info import together
 from ._types import ArrayLike
 
 __all__ = [
-    "abs",
-    "absolute",
-    "acos",
-    "acosh",
-    "add",
-    "angle",
-    "arccos",
-    "arccosh",
-    "arcsin",
-    "arcsinh",
-    "arctan",
-    "arctan2",
-    "arctanh",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_invert",
-    "bitwise_left_shift",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "ceil",
-    "clip",
-    "conj",
-    "conjugate",
-    "copysign",
-    "cos",
-    "cosh",
-    "divide",
-    "equal",
-    "erf",
-    "exp",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "greater",
-    "greater_equal",
-    "hypot",
-    "imag",
-    "invert",
-    "isclose",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "left_shift",
-    "less",
-    "less_equal",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "materialize",
-    "maximum",
-    "minimum",
-    "mod",
-    "multiply",
-    "negative",
-    "nextafter",
-    "not_equal",
-    "positive",
-    "pow",
-    "power",
-    "real",
-    "reciprocal",
-    "remainder",
-    "right_shift",
-    "rint",
-    "round",
-    "rsqrt",
-    "sign",
-    "signbit",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "subtract",
-    "tan",
-    "tanh",
-    "true_divide",
-    "trunc",
-    "where",
+    "abs", "absolute", "acos", "acosh", "add", "angle", "arccos", "arccosh", "arcsin", "arcsinh",
+    "arctan", "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh", "bitwise_and",
+    "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
+    "cbrt", "ceil", "clip", "conj", "conjugate", "copysign", "cos", "cosh", "deg2rad", "degrees",
+    "divide", "equal", "erf", "exp", "exp2", "expm1", "fabs", "floor", "floor_divide", "fmax",
+    "fmin", "fmod", "greater", "greater_equal", "heaviside", "hypot", "imag", "invert", "isclose",
+    "isfinite", "isinf", "isnan", "left_shift", "less", "less_equal", "log", "log1p", "log2",
+    "log10", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "materialize",
+    "maximum", "minimum", "mod", "multiply", "nan_to_num", "negative", "nextafter", "not_equal",
+    "positive", "pow", "power", "rad2deg", "radians", "real", "reciprocal", "remainder",
+    "right_shift", "rint", "round", "rsqrt", "select", "sign", "signbit", "sin", "sinc", "sinh",
+    "sqrt", "square", "subtract", "tan", "tanh", "true_divide", "trunc", "where",
 ]  # fmt: skip
 
 
@@ -313,6 +239,43 @@ def trunc(x: ArrayLike, /) -> Array:
     return _core.trunc(x)
 
 
+def cbrt(x: ArrayLike, /) -> Array:
+    """The real cube root."""
+    x = multiply(x, 1.0)
+    root = copysign(abs(x) ** (1 / 3), x)
+    # A third is not a float, so one step of Newton's method makes up for the exponent's rounding.
+    return where(isfinite(x) & (x != 0), root + (x / square(root) - root) / 3, root)
+
+
+def deg2rad(x: ArrayLike, /) -> Array:
+    """Degrees as radians."""
+    return multiply(x, math.pi / 180)
+
+
+def rad2deg(x: ArrayLike, /) -> Array:
+    """Radians as degrees."""
+    return multiply(x, 180 / math.pi)
+
+
+def exp2(x: ArrayLike, /) -> Array:
+    """2 to the power `x`."""
+    return pow(2.0, x)
+
+
+def fabs(x: ArrayLike, /) -> Array:
+    """The absolute value, as a float."""
+    return copysign(x, 1.0)
+
+
+def sinc(x: ArrayLike, /) -> Array:
+    """`sin(pi * x) / (pi * x)`, which is 1 at 0."""
+    turn = multiply(x, math.pi)
+    # Near 0 the series serves, as the quotient's derivatives would cancel to nothing.
+    is_small = abs(turn) < 0.01
+    near, far = square(where(is_small, turn, 0)), where(is_small, 1, turn)
+    return where(is_small, 1 - near / 6 * (1 - near / 20 * (1 - near / 42)), sin(far) / far)
+
+
 def add(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 + x2`. Integers wrap."""
     return _core.add(x1, x2)
@@ -366,6 +329,31 @@ def equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 def floor_divide(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """`x1 // x2`. Integer division by zero gives 0."""
     return _core.floor_divide(x1, x2)
+
+
+def fmax(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The greater of each pair, or the one that is not NaN."""
+    return where(greater_equal(x1, x2) | not_equal(x2, x2), x1, x2)
+
+
+def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The lesser of each pair, or the one that is not NaN."""
+    return where(less_equal(x1, x2) | not_equal(x2, x2), x1, x2)
+
+
+def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """What is left after division towards zero, which has the sign of `x1`."""
+    x1, x2 = together(x1, x2)
+    if result_type(x1, x2).kind == "f":
+        return copysign(abs(x1) % abs(x2), x1)
+    rest = x1 % x2
+    return where((rest != 0) & ((x1 < 0) != (x2 < 0)), rest - x2, rest)
+
+
+def heaviside(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """0 where `x1` is negative, 1 where it is positive, and `x2` where it is 0."""
+    x1, x2 = (multiply(x, 1.0) for x in together(x1, x2))
+    return where(x1 == 0, x2, (sign(x1) + 1) / 2)
 
 
 def greater(x1: ArrayLike, x2: ArrayLike, /) -> Array:
@@ -472,9 +460,53 @@ def where(
     return _core.where(condition, x1, x2)
 
 
-def clip(x: ArrayLike, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array:
-    """Each element brought within the bounds that are given."""
-    return _core.clip(x, min, max)
+def select(
+    condlist: Sequence[ArrayLike], choicelist: Sequence[ArrayLike], default: ArrayLike = 0
+) -> Array:
+    """For each element, the choice of the first condition that holds there, or else `default`."""
+    if isinstance(condlist, Array) or not 0 < len(condlist) == len(choicelist):
+        raise ValueError("select: takes a list of conditions and as many choices; see `where`")
+    for condition, choice in zip(reversed(condlist), reversed(choicelist), strict=True):
+        default = _core.where(condition, choice, default)
+    return _core.operand(default)
+
+
+def clip(
+    x: ArrayLike,
+    /,
+    min: ArrayLike | None = None,
+    max: ArrayLike | None = None,
+    *,
+    a_min: ArrayLike | None = None,
+    a_max: ArrayLike | None = None,
+) -> Array:
+    """Each element brought within the bounds that are given, which NumPy calls `a_min` and `a_max`."""
+    return _core.clip(x, a_min if min is None else min, a_max if max is None else max)
+
+
+def nan_to_num(
+    x: ArrayLike,
+    /,
+    *,
+    nan: ArrayLike = 0.0,
+    posinf: ArrayLike | None = None,
+    neginf: ArrayLike | None = None,
+) -> Array:
+    """The array with `nan` for each NaN, and by default the extreme floats for the infinities."""
+    x = _core.operand(x)
+    if x.dtype.kind == "c":
+        parts = (
+            nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf) for part in (x.real, x.imag)
+        )
+        return next(parts) + 1j * next(parts)
+    if x.dtype.kind != "f":
+        return x
+    limits = finfo(x)
+    highest, lowest = (
+        limits.max if posinf is None else posinf,
+        limits.min if neginf is None else neginf,
+    )
+    return select([isnan(x), x == math.inf, x == -math.inf], [nan, highest, lowest], x)
 
 
 def isclose(
@@ -489,4 +521,4 @@ def isclose(
 absolute, arccos, arccosh, arcsin, arcsinh = abs, acos, acosh, asin, asinh
 arctan, arctan2, arctanh, conjugate, invert = atan, atan2, atanh, conj, bitwise_invert
 left_shift, right_shift, mod, power = bitwise_left_shift, bitwise_right_shift, remainder, pow
-rint, true_divide = round, divide
+degrees, radians, rint, true_divide = rad2deg, deg2rad, round, divide

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
+
+import numpy as np
 
 from . import _core, _nvidia, tree
 from ._dtypes import BY_RUST_NAME, DType, complex128, float64, int64, isdtype
@@ -25,10 +27,19 @@ def placed(device: str | None, make: Callable[..., Array], *arguments: object) -
     return make(*arguments) if device is None else _core.make_on(device, make, arguments)
 
 
+def is_traced(x: object) -> TypeGuard[Array]:
+    """Whether `x` is an array that a transform has traced."""
+    return isinstance(x, _core.Array) and x._is_traced
+
+
+def device_among(*values: object) -> str | None:
+    """Where the first of the arrays among `values` is, unless they are all traced."""
+    return next((x.device for x in values if isinstance(x, _core.Array) and not x._is_traced), None)
+
+
 def together(*values: object) -> list[Array]:
     """Each value as an array. Those that are not yet one go where the first array is."""
-    arrays = (x for x in values if isinstance(x, _core.Array) and not x._is_traced)
-    device = next((x.device for x in arrays), None)
+    device = device_among(*values)
     return [x if isinstance(x, _core.Array) else placed(device, _core.operand, x) for x in values]
 
 
@@ -49,9 +60,15 @@ def default_device(device: str) -> Iterator[None]:
         _core.set_default_device(before)
 
 
-def device_put(x: Any, device: str) -> Any:
-    """A tree of arrays, with each of them on `device`."""
-    return tree.map(lambda leaf: _core.to_device(leaf, device), x)
+def device_put(x: Any, device: str | None = None) -> Any:
+    """A tree of arrays, with each of them on `device`, or else on the default one."""
+    return tree.map(lambda leaf: _core.to_device(leaf, device or _core.default_device()), x)
+
+
+def device_get(x: Any) -> Any:
+    """The same tree, with a NumPy array for each of raddle's."""
+    ready = _core.block_until_ready(x)
+    return tree.map(lambda leaf: np.asarray(leaf) if isinstance(leaf, _core.Array) else leaf, ready)
 
 
 class Info:

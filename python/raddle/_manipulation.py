@@ -1,6 +1,5 @@
-"""Rearranging, joining and splitting. What is a view in NumPy is one here."""
+"""Rearranging, repeating and picking elements. What is a view in NumPy is one here."""
 
-import itertools
 from collections.abc import Sequence
 from typing import Literal
 
@@ -10,37 +9,38 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from . import _core
 from ._core import Array
 from ._creation import copy as copy_of
-from ._info import together
+from ._dtypes import int64, result_type
+from ._info import is_traced, together
 from ._reductions import along
 from ._types import ArrayLike, Axes, Extent, Shape
 
 __all__ = [
-    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "concat", "concatenate", "diag",
-    "diagonal", "expand_dims", "flip", "hstack", "matrix_transpose", "moveaxis", "ndim", "pad",
-    "permute_dims", "ravel", "repeat", "reshape", "roll", "shape", "size", "sliding_window_view",
-    "split", "squeeze", "stack", "strided", "swapaxes", "take", "take_along_axis", "tile",
-    "transpose", "unstack", "vstack", "with_strided",
+    "broadcast_arrays", "broadcast_shapes", "broadcast_to", "diag", "diagonal", "expand_dims",
+    "flip", "fliplr", "flipud", "matrix_transpose", "moveaxis", "ndim", "pad", "permute_dims",
+    "ravel", "repeat", "reshape", "roll", "rot90", "shape", "size", "sliding_window_view",
+    "squeeze", "strided", "swapaxes", "take", "take_along_axis", "tile", "transpose",
+    "with_strided",
 ]  # fmt: skip
 
 
-def _as_array(x: ArrayLike) -> Array:
+def as_array(x: ArrayLike) -> Array:
     """`x` itself if it is an array, so that views of the result are views of `x`."""
     return x if isinstance(x, Array) else _core.operand(x)
 
 
 def shape(x: ArrayLike, /) -> tuple[int, ...]:
     """The extent of each axis."""
-    return _as_array(x).shape
+    return as_array(x).shape
 
 
 def ndim(x: ArrayLike, /) -> int:
     """The number of axes."""
-    return _as_array(x).ndim
+    return as_array(x).ndim
 
 
 def size(x: ArrayLike, /) -> int:
     """The number of elements."""
-    return _as_array(x).size
+    return as_array(x).size
 
 
 def reshape(x: ArrayLike, /, shape: Shape, *, copy: bool | None = None) -> Array:
@@ -69,13 +69,13 @@ def matrix_transpose(x: ArrayLike, /) -> Array:
     return _core.matrix_transpose(x)
 
 
-def swapaxes(x: ArrayLike, axis1: int, axis2: int, /) -> Array:
+def swapaxes(x: ArrayLike, /, axis1: int, axis2: int) -> Array:
     """The array with two axes exchanged."""
     return _core.swapaxes(x, axis1, axis2)
 
 
 def moveaxis(
-    x: ArrayLike, source: int | Sequence[int], destination: int | Sequence[int], /
+    x: ArrayLike, /, source: int | Sequence[int], destination: int | Sequence[int]
 ) -> Array:
     """The array with the `source` axes at `destination`, and the others in their order."""
     rank = ndim(x)
@@ -98,6 +98,23 @@ def squeeze(x: ArrayLike, /, axis: Axes = None) -> Array:
 def flip(x: ArrayLike, /, axis: Axes = None) -> Array:
     """The array with these axes, or all, running backwards."""
     return _core.flip(x, axis)
+
+
+def flipud(x: ArrayLike, /) -> Array:
+    """The array with its rows in reverse order."""
+    return flip(x, 0)
+
+
+def fliplr(x: ArrayLike, /) -> Array:
+    """The array with its columns in reverse order."""
+    return flip(x, 1)
+
+
+def rot90(x: ArrayLike, /, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Array:
+    """The array after `k` quarter turns from the first of `axes` towards the second."""
+    first, second = normalize_axis_tuple(axes, ndim(x))
+    flipped = flip(x, [(), (second,), (first, second), (first,)][k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
 
 
 def broadcast_to(x: ArrayLike, /, shape: Shape) -> Array:
@@ -153,61 +170,6 @@ def with_strided(
     return _core.with_strided(x, offset, strides, values)
 
 
-def concat(arrays: Sequence[ArrayLike] | Array, /, axis: int | None = 0) -> Array:
-    """The arrays one after another along `axis`; with None, their flattened elements."""
-    if axis is None:
-        return _core.concat([ravel(x) for x in arrays], 0)
-    return _core.concat(list(arrays), axis)
-
-
-concatenate = concat
-
-
-def stack(arrays: Sequence[ArrayLike] | Array, /, axis: int = 0) -> Array:
-    """Arrays of one shape side by side along a new axis."""
-    return _core.stack(list(arrays), axis)
-
-
-def _with_rank(x: ArrayLike, rank: int) -> Array:
-    return expand_dims(x, list(range(rank - ndim(x))))
-
-
-def vstack(arrays: Sequence[ArrayLike], /) -> Array:
-    """The arrays one below another. Vectors are rows."""
-    return concat([_with_rank(x, 2) for x in together(*arrays)])
-
-
-def hstack(arrays: Sequence[ArrayLike], /) -> Array:
-    """The arrays side by side: along their second axis, or their only one."""
-    parts = [_with_rank(x, 1) for x in together(*arrays)]
-    return concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
-
-
-def _parts(x: Array, axis: int, items: Sequence[int | slice]) -> list[Array]:
-    before = (slice(None),) * normalize_axis_index(axis, x.ndim)
-    return [x[*before, item] for item in items]
-
-
-def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Array, ...]:
-    """The array at each position of `axis`."""
-    x = _as_array(x)
-    return tuple(_parts(x, axis, range(x.shape[normalize_axis_index(axis, x.ndim)])))
-
-
-def split(x: ArrayLike, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Array]:
-    """So many equal parts along `axis`, or the parts before, between and after some positions."""
-    x = _as_array(x)
-    if isinstance(indices_or_sections, int | np.integer):
-        count, length = indices_or_sections, x.shape[normalize_axis_index(axis, x.ndim)]
-        if count > 0 and isinstance(length, Array):
-            _core.check(length % count == 0, f"the elements do not make {count} equal parts")
-        elif count <= 0 or length % count:
-            raise ValueError(f"split: {length} elements do not make {count} equal parts")
-        indices_or_sections = [part * length // count for part in range(1, count)]
-    bounds = itertools.pairwise([None, *indices_or_sections, None])
-    return _parts(x, axis, [slice(*pair) for pair in bounds])
-
-
 def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     """The elements moved along each axis, or in row-major order. Those that leave come back."""
     if axis is None:
@@ -220,15 +182,15 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     return result
 
 
-def tile(x: ArrayLike, repetitions: Shape, /) -> Array:
+def tile(x: ArrayLike, /, reps: Shape) -> Array:
     """The whole array repeated so many times along each of its last axes."""
-    return _core.tile(x, repetitions)
+    return _core.tile(x, reps)
 
 
 def repeat(
     x: ArrayLike,
-    repeats: ArrayLike,
     /,
+    repeats: ArrayLike,
     axis: int | None = None,
     *,
     total_repeat_length: Extent | None = None,
@@ -237,7 +199,7 @@ def repeat(
 
     An array of traced counts needs their sum, as `total_repeat_length`.
     """
-    is_traced_count = isinstance(repeats, Array) and repeats._is_traced and repeats.ndim == 0
+    is_traced_count = is_traced(repeats) and repeats.ndim == 0
     if (is_traced_count or isinstance(repeats, int | np.integer)) and total_repeat_length is None:
         return _core.repeat(*along(x, axis), repeats)
     return _core.repeat_each(*along(x, axis), repeats, total_repeat_length)
@@ -268,11 +230,29 @@ def pad(
     return padded
 
 
-def take(x: ArrayLike, indices: ArrayLike, /, axis: int | None = None) -> Array:
-    """The elements at `indices` along `axis`, or of the flattened array."""
-    return _core.take(*along(x, axis), indices)
+def take(
+    x: ArrayLike,
+    /,
+    indices: ArrayLike,
+    axis: int | None = None,
+    *,
+    mode: Literal["raise", "wrap", "clip"] = "raise",
+) -> Array:
+    """The elements at `indices` along `axis`, or of the flattened array.
+
+    `mode` says what a position out of range does. With "clip", every negative one is.
+    """
+    x, axis = along(x, axis)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f'take: the mode is "raise", "wrap" or "clip", not {mode!r}')
+    if mode != "raise":
+        x, indices = together(x, indices)
+        count = x.shape[normalize_axis_index(axis, x.ndim)]
+        indices = _core.astype(indices, result_type(indices, int64))
+        indices = indices % count if mode == "wrap" else _core.clip(indices, 0, count - 1)
+    return _core.take(x, axis, indices)
 
 
-def take_along_axis(x: ArrayLike, indices: ArrayLike, /, axis: int = -1) -> Array:
+def take_along_axis(x: ArrayLike, /, indices: ArrayLike, axis: int = -1) -> Array:
     """From each line along `axis`, the elements at the same line of `indices`."""
     return _core.take_along_axis(x, axis, indices)

@@ -14,53 +14,9 @@ from ._core import Array
 from ._dtypes import bfloat16, float32, uint16
 from ._info import API_VERSIONS, MAIN_MEMORY, together
 from ._types import ArrayLike, DTypeLike
+from ._updates import At
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-class Cells:
-    """Some elements of an array. Each update gives a new array, made in place where that is safe."""
-
-    __slots__ = ("_array", "_index")
-
-    def __init__(self, array: Array, index: Any) -> None:
-        self._array, self._index = array, index
-
-    def get(self) -> Array:
-        """These elements."""
-        return +self._array[self._index]
-
-    def set(self, values: ArrayLike, /) -> Array:
-        """The array with `values` here. Of several values for one element, the last wins."""
-        return _core.at_set(self._array, self._index, values)
-
-    def add(self, values: ArrayLike, /) -> Array:
-        """The array with `values` added here. An element selected twice is added to twice."""
-        return _core.at_add(self._array, self._index, values)
-
-    def multiply(self, values: ArrayLike, /) -> Array:
-        """The array with these elements multiplied by `values`."""
-        return _core.at_multiply(self._array, self._index, values)
-
-    def min(self, values: ArrayLike, /) -> Array:
-        """The array with these elements lowered to `values`, where those are less."""
-        return _core.at_min(self._array, self._index, values)
-
-    def max(self, values: ArrayLike, /) -> Array:
-        """The array with these elements raised to `values`, where those are greater."""
-        return _core.at_max(self._array, self._index, values)
-
-
-class At:
-    """Selects elements for an update that leaves the array as it is: `x.at[index].set(values)`."""
-
-    __slots__ = ("_array",)
-
-    def __init__(self, array: Array) -> None:
-        self._array = array
-
-    def __getitem__(self, index: Any) -> Cells:
-        return Cells(self._array, index)
 
 
 def _method(function: Function) -> Function:
@@ -84,6 +40,12 @@ def transpose(x: Array, /, *axes: Any) -> Array:
 def flatten(x: Array, /) -> Array:
     """A copy of the elements in row-major order, along one axis."""
     return +_core.reshape(x, -1)
+
+
+@_method
+def fill(x: Array, value: ArrayLike, /) -> None:
+    """Assigns `value` to every element."""
+    x[...] = value
 
 
 @_method
@@ -315,38 +277,14 @@ def _for_numpy(function: Callable[..., Array]) -> Callable[..., Array]:
     return method
 
 
+_IN_PLACE = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
+_REDUCTIONS = "all any argmax argmin cumprod cumsum max mean min prod std sum var"
+
+
 def _attributes() -> Iterator[tuple[str, object]]:
-    for name in [
-        "add",
-        "sub",
-        "mul",
-        "truediv",
-        "floordiv",
-        "mod",
-        "pow",
-        "matmul",
-        "and",
-        "or",
-        "xor",
-        "lshift",
-        "rshift",
-    ]:
+    for name in _IN_PLACE.split():
         yield f"__i{name}__", _in_place(getattr(operator, f"__{name}__"))
-    for name in [
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "cumprod",
-        "cumsum",
-        "max",
-        "mean",
-        "min",
-        "prod",
-        "std",
-        "sum",
-        "var",
-    ]:
+    for name in _REDUCTIONS.split():
         yield name, _for_numpy(getattr(_reductions, name))
     for module, names in [
         (_creation, "astype copy"),

@@ -5,11 +5,13 @@ from typing import TypeAlias
 
 from . import _core
 from ._core import Array
-from ._manipulation import moveaxis
+from ._info import together
+from ._manipulation import moveaxis, ndim, ravel
 from ._types import ArrayLike, DTypeLike
 
 __all__ = [
-    "conv", "dot", "einsum", "matmul", "outer", "tensordot", "trace", "vecdot",
+    "conv", "cross", "dot", "einsum", "inner", "kron", "matmul", "outer", "tensordot", "trace",
+    "vdot", "vecdot",
 ]  # fmt: skip
 
 PerAxis: TypeAlias = int | Sequence[int]
@@ -29,6 +31,31 @@ def dot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """The matrix of products of each element of `x1` with each of `x2`."""
     return _core.outer(x1, x2)
+
+
+def inner(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """Sums products over the last axis of each array."""
+    return tensordot(x1, x2, (-1, -1)) if ndim(x1) and ndim(x2) else _core.multiply(x1, x2)
+
+
+def vdot(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """`vecdot` of the flattened arrays."""
+    return vecdot(*map(ravel, together(x1, x2)))
+
+
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
+    """The cross products of the vectors of three elements along `axis`."""
+    return _core.cross(x1, x2, axis)
+
+
+def kron(x1: ArrayLike, x2: ArrayLike, /) -> Array:
+    """The Kronecker product: a block for each element of `x1`, which is that element times `x2`."""
+    x1, x2 = together(x1, x2)
+    rank = max(x1.ndim, x2.ndim)
+    coarse, fine = ((1,) * (rank - x.ndim) + x.shape for x in (x1, x2))
+    blocks = x1.reshape([n for extent in coarse for n in (extent, 1)])
+    cells = x2.reshape([n for extent in fine for n in (1, extent)])
+    return +(blocks * cells).reshape([m * n for m, n in zip(coarse, fine, strict=True)])
 
 
 def vecdot(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:

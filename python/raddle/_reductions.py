@@ -1,4 +1,10 @@
-"""Reductions and running totals. An `axis` of None means all of them."""
+"""Reductions and running totals. An `axis` of None means all of them.
+
+Only the elements at which `where` is true count, if it is given.
+"""
+
+import builtins
+from collections.abc import Callable
 
 from . import _core
 from ._core import Array
@@ -28,14 +34,54 @@ def count_nonzero(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False)
     return _core.count_nonzero(x, axis, keepdims)
 
 
-def max(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The greatest element, or NaN if there is one. An empty axis is an error."""
-    return _core.max(x, axis, keepdims)
+def _extreme(
+    reduce: Callable[..., Array],
+    combine: Callable[..., Array],
+    x: ArrayLike,
+    axis: Axes,
+    keepdims: bool,
+    initial: ArrayLike | None,
+    where: ArrayLike | None,
+) -> Array:
+    if initial is None:
+        if where is not None:
+            raise ValueError("a maximum or a minimum with `where` needs an `initial`")
+        return reduce(x, axis, keepdims)
+    x, initial = together(x, initial)
+    initial = initial.astype(x.dtype)
+    if builtins.any(isinstance(extent, int) and extent == 0 for extent in x.shape):
+        return _core.full(_core.any(x, axis, keepdims).shape, initial, x.dtype)
+    return combine(reduce(_masked(x, where, initial), axis, keepdims), initial)
 
 
-def min(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
-    """The least element, or NaN if there is one. An empty axis is an error."""
-    return _core.min(x, axis, keepdims)
+def _masked(x: ArrayLike, where: ArrayLike | None, neutral: ArrayLike) -> ArrayLike:
+    return x if where is None else _core.where(where, x, neutral)
+
+
+def max(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The greatest element, or NaN if there is one. An empty axis or `where` needs an `initial`."""
+    return _extreme(_core.max, _core.maximum, x, axis, keepdims, initial, where)
+
+
+def min(
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    *,
+    keepdims: bool = False,
+    initial: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+) -> Array:
+    """The least element, or NaN if there is one. An empty axis or `where` needs an `initial`."""
+    return _extreme(_core.min, _core.minimum, x, axis, keepdims, initial, where)
 
 
 def argmax(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
@@ -54,24 +100,50 @@ def logsumexp(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> 
 
 
 def sum(
-    x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike | None = None,
 ) -> Array:
     """The sum. Bools and integers are summed in 64 bits, unless `dtype` says otherwise."""
-    return _core.sum(x, axis, keepdims, dtype)
+    return _core.sum(_masked(x, where, False), axis, keepdims, dtype)
 
 
 def prod(
-    x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike | None = None,
 ) -> Array:
     """The product. Bools and integers are multiplied in 64 bits, unless `dtype` says otherwise."""
-    return _core.prod(x, axis, keepdims, dtype)
+    return _core.prod(_masked(x, where, True), axis, keepdims, dtype)
 
 
 def mean(
-    x: ArrayLike, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    x: ArrayLike,
+    /,
+    axis: Axes = None,
+    dtype: DTypeLike | None = None,
+    *,
+    keepdims: bool = False,
+    where: ArrayLike | None = None,
 ) -> Array:
     """The mean. Bools and integers give `float64`, and no elements give NaN."""
-    return _core.mean(x if dtype is None else _core.astype(x, dtype), axis, keepdims)
+    x = x if dtype is None else _core.astype(x, dtype)
+    if where is None:
+        return _core.mean(x, axis, keepdims)
+    x, where = together(x, where)
+    # Means, unlike sums and counts, stay within the range of a 16-bit float.
+    part = _core.mean(_masked(x, where, False), axis, keepdims)
+    return (part / _core.mean(_core.broadcast_to(where, x.shape), axis, keepdims)).astype(
+        part.dtype
+    )
 
 
 def var(

@@ -10,8 +10,8 @@ from ._naming import argument_names, call_naming
 from ._parameters import Dimension, DynamicAxes, Names, Positions, roles
 
 __all__ = [
-    "Dimension", "grad", "hessian", "jacfwd", "jacrev", "jit", "jvp",
-    "stop_gradient", "value_and_grad", "vjp",
+    "Dimension", "grad", "hessian", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "stop_gradient",
+    "value_and_grad", "vjp",
 ]  # fmt: skip
 
 Parameters = ParamSpec("Parameters")
@@ -201,7 +201,7 @@ def _jacobian(
     fun: Callable[..., Any], argnums: Positions, has_aux: bool, reverse: bool
 ) -> Callable[..., Any]:
     @functools.wraps(fun, updated=())
-    def jacobian(*args: Any, **kwargs: Any) -> Any:
+    def derivative(*args: Any, **kwargs: Any) -> Any:
         flat = _of_chosen(fun, argnums, has_aux, args, kwargs)
         results, blocks = call_naming(
             flat.input_names,
@@ -215,7 +215,7 @@ def _jacobian(
         found = flat.outputs.unflatten(x[0] if isinstance(argnums, int) else x for x in trees)
         return (found, flat.aux(results)) if has_aux else found
 
-    return jacobian
+    return derivative
 
 
 def jacfwd(
@@ -234,6 +234,9 @@ def jacrev(
 ) -> Callable[..., Any]:
     """As `jacfwd`, in reverse mode, for few outputs."""
     return _jacobian(fun, argnums, has_aux, reverse=True)
+
+
+jacobian = jacrev
 
 
 def hessian(

@@ -4,15 +4,15 @@ from typing import Literal, NamedTuple, TypeAlias, overload
 
 from . import _core
 from ._core import Array
-from ._manipulation import matrix_transpose
-from ._products import matmul, tensordot, vecdot
+from ._manipulation import expand_dims, matrix_transpose, ndim
+from ._products import cross, matmul, tensordot, vecdot
 from ._types import ArrayLike, Axes, DTypeLike
 
 __all__ = [
-    "cholesky", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv", "lstsq",
-    "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "norm", "outer",
-    "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "tensordot", "trace",
-    "vecdot", "vector_norm",
+    "cho_solve", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals",
+    "eigvalsh", "inv", "lstsq", "matmul", "matrix_norm", "matrix_power", "matrix_rank",
+    "matrix_transpose", "norm", "outer", "pinv", "qr", "slogdet", "solve", "solve_triangular",
+    "svd", "svdvals", "tensordot", "trace", "vecdot", "vector_norm",
 ]  # fmt: skip
 
 _Order: TypeAlias = float | Literal["fro", "nuc"]
@@ -52,9 +52,12 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
     return _core.cholesky(x, upper)
 
 
-def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: int = -1) -> Array:
-    """The cross products of the vectors of three elements along `axis`."""
-    return _core.cross(x1, x2, axis)
+def cond(x: ArrayLike, /, p: _Order | None = None) -> Array:
+    """The condition number in `matrix_norm` of order `p`, by default 2."""
+    if p is None or p == 2:
+        values = svdvals(x)
+        return values[..., 0] / values[..., -1]
+    return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
 
 
 def det(x: ArrayLike, /) -> Array:
@@ -144,9 +147,25 @@ def solve(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _core.solve(x1, x2)
 
 
-def solve_triangular(x1: ArrayLike, x2: ArrayLike, /, *, lower: bool = False) -> Array:
-    """As `solve`, reading only one triangle of `x1`."""
+def solve_triangular(
+    x1: ArrayLike, x2: ArrayLike, /, trans: Literal[0, 1, 2, "N", "T", "C"] = 0, lower: bool = False
+) -> Array:
+    """As `solve`, reading only one triangle of `x1`, which "T" transposes and "C" conjugates too."""
+    if trans not in (0, 1, 2, "N", "T", "C"):
+        raise ValueError(f'solve_triangular: `trans` is "N", "T" or "C", not {trans!r}')
+    if trans not in (0, "N"):
+        x1, lower = matrix_transpose(_core.conj(x1) if trans in (2, "C") else x1), not lower
     return _core.solve_triangular(x1, x2, not lower)
+
+
+def cho_solve(factor: tuple[ArrayLike, bool], b: ArrayLike, /) -> Array:
+    """As `solve`, from a `cholesky` factor of the matrix and whether that is the lower one."""
+    triangle, lower = factor
+    is_vector = ndim(b) == 1
+    b = expand_dims(b, -1) if is_vector else b
+    half = solve_triangular(triangle, b, "N" if lower else "C", lower)
+    found = solve_triangular(triangle, half, "C" if lower else "N", lower)
+    return +found[..., 0] if is_vector else found
 
 
 @overload

@@ -3,15 +3,29 @@
 A layer is a dataclass, and so a tree of its weights, which start as `float32`. Its `init` makes one.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from . import _core
 from ._core import Array
 from ._dtypes import float32, float64
+from ._elementwise import tanh
+from ._info import together
+from ._joining import split
+from ._manipulation import moveaxis
 from ._products import Padding, PerAxis
-from ._types import ArrayLike, DTypeLike, Extent
+from ._reductions import logsumexp
+from ._types import ArrayLike, Axes, DTypeLike, Extent
+
+__all__ = [
+    "BatchNorm", "Conv", "Embedding", "GroupNorm", "LayerNorm", "Linear", "RmsNorm", "Statistics",
+    "attention", "avg_pool", "binary_cross_entropy", "celu", "cross_entropy", "cross_entropy_each",
+    "dropout", "elu", "gelu", "glu", "hard_tanh", "huber", "leaky_relu", "log_sigmoid",
+    "log_softmax", "logsumexp", "max_pool", "mish", "mse", "one_hot", "relu", "relu6", "selu",
+    "sigmoid", "silu", "soft_sign", "softmax", "softplus", "standardize", "swish", "tanh",
+]  # fmt: skip
 
 _STATIC = {"static": True}
 
@@ -51,14 +65,76 @@ def gelu(x: ArrayLike, approximate: bool = True) -> Array:
     return _core.gelu(x, approximate)
 
 
-def softmax(x: ArrayLike, axis: int = -1) -> Array:
-    """`exp(x)`, scaled to sum to 1 along `axis`."""
-    return _core.softmax(x, axis)
+def relu6(x: ArrayLike) -> Array:
+    """`relu`, capped at 6."""
+    return _core.where(_core.greater_equal(x, 6), 6, relu(x))
 
 
-def log_softmax(x: ArrayLike, axis: int = -1) -> Array:
+def selu(x: ArrayLike) -> Array:
+    """`elu`, with the constants that keep a mean of 0 and a variance of 1."""
+    return 1.0507009873554805 * elu(x, 1.6732632423543772)
+
+
+def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
+    """`alpha * elu(x / alpha)`, whose slope is continuous."""
+    return alpha * elu(_core.divide(x, alpha))
+
+
+def log_sigmoid(x: ArrayLike) -> Array:
+    """The logarithm of `sigmoid`, which stays finite where that rounds to 0."""
+    return -softplus(_core.multiply(x, -1.0))
+
+
+def soft_sign(x: ArrayLike) -> Array:
+    """`x / (1 + abs(x))`."""
+    return x / (1 + _core.abs(x))
+
+
+def hard_tanh(x: ArrayLike) -> Array:
+    """`x`, brought within 1 of 0."""
+    return _core.clip(x, -1, 1)
+
+
+def mish(x: ArrayLike) -> Array:
+    """`x * tanh(softplus(x))`."""
+    return tanh(softplus(x)) * x
+
+
+def glu(x: ArrayLike, axis: int = -1) -> Array:
+    """The first half along `axis`, times the sigmoid of the second."""
+    values, gates = split(x, 2, axis)
+    return values * sigmoid(gates)
+
+
+def standardize(x: ArrayLike, axis: Axes = -1, *, epsilon: float = 1e-5) -> Array:
+    """`x` less its mean along `axis`, over the square root of its variance plus `epsilon`."""
+    return (x - _core.mean(x, axis, True)) * _core.rsqrt(_core.var(x, axis, True, 0) + epsilon)
+
+
+def _among(
+    function: Callable[..., Array], x: ArrayLike, axis: int, where: ArrayLike | None, rest: float
+) -> Array:
+    """`function` of the elements at which `where` is true, and `rest` for the others."""
+    if where is None:
+        return function(x, axis)
+    x, where = together(x, where)
+    where = _core.broadcast_to(where, x.shape)
+    # A line with nothing in it would make NaN, in derivatives too.
+    left_out = _core.where(where.any(axis, keepdims=True), -math.inf, 0.0).astype((x * 1.0).dtype)
+    return _core.where(where, function(_core.where(where, x, left_out), axis), rest)
+
+
+def softmax(x: ArrayLike, axis: int = -1, where: ArrayLike | None = None) -> Array:
+    """`exp(x)`, scaled to sum to 1 along `axis`. Elements that `where` leaves out give 0."""
+    return _among(_core.softmax, x, axis, where, 0.0)
+
+
+def log_softmax(x: ArrayLike, axis: int = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`, which stays finite where that rounds to 0."""
-    return _core.log_softmax(x, axis)
+    return _among(_core.log_softmax, x, axis, where, -math.inf)
+
+
+swish = silu
 
 
 def dropout(key: ArrayLike, x: ArrayLike, rate: float) -> Array:
@@ -66,9 +142,12 @@ def dropout(key: ArrayLike, x: ArrayLike, rate: float) -> Array:
     return _core.dropout(key, x, rate)
 
 
-def one_hot(x: ArrayLike, num_classes: Extent, *, dtype: DTypeLike = float64) -> Array:
-    """For each integer, a new last axis with 1 at that position and 0 elsewhere."""
-    return _core.one_hot(x, num_classes, dtype)
+def one_hot(
+    x: ArrayLike, num_classes: Extent, *, dtype: DTypeLike = float64, axis: int = -1
+) -> Array:
+    """For each integer, a new `axis` with 1 at that position and 0 elsewhere."""
+    found = _core.one_hot(x, num_classes, dtype)
+    return found if axis == -1 else +moveaxis(found, -1, axis)
 
 
 def attention(

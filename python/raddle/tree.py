@@ -4,6 +4,7 @@ A dict's entries are taken in the order of their keys. A dataclass field declare
 `field(metadata={"static": True})` belongs to the structure, so `jit` compiles for each of its values.
 """
 
+import functools
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
@@ -12,15 +13,9 @@ from . import _core
 from ._core import Structure
 
 __all__ = [
-    "Structure",
-    "flatten",
-    "leaves",
-    "map",
-    "named_leaves",
-    "register_node",
-    "structure",
+    "Structure", "flatten", "leaves", "map", "named_leaves", "reduce", "register_node", "structure",
     "unflatten",
-]
+]  # fmt: skip
 
 _Node = TypeVar("_Node")
 _IsLeaf: TypeAlias = Callable[[Any], bool] | None
@@ -109,6 +104,11 @@ def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -
     first, shared = flatten(tree, is_leaf)
     others = (leaves_like(shared, other, is_leaf) for other in rest)
     return shared.unflatten(f(*each) for each in zip(first, *others, strict=True))
+
+
+def reduce(function: Callable[[Any, Any], Any], tree: Any, *initializer: Any) -> Any:
+    """`functools.reduce` over the leaves of `tree`."""
+    return functools.reduce(function, leaves(tree), *initializer)
 
 
 def _named(node: Any, path: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:

@@ -1,0 +1,159 @@
+"""The functions that are written in Python in terms of others, against NumPy's and known values."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import pytest
+import raddle as rd
+from numpy.testing import assert_allclose
+from test_against_numpy import assert_same, sample
+
+# `x` and `y` are 3 by 4 by 2, `m` is 3 by 4, `v` has 7 elements, and `gaps` is `m` with some NaN.
+CASES = """
+    xp.atleast_1d(v[0]), xp.atleast_2d(v), xp.atleast_3d(v), xp.atleast_3d(m), xp.array(v, ndmin=3)
+    xp.dstack([m, m]), xp.column_stack([v, v]), xp.column_stack([m, v[:3]]), xp.append(m, v)
+    xp.block([[m, m[:, :1]], [v[:5]]]), xp.block([v, v[0]]), xp.append(m, m[:1], axis=0)
+    xp.insert(v, 2, v[0]), xp.insert(v, [1, -1, 1], v[:3]), xp.insert(m, 1, v[:3], axis=1)
+    xp.insert(m, [1], m[:, :2], axis=1), xp.delete(v, [0, -2]), xp.delete(x, slice(1, 3), 1)
+    xp.array_split(v, 3), xp.array_split(x, [1], -2), xp.hsplit(m, 2), xp.vsplit(m, [1])
+    xp.flipud(m), xp.fliplr(x), [xp.rot90(x, k, (2, 1)) for k in range(-1, 3)]
+    xp.take(v, [-9, 2, 9], mode="clip"), xp.take(m, indices=[-9, 9], axis=1, mode="wrap")
+    xp.tile(v, reps=2), xp.repeat(v, repeats=2), xp.clip(v, a_min=0, a_max=1), xp.zeros_like(v, shape=2)
+    xp.select([m > 1, m < 0], [m, 2 * m], 7), xp.fmod(x, y), xp.fmax(gaps, m[0]), xp.fmin(m[0], gaps)
+    xp.cbrt(m), xp.deg2rad(m), xp.degrees(m), xp.exp2(m), xp.fabs(m), xp.sinc(m), xp.heaviside(x, y)
+    xp.nan_to_num(gaps), xp.nan_to_num(m / 0), xp.nan_to_num(m / 0, nan=1, posinf=2, neginf=3)
+    xp.inner(x, y), xp.inner(v[0], m), xp.vdot(x, y), xp.cross(m.T, v[:3]), xp.kron(m, v), xp.kron(x, m)
+    xp.lexsort([x[0, :, 0], m[0] > 0]), xp.lexsort(x, 0), xp.argsort(v, kind="stable")
+    xp.partition(v, 3)[3], v[xp.argpartition(v, 3)[3]], xp.argwhere(m > 0), xp.flatnonzero(m)
+    [xp.digitize(m, edges, right) for edges in ([-1, 0, 2], [2, 0, -1]) for right in (False, True)]
+    xp.union1d(m, v), xp.intersect1d(m, v), xp.setdiff1d(m, v)
+    m.sum(1, where=m > 0), m.prod(where=m != 0), m.mean(0, where=m > -2), xp.ptp(x, (0, 2))
+    m.max(1, initial=1), m.min(0, where=m > 0, initial=5), m[:0].max(0, initial=3)
+    xp.average(m), xp.average(m, 0, [1, 2, 4], keepdims=True), xp.average(x, (0, 1), abs(y) + 1)
+    xp.median(m), xp.median(x, (0, 2), keepdims=True), xp.median(gaps, 1), xp.nanmedian(gaps, 0)
+    xp.quantile(m, 0.3), xp.percentile(x, np.array([[0, 35.0, 100]]), 1), xp.nanpercentile(gaps, 70, 1)
+    [xp.quantile(v, 0.45, method=way) for way in ("lower", "higher", "midpoint", "nearest")]
+    xp.nansum(gaps, 0), xp.nanmean(gaps, 1), xp.nanvar(gaps, 0, ddof=1), xp.nanstd(gaps)
+    xp.nanmax(gaps, 1), xp.nanmin(gaps, 0), xp.nanargmax(gaps), xp.nanargmin(gaps, 0)
+    xp.cov(m), xp.cov(v), xp.cov(m, m + 1, rowvar=False, bias=True), xp.corrcoef(m), xp.corrcoef(v, -v)
+    xp.histogram(x, 4), xp.histogram(x, 4, (-1, 1), weights=y), xp.histogram(x, [-2, 0, 1], density=True)
+    [xp.convolve(v[:n], m[0], way) for n in (2, 7) for way in ("full", "same", "valid")]
+    [xp.correlate(v[:n], m[0], way) for n in (2, 3, 7) for way in ("full", "same", "valid")]
+    xp.gradient(v), xp.gradient(x, 0.5), xp.gradient(m, [0, 1, 3], 2), xp.gradient(m, axis=1)
+    xp.trapezoid(v), xp.trapezoid(m, v[:3], axis=0), xp.trapezoid(x, y, axis=1), xp.trapezoid(m, dx=2)
+    xp.polyval(v[:3], m), xp.vander(v, 3), xp.polyfit(v, v * v + v[::-1], 2), xp.polyfit(m[0], m.T, 1)
+    xp.unravel_index(abs(v).astype(int), (3, 4)), xp.ravel_multi_index([abs(v).astype(int), 1], (10, 2))
+    m[xp.ix_([0, 2], np.array([True, False, True, True]))], m[xp.triu_indices(3, 1, 4)]
+    xp.vectorize(lambda a, b, k: a * b + len(k), excluded={2})(m, v[:4], "ab")
+    xp.vectorize(lambda a, b: (a @ b, b.sum()), signature="(m,n),(n)->(m),()")(x, y[0, :1])
+    xp.apply_along_axis(lambda a, k: xp.outer(a, a) * k, 1, x, 2), xp.apply_along_axis(xp.sum, 0, m)
+    xp.linalg.cond(m), xp.linalg.cond(m @ m.T, 1)
+"""
+
+
+@pytest.mark.parametrize("text", [line.strip() for line in CASES.strip().splitlines()])
+@pytest.mark.parametrize(("dtype", "jitted"), [("float32", False), ("int64", True)])
+def test_against_numpy(text: str, dtype: str, jitted: bool) -> None:
+    shapes = {"x": (3, 4, 2), "y": (3, 4, 2), "m": (3, 4), "v": (7,)}
+    given = {name: sample(seed, shape, dtype) for seed, (name, shape) in enumerate(shapes.items())}
+    given["gaps"] = np.where([[1, 0, 0, 1], [0, 0, 0, 0], [1, 1, 1, 1]], np.nan, given["m"])
+
+    def run(xp: Any, arrays: dict[str, Any]) -> Any:
+        return eval(text, {"xp": xp, "np": np, **arrays})
+
+    with warnings.catch_warnings(action="ignore"):
+        want = run(np, given)
+    got = (rd.jit(run) if jitted else run)(rd, rd.tree_map(rd.asarray, given))
+    assert_same(rd.block_until_ready(got), want)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "xp.logspace(0, 2, 5), xp.geomspace(-2, -32, 4, False), xp.linspace(start=0, stop=1, num=3)",
+        "xp.indices((2, 3)), xp.mgrid[:2, 0:1:3j], xp.mgrid[1:7:2], xp.tri(2, 3, 1)",
+        "xp.diag_indices(2), xp.tril_indices(3, -1), xp.histogram([2.0, 2.0], 2)",
+        "xp.median([-xp.inf, 1.0]), xp.quantile([1.0, 2.0, 4.0], [0, 1]), xp.cbrt([27e300, 0, -8])",
+        "xp.fmod([-128, 7, -7], [3, -4, -4]), xp.correlate([1j, 2], [1, 2j, 3], 'full')",
+        "xp.nan_to_num([complex(xp.nan, xp.inf)], posinf=2), xp.cov([[1j, 2, 0], [1, 1j, 3]])",
+    ],
+)
+def test_values_at_the_edges(text: str) -> None:
+    assert_same(eval(text, {"xp": rd}), eval(text, {"xp": np}))
+
+
+def test_statistics_have_derivatives_and_take_run_time_extents() -> None:
+    x = rd.asarray([3.0, rd.nan, 1.0, 2.0, 9.0])
+    assert rd.grad(rd.nanmedian)(x).tolist() == [0.5, 0, 0, 0.5, 0]
+    assert_allclose(rd.grad(rd.nanvar)(x), np.array([-0.75, 0, -2.75, -1.75, 5.25]) / 2)
+    assert_allclose(rd.grad(rd.grad(rd.sinc))(0.0), -(math.pi**2) / 3)
+    middle = rd.jit(lambda x, n: rd.nanmedian(x[:n]))
+    assert [middle(x, n).item() for n in (1, 3, 5)] == [3, 2, 2.5]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, rd.jit])
+def test_dynamic_slices_move_to_fit(wrap: Any) -> None:
+    @wrap
+    def parts(x, i):
+        block = rd.lax.dynamic_slice(x, (1, i), (2, 2))
+        assert block.shape == (2, 2)
+        column = rd.lax.dynamic_index_in_dim(x, i, 1, keepdims=False)
+        moved = rd.lax.dynamic_update_index_in_dim(x, -column, i, 1)
+        return block, moved, rd.lax.dynamic_update_slice(x, -block, (1, i))
+
+    x = np.arange(12).reshape(3, 4)
+    for i, start, column in [(1, 1, 1), (9, 2, 3), (-3, 1, 1), (-9, 0, 0)]:
+        negated = x.copy()
+        negated[1:, start : start + 2] *= -1
+        want = x[1:, start : start + 2], np.where(np.arange(4) == column, -x, x), negated
+        assert_same(parts(x, i), want)
+    assert rd.lax.map(lambda row: row.sum(), x).tolist() == [6, 22, 38]
+
+
+def test_a_mode_says_what_a_position_out_of_range_does() -> None:
+    x, far = rd.arange(6.0).reshape(2, 3), rd.asarray([-1, 3, -4])
+    assert x.at[..., far].get(mode="clip").tolist() == [[2, 2, 0], [5, 5, 3]]
+    assert x.at[1, far].get(fill_value=9).tolist() == [5, 9, 9]
+    assert rd.isnan(x.at[None, 2].get(mode="fill")).tolist() == [[True] * 3]
+    assert x.at[:, far].set(7, mode="drop").tolist() == [[0, 1, 7], [3, 4, 7]]
+    assert x.at[0, far].subtract(1, mode="clip").tolist() == [[-1, 1, 0], [3, 4, 5]]
+    assert x.at[1, [1, 1]].divide(2).tolist() == [[0, 1, 2], [3, 1, 5]]
+    assert rd.segment_sum(x.T, [1, -1, 1], 2).tolist() == [[0, 0], [2, 8]]
+
+
+def test_trees_as_vectors() -> None:
+    tree = {"a": rd.ones((2, 1), rd.float32), "b": rd.asarray(3.0)}
+    vector, unravel = rd.ravel_pytree(tree)
+    assert vector.tolist() == [1, 1, 3]
+    assert_same(rd.tree_leaves(rd.device_get(unravel(vector))), rd.tree_leaves(tree))
+    assert rd.tree.reduce(lambda total, x: total + x.size, tree, 0) == 3
+
+
+def test_activations() -> None:
+    x, nn = np.array([[-7.0, -0.5, 0.25, 8.0]]), rd.nn
+    assert_same(nn.relu6(x), x.clip(0, 6))
+    assert_same(nn.celu(x, 2), np.where(x > 0, x, 2 * np.expm1(x / 2)))
+    assert_same(nn.log_sigmoid(x), -np.logaddexp(0, -x))
+    assert_same(nn.mish(x), x * np.tanh(np.logaddexp(0, x)))
+    assert_same((nn.soft_sign(x), nn.hard_tanh(x)), (x / (1 + abs(x)), x.clip(-1, 1)))
+    assert_same(nn.glu(x), x[:, :2] / (1 + np.exp(-x[:, 2:])))
+    assert_same(nn.standardize(x, epsilon=0), (x - x.mean()) / x.std())
+    assert_same(nn.one_hot([1, 0, 1], 2, axis=0), np.array([[0.0, 1, 0], [1, 0, 1]]))
+    grid = np.linspace(-9, 9, 4001)
+    moments = np.asarray(nn.selu(grid)) ** [[1], [2]] @ np.exp(-(grid**2) / 2)
+    assert_allclose(moments * (grid[1] - grid[0]) / math.sqrt(2 * math.pi), [0, 1], atol=1e-5)
+    keep = np.array([[True, False, True, False], [False] * 4])
+    weights = np.exp(x) * keep / np.exp(x[0, ::2]).sum()
+    assert_same(nn.softmax(np.vstack([x, x]), where=keep), weights)
+    slopes = rd.grad(lambda x: nn.softmax(x, where=keep)[:, 0].sum())(np.vstack([x, x]))
+    assert_same(slopes[1], np.zeros(4))
+
+
+def test_solutions_from_a_cholesky_factor() -> None:
+    a, b = np.array([[4, 1j], [-1j, 3]]), np.array([1.0, 2.0])
+    for lower in (False, True):
+        factor = rd.linalg.cholesky(a, upper=not lower)
+        assert_same(rd.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b))
+    assert_same(rd.linalg.solve_triangular(a, b, "T"), np.linalg.solve(np.triu(a).T, b))
