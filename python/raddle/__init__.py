@@ -68,7 +68,7 @@ else:
 
     def __getattr__(name: str) -> object:
         if name not in _SUBMODULES:
-            raise _absent.error(__name__, name)
+            _absent.refuse(__name__, name)
         return _importlib.import_module(f"raddle.{name}")
 
     def __dir__() -> list[str]:

@@ -110,12 +110,8 @@ def c_function(
     if len(dtypes) < len(names):
         raise TypeError(f"c_function: `{pointer.name}` must take and give numbers, not pointers")
 
-    def partials(operands: list[Array], _: list[Array]) -> Any:
-        return derivative and derivative(*operands)
-
-    core = _core.Elementwise(
-        pointer.name, function, pointer.address, dtypes, partials if derivative else None
-    )
+    partials = derivative and (lambda operands: derivative(*operands))
+    core = _core.Elementwise(pointer.name, function, pointer.address, dtypes, partials)
 
     def call(*args: ArrayLike) -> Array:
         return core(list(args))

@@ -9,7 +9,7 @@ import numpy as np
 from . import _core, tree
 from ._core import Array, Structure
 from ._manipulation import moveaxis, reshape
-from ._naming import argument_names, call_naming, leaf_names
+from ._naming import argument_names, as_pair, call_naming, leaf_names, reminder
 
 __all__ = [
     "associative_scan", "cond", "fori_loop", "reduce", "scan", "switch", "vmap", "while_loop",
@@ -17,15 +17,10 @@ __all__ = [
 ]  # fmt: skip
 
 
-def _reminder(is_none: bool) -> str:
-    """The end of a message about a function's result."""
-    return "; it may have forgotten to return" if is_none else ""
-
-
 def _leaves(expected: Structure, given: Any, problem: str) -> list[Any]:
     leaves, structure = tree.flatten(given)
     if structure != expected:
-        raise TypeError(f"{problem} {expected}, but gives {structure}{_reminder(given is None)}")
+        raise TypeError(f"{problem} {expected}, but gives {structure}{reminder(given is None)}")
     return leaves
 
 
@@ -64,7 +59,7 @@ def while_loop(
     def holds(carry: list[Array]) -> list[Any]:
         given = cond_fun(structure.unflatten(carry))
         if given is None:
-            raise TypeError(f"while_loop: the condition gives None{_reminder(True)}")
+            raise TypeError(f"while_loop: the condition gives None{reminder(True)}")
         return [given]
 
     def trip(carry: list[Array]) -> list[Any]:
@@ -91,12 +86,10 @@ def scan(
 
     def step(carry: list[Array], row: list[Array]) -> list[Any]:
         given = f(carried.unflatten(carry), scanned.unflatten(row))
-        if not (isinstance(given, tuple | list) and len(given) == 2):
-            reminder = _reminder(given is None)
-            raise TypeError(f"scan: the function must give a pair: (carry, y){reminder}")
-        outputs, structure = tree.flatten(given[1])
+        next_carry, y = as_pair(given, "scan: the function", "(carry, y)")
+        outputs, structure = tree.flatten(y)
         stacked.append(structure)
-        return _leaves(carried, given[0], "scan: the function takes the carry as") + outputs
+        return _leaves(carried, next_carry, "scan: the function takes the carry as") + outputs
 
     def names() -> list[str]:
         return leaf_names(stacked[-1], "the body's output")
@@ -107,6 +100,8 @@ def scan(
 
 
 def _branch(selector: Any, arms: Sequence[Callable[..., Any]], operands: Any, name: str) -> Any:
+    if not all(map(callable, arms)):
+        raise TypeError(f"{name}: the branches are functions; to choose among arrays, use `where`")
     (leaves, structure), results = tree.flatten(operands), list[Structure]()
 
     def flat(arm: Callable[..., Any], arrays: list[Array]) -> list[Any]:
@@ -114,8 +109,8 @@ def _branch(selector: Any, arms: Sequence[Callable[..., Any]], operands: Any, na
         outputs, own = tree.flatten(given)
         results.append(own)
         if own != results[0]:
-            reminder = _reminder(tree.structure(None) in results)
-            raise TypeError(f"{name}: one branch gives {results[0]}, and another {own}{reminder}")
+            ending = reminder(tree.structure(None) in results)
+            raise TypeError(f"{name}: one branch gives {results[0]}, and another {own}{ending}")
         return outputs
 
     flat_arms = [functools.partial(flat, arm) for arm in arms]
@@ -149,10 +144,7 @@ def _spread(axes: Any, over: Any, name: str) -> list[int | None]:
         return [axes] * tree.structure(over).num_leaves
     if isinstance(axes, list) and type(over) is tuple:
         axes = tuple(axes)
-    (own, structure), (children, actual) = (
-        tree.flatten(node, lambda child, node=node: child is not node)  # type: ignore[misc]
-        for node in (axes, over)
-    )
+    (own, structure), (children, actual) = tree.children(axes), tree.children(over)
     if structure != actual or own and own[0] is axes:
         raise ValueError(f"vmap: {name} has {axes!r} for {tree.structure(over)}")
     pairs = zip(own, children, strict=True)
@@ -167,14 +159,25 @@ def _input_axes(in_axes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         raise ValueError(f"vmap: in_axes has {entries} for {len(args)} positional {arguments}")
     positional = _spread(in_axes, args, "in_axes")
     axes = positional + _spread(0, kwargs, "in_axes")
+    first_with_extent = dict[int, int]()
+
+    def name(position: int) -> str:
+        return argument_names([*enumerate(args), *sorted(kwargs.items())])[position]
+
     for position, (leaf, axis) in enumerate(zip(tree.leaves((args, kwargs)), axes, strict=True)):
-        if axis is not None and not -(rank := np.ndim(leaf)) <= axis < rank:
-            name = argument_names([*enumerate(args), *sorted(kwargs.items())])[position]
+        if axis is None:
+            continue
+        if not -(rank := np.ndim(leaf)) <= axis < rank:
             first = "" if position < len(positional) else "pass it by position and "
             raise np.exceptions.AxisError(
-                f"vmap: {name} has rank {rank}, so no axis {axis}; "
+                f"vmap: {name(position)} has rank {rank}, so no axis {axis}; "
                 f"if all elements share it, {first}give it `None` in `in_axes`"
             )
+        if isinstance(extent := np.shape(leaf)[axis], int):
+            first_with_extent.setdefault(extent, position)
+    if len(first_with_extent) > 1:
+        extents = " and ".join(f"{n} for {name(at)}" for n, at in first_with_extent.items())
+        raise ValueError(f"vmap: the mapped axes differ in extent: {extents}; see `in_axes`")
     return axes
 
 

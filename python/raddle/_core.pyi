@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Generic, Literal, ParamSpec, Self, TypeAlias, 
 import numpy as np
 
 from ._dtypes import DType
-from ._types import ArrayLike, Axes, DTypeLike, Extent, Shape
+from ._types import ArrayLike, Axes, DTypeLike, Extent, Order, Shape
 from ._updates import At
 
 _P = ParamSpec("_P")
@@ -138,7 +138,7 @@ class Array:
     def conjugate(self, /) -> Array: ...
     def round(self, /, decimals: int = 0) -> Array: ...
     def diagonal(self, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array: ...
-    def ravel(self, /) -> Array: ...
+    def ravel(self, /, order: Order = "C") -> Array: ...
     def repeat(
         self,
         /,
@@ -170,7 +170,7 @@ class Array:
         stable: bool = True,
         kind: str | None = None,
     ) -> Array: ...
-    def nonzero(self, /) -> tuple[Array, ...]: ...
+    def nonzero(self, /, *, size: int | None = None, fill_value: int = 0) -> tuple[Array, ...]: ...
     def searchsorted(
         self,
         x2: ArrayLike,
@@ -178,10 +178,10 @@ class Array:
         side: Literal["left", "right"] = "left",
         sorter: ArrayLike | None = None,
     ) -> Array: ...
-    def reshape(self, /, *shape: Shape) -> Array: ...
+    def reshape(self, /, *shape: Shape, order: Order = "C") -> Array: ...
     def transpose(self, /, *axes: int | Sequence[int]) -> Array: ...
     def fill(self, value: ArrayLike, /) -> None: ...
-    def flatten(self, /) -> Array: ...
+    def flatten(self, /, order: Order = "C") -> Array: ...
     def view(self, dtype: DTypeLike, /) -> Array: ...
     def item(self) -> Any: ...
     def tolist(self, /) -> Any: ...
@@ -359,7 +359,6 @@ show: Callable[..., None]
 within: Callable[..., int | Array]
 result_type: Callable[..., DType]
 broadcast_shapes: Callable[..., tuple[int, ...]]
-evaluate: Callable[..., None]
 save_npy: Callable[..., None]
 save_npz: Callable[..., None]
 save_safetensors: Callable[..., None]
@@ -377,12 +376,20 @@ top_k: Callable[..., tuple[Array, Array]]
 unique_all: Callable[..., _Arrays]
 unique_counts: Callable[..., _Arrays]
 unique_inverse: Callable[..., _Arrays]
+adam: Callable[..., tuple[_Arrays, ...]]
+sgd: Callable[..., tuple[_Arrays, ...]]
+optimiser_start: Callable[..., tuple[Array, _Arrays]]
+clip_by_global_norm: Callable[..., _Arrays]
+clip_by_value: Callable[..., _Arrays]
+new_conv: Callable[..., _Arrays]
+new_linear: Callable[..., _Arrays]
+split: Callable[..., _Arrays]
+train_batch_norm: Callable[..., _Arrays]
 
 # Every other function gives one array.
 abs: _Operation
 acos: _Operation
 acosh: _Operation
-adam: _Operation
 add: _Operation
 all: _Operation
 angle: _Operation
@@ -419,8 +426,6 @@ categorical: _Operation
 ceil: _Operation
 cholesky: _Operation
 clip: _Operation
-clip_by_global_norm: _Operation
-clip_by_value: _Operation
 concat: _Operation
 conj: _Operation
 conv: _Operation
@@ -518,13 +523,10 @@ maximum: _Operation
 mean: _Operation
 min: _Operation
 minimum: _Operation
-moments: _Operation
 mse: _Operation
 multiply: _Operation
 negative: _Operation
-new_conv: _Operation
 new_embedding: _Operation
-new_linear: _Operation
 nextafter: _Operation
 norm: _Operation
 normal: _Operation
@@ -556,7 +558,6 @@ roll: _Operation
 round: _Operation
 rsqrt: _Operation
 searchsorted: _Operation
-sgd: _Operation
 sigmoid: _Operation
 sign: _Operation
 signbit: _Operation
@@ -569,7 +570,6 @@ softplus: _Operation
 solve: _Operation
 solve_triangular: _Operation
 sort: _Operation
-split: _Operation
 sqrt: _Operation
 square: _Operation
 squeeze: _Operation
@@ -589,7 +589,6 @@ tanh: _Operation
 tensordot: _Operation
 tile: _Operation
 trace: _Operation
-train_batch_norm: _Operation
 transpose: _Operation
 tril: _Operation
 triu: _Operation

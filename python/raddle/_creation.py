@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import reprlib
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -67,6 +68,8 @@ def asarray(
     # NumPy checks that Python's numbers fit. Any other conversion follows raddle's rules.
     is_python = isinstance(obj, list | tuple | int | range) and dtype is not bfloat16
     source = np.asarray(obj, dtype=dtype.dtype if dtype and is_python else None, order="C")
+    if source.dtype.kind == "O":
+        raise TypeError(f"arrays hold numbers, and {reprlib.repr(obj)} does not convert to them")
     own = as_dtype(source.dtype)
     if not source.dtype.isnative:
         source = source.astype(own.dtype)
@@ -305,6 +308,18 @@ def triu(x: ArrayLike, /, k: Extent = 0) -> Array:
     return _core.triu(x, _diagonal(k))
 
 
-def meshgrid(*arrays: ArrayLike, indexing: Literal["xy", "ij"] = "xy") -> tuple[Array, ...]:
-    """The coordinates of every point of the grid that the vectors span, one array for each."""
-    return _core.meshgrid(arrays, indexing)
+def meshgrid(
+    *arrays: ArrayLike, indexing: Literal["xy", "ij"] = "xy", sparse: bool = False
+) -> tuple[Array, ...]:
+    """The coordinates of every point of the grid that the vectors span, one array for each.
+
+    If they are `sparse`, each has extent 1 along the axes on which it is constant.
+    """
+    grids = _core.meshgrid(arrays, indexing)
+    if not sparse:
+        return grids
+    axes = [1 - at if at < 2 <= len(grids) and indexing == "xy" else at for at in range(len(grids))]
+    return tuple(
+        _core.reshape(+_core.operand(x), [-1 if at == own else 1 for at in range(len(axes))])
+        for x, own in zip(arrays, axes, strict=True)
+    )

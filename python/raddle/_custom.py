@@ -8,7 +8,7 @@ from typing import Any
 from . import _core, tree
 from ._core import Array, Structure
 from ._creation import zeros_like
-from ._naming import call_naming, leaf_names
+from ._naming import as_pair, call_naming, leaf_names
 from ._parameters import Positions
 
 __all__ = ["checkpoint", "custom_jvp", "custom_vjp", "remat"]
@@ -26,25 +26,18 @@ def checkpoint(fun: Callable[..., Any], *, static_argnums: Positions = ()) -> Ca
     def checkpointed(*args: Any, **kwargs: Any) -> Any:
         structures = list[Structure]()
 
-        def flat(_: list[Array]) -> list[Any]:
+        def flat() -> list[Any]:
             leaves, structure = tree.flatten(fun(*args, **kwargs))
             structures.append(structure)
             return leaves
 
-        results = call_naming(lambda: leaf_names(structures[0]), _core.checkpoint, flat, [])
+        results = call_naming(lambda: leaf_names(structures[0]), _core.checkpoint, flat)
         return structures[0].unflatten(results)
 
     return checkpointed
 
 
 remat = checkpoint
-
-
-def _second(given: Any, rule: str, pair: str) -> Any:
-    """The second of what a rule gives. An array could be indexed too, but is no pair."""
-    if not (isinstance(given, tuple | list) and len(given) == 2):
-        raise TypeError(f"{rule} must give a pair: {pair}")
-    return given[1]
 
 
 class _Custom:
@@ -85,7 +78,7 @@ class _Custom:
             primals = inputs.unflatten(arrays)
             if not self._is_reverse:
                 given = self._rule(*fixed, primals, inputs.unflatten(seeds))
-                tangent = _second(given, "custom_jvp: the rule", "(result, tangent)")
+                tangent = as_pair(given, "custom_jvp: the rule", "(result, tangent)")[1]
                 return tree.leaves_like(outputs[0], tangent)
             found = self._rule(arguments(arrays), fixed, outputs[0].unflatten(seeds))
             if not isinstance(found, tuple | list) or len(found) != len(primals):
@@ -132,7 +125,7 @@ class custom_vjp(_Custom):
 
         def rule(arguments: list[Any], fixed: list[Any], seeds: Any) -> Any:
             given = fwd(*arguments)
-            residuals = _second(given, "custom_vjp: the forward rule", "(result, residuals)")
+            _, residuals = as_pair(given, "custom_vjp: the forward rule", "(result, residuals)")
             return bwd(*fixed, residuals, seeds)
 
         self._rule = rule

@@ -42,11 +42,7 @@ mgrid = Grid()
 def ix_(*vectors: ArrayLike) -> tuple[Array, ...]:
     """The index that picks every combination of these positions, or masks, one for each axis."""
     chosen = (x.nonzero()[0] if x.dtype.kind == "b" else x for x in together(*vectors))
-    rank = len(vectors)
-    return tuple(
-        x[tuple(slice(None) if axis == own else None for axis in range(rank))]
-        for own, x in enumerate(chosen)
-    )
+    return meshgrid(*chosen, indexing="ij", sparse=True)
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:

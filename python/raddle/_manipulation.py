@@ -1,7 +1,7 @@
 """Rearranging, repeating and picking elements. What is a view in NumPy is one here."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -12,20 +12,25 @@ from ._creation import copy as copy_of
 from ._dtypes import int64, result_type
 from ._info import is_traced, together
 from ._reductions import along
-from ._types import ArrayLike, Axes, Extent, Shape
+from ._types import ArrayLike, Axes, Extent, Order, Shape
 
 __all__ = [
     "broadcast_arrays", "broadcast_shapes", "broadcast_to", "diag", "diagonal", "expand_dims",
-    "flip", "fliplr", "flipud", "matrix_transpose", "moveaxis", "ndim", "pad", "permute_dims",
-    "ravel", "repeat", "reshape", "roll", "rot90", "shape", "size", "sliding_window_view",
-    "squeeze", "strided", "swapaxes", "take", "take_along_axis", "tile", "transpose",
-    "with_strided",
+    "flip", "fliplr", "flipud", "isscalar", "matrix_transpose", "moveaxis", "ndim", "pad",
+    "permute_dims", "ravel", "repeat", "reshape", "roll", "rot90", "shape", "size",
+    "sliding_window_view", "squeeze", "strided", "swapaxes", "take", "take_along_axis", "tile",
+    "transpose", "with_strided",
 ]  # fmt: skip
 
 
 def as_array(x: ArrayLike) -> Array:
     """`x` itself if it is an array, so that views of the result are views of `x`."""
     return x if isinstance(x, Array) else _core.operand(x)
+
+
+def several(items: Any) -> list[Any]:
+    """The integers of a sequence or a vector, or one alone."""
+    return list(items) if isinstance(items, Sequence) or np.ndim(items) else [items]
 
 
 def shape(x: ArrayLike, /) -> tuple[int, ...]:
@@ -38,20 +43,35 @@ def ndim(x: ArrayLike, /) -> int:
     return as_array(x).ndim
 
 
-def size(x: ArrayLike, /) -> int:
-    """The number of elements."""
-    return as_array(x).size
+def size(x: ArrayLike, /, axis: int | None = None) -> int:
+    """The number of elements, or the extent of `axis`."""
+    return as_array(x).size if axis is None else shape(x)[axis]
 
 
-def reshape(x: ArrayLike, /, shape: Shape, *, copy: bool | None = None) -> Array:
-    """The same elements in row-major order under another shape, in which one extent may be -1."""
-    result = _core.reshape(x, shape)
+def isscalar(x: object, /) -> bool:
+    """Whether `x` is a number, or an array that stands where NumPy would have one."""
+    return x._is_scalar if isinstance(x, Array) else np.isscalar(x)
+
+
+def reshape(
+    x: ArrayLike, /, shape: Shape, order: Order = "C", *, copy: bool | None = None
+) -> Array:
+    """The same elements under another shape, in which one extent may be -1.
+
+    They keep their row-major order, or with "F" their column-major one.
+    """
+    if order == "C":
+        result = _core.reshape(x, shape)
+    elif order == "F":
+        result = _core.reshape(transpose(x), several(shape)[::-1]).T
+    else:
+        raise ValueError(f'reshape: the order is "C" or "F", not {order!r}')
     return copy_of(result) if copy else result
 
 
-def ravel(x: ArrayLike, /) -> Array:
-    """The elements in row-major order, along one axis."""
-    return _core.reshape(x, -1)
+def ravel(x: ArrayLike, /, order: Order = "C") -> Array:
+    """The elements along one axis, in the order of `reshape`."""
+    return reshape(x, -1, order)
 
 
 def permute_dims(x: ArrayLike, /, axes: Sequence[int]) -> Array:
@@ -146,9 +166,17 @@ def diag(x: ArrayLike, /, k: int = 0) -> Array:
     return pad(_core.einsum("i->ii", [x]), ((before, after), (after, before)))
 
 
-def sliding_window_view(x: ArrayLike, window_shape: Extent, axis: int = -1) -> Array:
-    """Every run of `window_shape` elements along `axis`. A new last axis runs over each."""
-    return _core.sliding_window_view(x, axis, window_shape)
+def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None) -> Array:
+    """Every window of `window_shape` along these axes, or the last ones. New last axes run over each."""
+    x, lengths = as_array(x), several(window_shape)
+    given = range(-len(lengths), 0) if axis is None else several(axis)
+    if len(given) != len(lengths):
+        raise ValueError(f"sliding_window_view: {len(lengths)} extents for {len(given)} axes")
+    for at, length in zip(
+        normalize_axis_tuple(given, x.ndim, allow_duplicate=True), lengths, strict=True
+    ):
+        x = _core.sliding_window_view(x, at, length)
+    return x
 
 
 def strided(x: ArrayLike, /, offset: Extent, shape: Shape, strides: int | Sequence[int]) -> Array:
@@ -174,7 +202,7 @@ def roll(x: ArrayLike, /, shift: Shape, axis: Axes = None) -> Array:
     """The elements moved along each axis, or in row-major order. Those that leave come back."""
     if axis is None:
         return copy_of(reshape(roll(ravel(x), shift, 0), shape(x)))
-    shifts = list(shift) if isinstance(shift, Sequence) else [shift]
+    shifts = several(shift)
     axes = list(axis) if isinstance(axis, Sequence) else [axis] * len(shifts)
     result = copy_of(x)
     for each in zip(shifts * len(axes) if len(shifts) == 1 else shifts, axes, strict=True):
@@ -208,13 +236,20 @@ def repeat(
 def pad(
     x: ArrayLike,
     pad_width: Extent | Sequence[Shape],
-    mode: Literal["constant", "edge", "reflect", "wrap"] = "constant",
+    mode: Literal["constant", "edge", "reflect", "symmetric", "wrap"] = "constant",
     *,
     constant_values: ArrayLike = 0,
 ) -> Array:
     """The array with new elements around each axis: one width, one pair, or a pair for each."""
-    is_nested = isinstance(pad_width, Sequence) and any(isinstance(w, Sequence) for w in pad_width)
-    widths = pad_width if is_nested else [pad_width]
+    if mode not in ("constant", "edge", "reflect", "symmetric", "wrap"):
+        raise ValueError(f"pad: the mode is constant, edge, reflect, symmetric or wrap, not {mode}")
+    if mode == "symmetric":
+        padded = copy_of(x)
+        for axis, ends in enumerate(np.broadcast_to(np.asarray(pad_width), (padded.ndim, 2))):
+            padded = take(padded, np.pad(np.arange(padded.shape[axis]), ends, mode), axis)
+        return padded
+    is_nested = any(isinstance(w, Sequence) or np.ndim(w) for w in several(pad_width))
+    widths = several(pad_width) if is_nested else [pad_width]
     if mode != "constant":
         return _core.pad(x, widths, mode)
     if not isinstance(constant_values, Sequence) and getattr(constant_values, "ndim", 0) == 0:

@@ -13,7 +13,7 @@ from . import _core, _creation, _elementwise, _manipulation, _products, _reducti
 from ._core import Array
 from ._dtypes import bfloat16, float32, uint16
 from ._info import API_VERSIONS, MAIN_MEMORY, together
-from ._types import ArrayLike, DTypeLike
+from ._types import ArrayLike, DTypeLike, Order
 from ._updates import At
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,9 +25,9 @@ def _method(function: Function) -> Function:
 
 
 @_method
-def reshape(x: Array, /, *shape: Any) -> Array:
+def reshape(x: Array, /, *shape: Any, order: Order = "C") -> Array:
     """As `raddle.reshape`, which also takes the extents one by one."""
-    return _core.reshape(x, shape[0] if len(shape) == 1 else shape)
+    return _manipulation.reshape(x, shape[0] if len(shape) == 1 else shape, order)
 
 
 @_method
@@ -37,9 +37,9 @@ def transpose(x: Array, /, *axes: Any) -> Array:
 
 
 @_method
-def flatten(x: Array, /) -> Array:
-    """A copy of the elements in row-major order, along one axis."""
-    return +_core.reshape(x, -1)
+def flatten(x: Array, /, order: Order = "C") -> Array:
+    """A copy of `ravel`."""
+    return +_manipulation.ravel(x, order)
 
 
 @_method
@@ -57,15 +57,14 @@ def view(x: Array, dtype: DTypeLike, /) -> Array:
 @_method
 def tolist(x: Array, /) -> Any:
     """The elements as nested lists of Python numbers."""
-    _refuse_traced(x, "`tolist`")
+    _refuse_traced(x, "`tolist`", "return it, and read it outside")
     return __array__(x).tolist()
 
 
 @_method
 def block_until_ready(x: Array, /) -> Array:
     """Computes the array, and returns it."""
-    _core.evaluate(x)
-    return x
+    return _core.block_until_ready(x)
 
 
 @_method
@@ -83,19 +82,14 @@ def __array_namespace__(x: Array, /, *, api_version: str | None = None) -> Modul
     return sys.modules["raddle"]
 
 
-def _refuse_traced(value: object, reader: str, name: str = "") -> None:
+def _refuse_traced(value: object, reader: str, remedy: str) -> None:
     if isinstance(value, Array) and value._is_being_traced:
-        instead = (
-            f"`raddle.{name}`" if hasattr(sys.modules["raddle"], name) else "raddle's functions"
-        )
-        raise TypeError(
-            f"{reader} cannot read a traced array, which has no value yet; use {instead}"
-        )
+        raise TypeError(f"{reader} cannot read a traced array, which has no value yet; {remedy}")
 
 
 @_method
 def __array__(x: Array, /, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-    _refuse_traced(x, "NumPy")
+    _refuse_traced(x, "NumPy", "use raddle's functions, and index `raddle.asarray(table)` with it")
     if copy is False and not x.device.startswith("cpu"):
         raise ValueError(f"the array is on {x.device}, so NumPy needs a copy")
     if x.dtype is bfloat16:
@@ -142,9 +136,11 @@ def __array_ufunc__(x: Array, /, ufunc: np.ufunc, method: str, *inputs: Any, **o
     if any(isinstance(target, Array) for target in written):
         raise TypeError(f"NumPy's {ufunc.__name__} cannot write to a raddle array")
 
+    is_ours = method == "__call__" and hasattr(sys.modules["raddle"], ufunc.__name__)
+    remedy = f"use `raddle.{ufunc.__name__}`" if is_ours else "use raddle's functions"
+
     def plain(value: Any) -> Any:
-        name = ufunc.__name__
-        _refuse_traced(value, f"NumPy's {name}", name if method == "__call__" else "")
+        _refuse_traced(value, f"NumPy's {ufunc.__name__}", remedy)
         return np.asarray(value) if isinstance(value, Array) else value
 
     named = {name: plain(value) for name, value in options.items()}
@@ -245,7 +241,10 @@ def __str__(x: Array, /) -> str:
 
 @_method
 def __format__(x: Array, specification: str, /) -> str:
-    return format(__array__(x), specification) if specification else str(x)
+    if not specification:
+        return str(x)
+    _refuse_traced(x, "`format`", "use `raddle.debug.print`")
+    return format(__array__(x), specification)
 
 
 def _in_place(apply: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
@@ -278,18 +277,21 @@ def _for_numpy(function: Callable[..., Array]) -> Callable[..., Array]:
 
 
 _IN_PLACE = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
-_REDUCTIONS = "all any argmax argmin cumprod cumsum max mean min prod std sum var"
 
 
 def _attributes() -> Iterator[tuple[str, object]]:
     for name in _IN_PLACE.split():
         yield f"__i{name}__", _in_place(getattr(operator, f"__{name}__"))
-    for name in _REDUCTIONS.split():
-        yield name, _for_numpy(getattr(_reductions, name))
+    for module, names in [
+        (_elementwise, "clip round"),
+        (_manipulation, "take"),
+        (_reductions, "all any argmax argmin cumprod cumsum max mean min prod std sum var"),
+    ]:
+        yield from ((name, _for_numpy(getattr(module, name))) for name in names.split())
     for module, names in [
         (_creation, "astype copy"),
-        (_elementwise, "clip conj conjugate round"),
-        (_manipulation, "diagonal ravel repeat squeeze swapaxes take"),
+        (_elementwise, "conj conjugate"),
+        (_manipulation, "diagonal ravel repeat squeeze swapaxes"),
         (_products, "dot trace"),
         (_searching, "argsort nonzero searchsorted"),
     ]:

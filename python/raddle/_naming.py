@@ -1,8 +1,8 @@
-"""How messages name the leaves of trees."""
+"""What messages call the leaves of trees, and say about the results of functions."""
 
 import inspect
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from . import tree
@@ -45,6 +45,18 @@ def exported_names(
 
     pairs = zip(names, arguments, strict=True)
     return [path for name, x in pairs for path in paths({name: x})], paths(result)
+
+
+def reminder(is_none: bool) -> str:
+    """The end of a message about a function's result."""
+    return "; it may have forgotten to return" if is_none else ""
+
+
+def as_pair(given: Any, giver: str, parts: str) -> Sequence[Any]:
+    """What a function gave, which must be a pair. An array could be unpacked too, but is none."""
+    if not (isinstance(given, tuple | list) and len(given) == 2):
+        raise TypeError(f"{giver} must give a pair: {parts}{reminder(given is None)}")
+    return given
 
 
 def call_naming(

@@ -86,6 +86,8 @@ def einsum(subscripts: str, /, *operands: ArrayLike, optimize: object = True) ->
     Beyond NumPy's forms, a digit is a fixed position, "i->ii" makes a diagonal, and "(2*o+k)" is an
     affine index. Operands are always multiplied in a cheap order, whatever `optimize` says.
     """
+    if not isinstance(subscripts, str):
+        raise TypeError('einsum: the first argument is a string, such as "ij,jk->ik"')
     given, arrow, wanted = subscripts.partition("->")
     letters = [letter for letter in given if letter.isalpha()]
     sums = not set(letters) <= set(wanted) if arrow else len(set(letters)) < len(letters)

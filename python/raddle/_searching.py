@@ -105,9 +105,15 @@ def interp(
     return _core.interp(x, xp, fp, left, right)
 
 
-def nonzero(x: ArrayLike, /) -> tuple[Array, ...]:
-    """For each axis, the positions of the elements that are not zero, in row-major order."""
-    return _core.nonzero(x)
+def nonzero(x: ArrayLike, /, *, size: int | None = None, fill_value: int = 0) -> tuple[Array, ...]:
+    """For each axis, the positions of the elements that are not zero, in row-major order.
+
+    With a `size`, there are just so many: the first, and then `fill_value`.
+    """
+    found = _core.nonzero(x)
+    if size is None:
+        return found
+    return tuple(+_core.pad(each, [(0, size)], fill_value)[:size].reshape(size) for each in found)
 
 
 def flatnonzero(x: ArrayLike, /) -> Array:

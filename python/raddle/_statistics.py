@@ -2,7 +2,7 @@
 
 import math
 import operator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
@@ -251,7 +251,7 @@ def histogram(
     x, edges = together(x, bins)
     x = x.ravel()
     if edges.ndim == 0:
-        edges = _even_edges(x, operator.index(bins), range)
+        edges = _even_edges(x, operator.index(cast(int, bins)), range)
     else:
         _core.check(edges[:-1] <= edges[1:], "the edges of the bins must ascend")
     count = edges.shape[0] - 1

@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from . import _core, tree
 from ._core import Array, Jit, Structure
-from ._naming import argument_names, call_naming
+from ._naming import argument_names, as_pair, call_naming
 from ._parameters import Dimension, DynamicAxes, Names, Positions, roles
 
 __all__ = [
@@ -88,9 +88,8 @@ class _Flat:
 
     def __call__(self, leaves: list[Array]) -> list[Any]:
         result = self.fun(*self.inputs.unflatten(leaves))
-        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError("with `has_aux`, the function must return a pair: (value, aux)")
-        value, aux = result if self.has_aux else (result, None)
+        pair = result if self.has_aux else (result, None)
+        value, aux = as_pair(pair, "with `has_aux`, the function", "(value, aux)")
         values, self.outputs = tree.flatten(value)
         self.aux_leaves, self.aux_structure = tree.flatten(aux)
         return values + [_core.stop_gradient(x) for x in self.aux_leaves if isinstance(x, Array)]

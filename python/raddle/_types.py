@@ -1,7 +1,7 @@
 """The kinds of arguments that functions take."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, SupportsIndex, TypeAlias
+from typing import Any, Literal, Protocol, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -20,3 +20,4 @@ DTypeLike: TypeAlias = DType | np.dtype[Any] | type | str
 Extent: TypeAlias = SupportsIndex
 Shape: TypeAlias = Extent | Sequence[Extent]
 Axes: TypeAlias = int | Sequence[int] | None
+Order: TypeAlias = Literal["C", "F"]

@@ -13,7 +13,7 @@ from ._dtypes import float64
 from ._info import placed
 from ._types import ArrayLike, Axes, DTypeLike, Extent
 
-_Norm: TypeAlias = Literal["backward", "ortho", "forward"]
+_Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
 _Lengths: TypeAlias = Sequence[int] | None
 
 

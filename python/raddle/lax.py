@@ -5,7 +5,7 @@ from typing import Any
 
 from numpy.lib.array_utils import normalize_axis_index
 
-from . import _core
+from . import _absent, _core
 from ._control import associative_scan, cond, fori_loop, reduce, scan, switch, while_loop, within
 from ._core import Array
 from ._dtypes import int64
@@ -114,3 +114,6 @@ def dynamic_update_index_in_dim(
     x, update = together(operand, update)
     update = update if update.ndim == x.ndim else _core.expand_dims(update, axis)
     return dynamic_update_slice_in_dim(x, update, index, axis)
+
+
+_absent.advise(__name__)

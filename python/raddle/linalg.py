@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, TypeAlias, overload
 
-from . import _core
+from . import _absent, _core
 from ._core import Array
 from ._manipulation import expand_dims, matrix_transpose, ndim
 from ._products import cross, matmul, tensordot, vecdot
@@ -127,9 +127,11 @@ def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     return _core.outer_of_vectors(x1, x2)
 
 
-def pinv(x: ArrayLike, /, *, rtol: ArrayLike | None = None) -> Array:
-    """The Moore-Penrose inverse. Singular values count as zero as in `matrix_rank`."""
-    return _core.pinv(x, rtol)
+def pinv(
+    x: ArrayLike, /, rcond: ArrayLike | None = None, *, rtol: ArrayLike | None = None
+) -> Array:
+    """The Moore-Penrose inverse. `rtol`, which NumPy also calls `rcond`, is as in `matrix_rank`."""
+    return _core.pinv(x, rcond if rtol is None else rtol)
 
 
 def qr(x: ArrayLike, /, mode: Literal["reduced", "complete"] = "reduced") -> QRResult:
@@ -203,3 +205,6 @@ def vector_norm(
 ) -> Array:
     """`sum(abs(x) ** ord) ** (1 / ord)`, or its limit. Order 0 counts what is not zero."""
     return _core.vector_norm(x, axis, keepdims, ord)
+
+
+_absent.advise(__name__)

@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from . import _core
+from . import _absent, _core
 from ._core import Array
-from ._dtypes import float32, float64
+from ._dtypes import float32, float64, result_type
 from ._elementwise import tanh
 from ._info import together
 from ._joining import split
-from ._manipulation import moveaxis
+from ._manipulation import moveaxis, ndim
 from ._products import Padding, PerAxis
 from ._reductions import logsumexp
 from ._types import ArrayLike, Axes, DTypeLike, Extent
@@ -112,24 +112,31 @@ def standardize(x: ArrayLike, axis: Axes = -1, *, epsilon: float = 1e-5) -> Arra
 
 
 def _among(
-    function: Callable[..., Array], x: ArrayLike, axis: int, where: ArrayLike | None, rest: float
+    function: Callable[..., Array], x: ArrayLike, axis: Axes, where: ArrayLike | None, rest: float
 ) -> Array:
-    """`function` of the elements at which `where` is true, and `rest` for the others."""
-    if where is None:
+    """`function` along `axis` of the elements at which `where` is true, and `rest` for the others."""
+    if where is not None:
+        x, where = together(x, where)
+        where = _core.broadcast_to(where, x.shape)
+        # A line with nothing in it would make NaN, in derivatives too.
+        left_out = _core.where(where.any(axis, keepdims=True), -math.inf, 0.0)
+        x = _core.where(where, x, left_out.astype(result_type(x, 1.0)))
+        return _core.where(where, _among(function, x, axis, None, rest), rest)
+    if axis is not None and not isinstance(axis, Sequence):
         return function(x, axis)
-    x, where = together(x, where)
-    where = _core.broadcast_to(where, x.shape)
-    # A line with nothing in it would make NaN, in derivatives too.
-    left_out = _core.where(where.any(axis, keepdims=True), -math.inf, 0.0).astype((x * 1.0).dtype)
-    return _core.where(where, function(_core.where(where, x, left_out), axis), rest)
+    axes = list(range(ndim(x)) if axis is None else axis)
+    last = list(range(-len(axes), 0))
+    moved = moveaxis(x, axes, last)
+    lines = moved.reshape(*moved.shape[: moved.ndim - len(axes)], -1)
+    return +moveaxis(function(lines, -1).reshape(moved.shape), last, axes)
 
 
-def softmax(x: ArrayLike, axis: int = -1, where: ArrayLike | None = None) -> Array:
+def softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
     """`exp(x)`, scaled to sum to 1 along `axis`. Elements that `where` leaves out give 0."""
     return _among(_core.softmax, x, axis, where, 0.0)
 
 
-def log_softmax(x: ArrayLike, axis: int = -1, where: ArrayLike | None = None) -> Array:
+def log_softmax(x: ArrayLike, axis: Axes = -1, where: ArrayLike | None = None) -> Array:
     """The logarithm of `softmax`, which stays finite where that rounds to 0."""
     return _among(_core.log_softmax, x, axis, where, -math.inf)
 
@@ -366,3 +373,6 @@ class BatchNorm:
         settings = (self.weight, self.bias, self.epsilon, self.momentum)
         result, mean, variance = _core.train_batch_norm(x, running, *settings)
         return result, Statistics(mean, variance)
+
+
+_absent.advise(__name__)

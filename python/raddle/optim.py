@@ -8,11 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar, cast
 
-import numpy as np
-
 from . import _core, tree
 from ._core import Array
-from ._info import together
 from ._types import ArrayLike
 
 Schedule: TypeAlias = Callable[[ArrayLike], Array]
@@ -43,19 +40,17 @@ def _rate_at(rate: Schedule | ArrayLike, step: Array) -> ArrayLike:
     return rate(step) if callable(rate) else rate
 
 
-def _moments(model: Any) -> Any:
+def _start(model: Any) -> tuple[Array, Any]:
+    """The count of steps before the first, and zeros for the moments of `model`."""
     leaves, structure = tree.flatten(model)
-    return structure.unflatten(_core.moments(leaves))
+    step, zeros = _core.optimiser_start(leaves)
+    return step, structure.unflatten(zeros)
 
 
 def _updated(rule: Callable[..., Any], trees: list[Any], *settings: Any) -> list[Any]:
     structure = tree.structure(trees[0])
     results = rule(*(tree.leaves_like(structure, each) for each in trees), *settings)
     return [structure.unflatten(leaves) for leaves in results]
-
-
-def _no_steps(model: Any) -> Array:
-    return together(np.int64(0), *tree.leaves(model)[:1])[0]
 
 
 class SgdState(NamedTuple):
@@ -76,7 +71,7 @@ class Sgd:
 
     def init(self, model: Any) -> SgdState:
         """The state before the first step."""
-        return SgdState(_no_steps(model), _moments(model))
+        return SgdState(*_start(model))
 
     def step(self, model: _Model, gradients: _Model, state: SgdState) -> tuple[_Model, SgdState]:
         """The model and the state after one step."""
@@ -106,7 +101,7 @@ class Adam:
 
     def init(self, model: Any) -> AdamState:
         """The state before the first step."""
-        return AdamState(_no_steps(model), _moments(model), _moments(model))
+        return AdamState(*_start(model), _start(model)[1])
 
     def step(self, model: _Model, gradients: _Model, state: AdamState) -> tuple[_Model, AdamState]:
         """The model and the state after one step."""

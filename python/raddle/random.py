@@ -6,10 +6,10 @@ A key is an array of two `uint32`. Derive a fresh one for each draw, with `split
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _absent, _core
-from ._control import while_loop
+from ._control import fori_loop, while_loop
 from ._core import Array
 from ._creation import zeros_like
 from ._custom import custom_jvp
@@ -18,11 +18,11 @@ from ._info import is_traced, together
 from ._manipulation import broadcast_shapes, moveaxis, ndim, take
 from ._manipulation import shape as shape_of
 from ._types import ArrayLike, DTypeLike, Shape
-from .special import ndtr, ndtri
+from .special import gammaln, ndtr, ndtri
 
 __all__ = [
     "PRNGKey", "bernoulli", "beta", "categorical", "choice", "dirichlet", "exponential", "fold_in",
-    "gamma", "gumbel", "key", "laplace", "multivariate_normal", "normal", "permutation",
+    "gamma", "gumbel", "key", "laplace", "multivariate_normal", "normal", "permutation", "poisson",
     "rademacher", "randint", "split", "truncated_normal", "uniform",
 ]  # fmt: skip
 
@@ -30,6 +30,17 @@ __all__ = [
 def _shape(shape: Shape | None, *parameters: ArrayLike) -> Shape:
     """The shape of a draw: by default, that which its parameters broadcast to."""
     return broadcast_shapes(*map(shape_of, parameters)) if shape is None else shape
+
+
+def _checked(key: ArrayLike) -> Array:
+    """NumPy's draws take no key, so this comes before anything is made of the other arguments."""
+    words = _core.operand(key)
+    if words.dtype is not uint32 or words.shape != (2,):
+        raise TypeError(
+            f"the first argument must be one key, not {words.dtype}{list(words.shape)}; "
+            "`key(seed)` makes one, and `vmap` draws from several"
+        )
+    return words
 
 
 def key(seed: int | Array) -> Array:
@@ -47,12 +58,12 @@ PRNGKey = key
 
 def split(key: ArrayLike, num: int = 2) -> Array:
     """`num` independent keys, as the rows of an array."""
-    return _core.stack(_core.split(key, num), 0)
+    return _core.stack(_core.split(_checked(key), num), 0)
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:
     """An independent key for each value of an integer, which may be traced."""
-    return _core.fold_in(key, data)
+    return _core.fold_in(_checked(key), data)
 
 
 def uniform(
@@ -63,24 +74,24 @@ def uniform(
     maxval: ArrayLike = 1.0,
 ) -> Array:
     """Floats spread evenly from `minval` to `maxval`, which broadcast to `shape`."""
-    return _core.uniform(key, shape, dtype, minval, maxval)
+    return _core.uniform(_checked(key), shape, dtype, minval, maxval)
 
 
 def normal(key: ArrayLike, shape: Shape = (), dtype: DTypeLike = float64) -> Array:
     """Floats from the normal distribution with mean 0 and variance 1."""
-    return _core.normal(key, shape, dtype)
+    return _core.normal(_checked(key), shape, dtype)
 
 
 def randint(
     key: ArrayLike, shape: Shape, minval: ArrayLike, maxval: ArrayLike, dtype: DTypeLike = int64
 ) -> Array:
     """Integers from `minval` up to `maxval`, which is left out."""
-    return _core.randint(key, shape, minval, maxval, dtype)
+    return _core.randint(_checked(key), shape, minval, maxval, dtype)
 
 
 def bernoulli(key: ArrayLike, p: ArrayLike = 0.5, shape: Shape | None = None) -> Array:
     """Bools that are true with probability `p`, by default in its shape."""
-    return _core.bernoulli(key, _shape(shape, p), p)
+    return _core.bernoulli(_checked(key), _shape(shape, p), p)
 
 
 def categorical(
@@ -88,15 +99,15 @@ def categorical(
 ) -> Array:
     """Positions along `axis`, drawn with the probabilities that the softmax of `logits` gives."""
     logits = moveaxis(logits, axis, -1)
-    return _core.categorical(key, logits.shape[:-1] if shape is None else shape, logits)
+    return _core.categorical(_checked(key), logits.shape[:-1] if shape is None else shape, logits)
 
 
 def permutation(key: ArrayLike, x: ArrayLike, axis: int = 0) -> Array:
     """An array shuffled along `axis`, or the numbers below an integer in a random order."""
     x = _core.operand(x)
     if x.ndim == 0:
-        return _core.permutation(key, x)
-    return take(x, _core.permutation(key, x.shape[axis]), axis)
+        return _core.permutation(_checked(key), x)
+    return take(x, _core.permutation(_checked(key), x.shape[axis]), axis)
 
 
 def choice(
@@ -262,7 +273,39 @@ def dirichlet(
     return _core.softmax(_log_gamma(key, _parameter(key, alpha, whole)), -1).astype(dtype)
 
 
-if not TYPE_CHECKING:
+def poisson(
+    key: ArrayLike, lam: ArrayLike, shape: Shape | None = None, dtype: DTypeLike = int64
+) -> Array:
+    """Counts of independent events, of which there are `lam` on average."""
 
-    def __getattr__(name: str) -> object:
-        raise _absent.error(__name__, name)
+    def by_inversion(key: Array, mean: Array) -> Any:
+        def step(n: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+            count, chance, rest = state
+            return count + (rest >= chance), chance * mean / (n + 1), rest - chance
+
+        # For a mean below 10, a count of 48 is rarer than the steps of a fraction.
+        return fori_loop(0, 48, step, (mean * 0, _core.exp(-mean), uniform(key, mean.shape)))[0]
+
+    def propose(key: Array, mean: Array) -> tuple[Array, Array]:
+        """Hörmann's transformed rejection."""
+        u, v = uniform(key, (2, *mean.shape))
+        b = 0.931 + 2.53 * _core.sqrt(mean)
+        a, edge = -0.059 + 0.02483 * b, 0.5 - abs(u - 0.5)
+        count = _core.floor((2 * a / edge + b) * (u - 0.5) + mean + 0.43)
+        height = v * (1.1239 + 1.1328 / (b - 3.4)) / (a / edge**2 + b)
+        bound = count * _core.log(mean) - mean - gammaln(_core.maximum(count, 0) + 1)
+        return count, (count >= 0) & (_core.log(height) <= bound)
+
+    mean = _core.stop_gradient(_parameter(key, lam, shape))
+    # Beyond this, rounding in the test of a proposal would show.
+    _core.check((mean >= 0) & (mean <= 1e12), "poisson: `lam` must be from 0 to 1e12")
+    first, second = split(key)
+    large = _accepted(
+        "poisson", propose, first, _core.where((mean >= 10) & (mean <= 1e12), mean, 10)
+    )
+    return _core.where(mean < 10, by_inversion(second, _core.minimum(mean, 10)), large).astype(
+        dtype
+    )
+
+
+_absent.advise(__name__)

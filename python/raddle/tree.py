@@ -99,10 +99,29 @@ def leaves_like(expected: Structure, tree: Any, is_leaf: _IsLeaf = None) -> list
     return found
 
 
+def children(node: Any) -> tuple[list[Any], Structure]:
+    """`flatten`, to a depth of one."""
+    return flatten(node, lambda child: child is not node)
+
+
+def _up_to(prefix: Any, expected: Structure, tree: Any, is_leaf: _IsLeaf) -> list[Any]:
+    """What `tree` has in place of each leaf of `prefix`, whose structure is `expected`."""
+    found, actual = flatten(tree, is_leaf)
+    if actual == expected:
+        return found
+    if expected == structure(0):
+        return [tree]
+    (own, outline), (others, other_outline) = children(prefix), children(tree)
+    if outline != other_outline:
+        return leaves_like(expected, tree, is_leaf)
+    pairs = zip(own, others, strict=True)
+    return [x for one, other in pairs for x in _up_to(one, structure(one, is_leaf), other, is_leaf)]
+
+
 def map(f: Callable[..., Any], tree: Any, *rest: Any, is_leaf: _IsLeaf = None) -> Any:
-    """The tree of `f` at each leaf of `tree`, and the same leaf of each of `rest`."""
+    """The tree of `f` at each leaf of `tree`, and at what each of `rest` has in the same place."""
     first, shared = flatten(tree, is_leaf)
-    others = (leaves_like(shared, other, is_leaf) for other in rest)
+    others = (_up_to(tree, shared, other, is_leaf) for other in rest)
     return shared.unflatten(f(*each) for each in zip(first, *others, strict=True))
 
 

@@ -147,7 +147,7 @@ def test_printing_and_python_numbers() -> None:
 
 
 def test_every_public_name_has_a_docstring() -> None:
-    for module in (rd, rd.fft, rd.linalg, rd.nn, rd.optim, rd.random, rd.tree):
+    for module in (rd, rd.fft, rd.lax, rd.linalg, rd.nn, rd.optim, rd.random, rd.special, rd.tree):
         things = [getattr(module, name) for name in dir(module) if not name.startswith("_")]
         ours = [x for x in things if inspect.isfunction(x) or inspect.isclass(x)]
         assert [x for x in ours if x.__module__.startswith("raddle") and not x.__doc__] == []

@@ -49,6 +49,9 @@ CASES = """
     xp.vectorize(lambda a, b, k: a * b + len(k), excluded={2})(m, v[:4], "ab")
     xp.vectorize(lambda a, b: (a @ b, b.sum()), signature="(m,n),(n)->(m),()")(x, y[0, :1])
     xp.apply_along_axis(lambda a, k: xp.outer(a, a) * k, 1, x, 2), xp.apply_along_axis(xp.sum, 0, m)
+    m.reshape(2, 6, order="F"), x.flatten("F"), xp.ravel(x, "F"), xp.roll(m, np.array([1, 2]), (0, 1))
+    xp.pad(m, (5, 1), "symmetric"), xp.pad(m, np.array([[1, 1], [0, 2]])), xp.meshgrid(v, m[0], v, sparse=True)
+    xp.linalg.pinv(m, rcond=0.5), np.reshape(m, (2, 6)), np.clip(m, 0, 1), np.round(m), np.take(v, [1])
     xp.linalg.cond(m), xp.linalg.cond(m @ m.T, 1)
 """
 
@@ -128,6 +131,11 @@ def test_trees_as_vectors() -> None:
     vector, unravel = rd.ravel_pytree(tree)
     assert vector.tolist() == [1, 1, 3]
     assert_same(rd.tree_leaves(rd.device_get(unravel(vector))), rd.tree_leaves(tree))
+    assert rd.tree.map(lambda x, pair: pair[x], {"a": [0, 1]}, {"a": ["uv", (8, 9)]}) == {
+        "a": ["u", 9]
+    }
+    with pytest.raises(ValueError, match="trees differ"):
+        rd.tree.map(max, {"a": [0, 1]}, {"a": [(8, 9)]})
     assert rd.tree.reduce(lambda total, x: total + x.size, tree, 0) == 3
 
 
@@ -144,6 +152,7 @@ def test_activations() -> None:
     grid = np.linspace(-9, 9, 4001)
     moments = np.asarray(nn.selu(grid)) ** [[1], [2]] @ np.exp(-(grid**2) / 2)
     assert_allclose(moments * (grid[1] - grid[0]) / math.sqrt(2 * math.pi), [0, 1], atol=1e-5)
+    assert_same(nn.softmax(x.reshape(2, 1, 2), (0, 2)), nn.softmax(x).reshape(2, 1, 2))
     keep = np.array([[True, False, True, False], [False] * 4])
     weights = np.exp(x) * keep / np.exp(x[0, ::2]).sum()
     assert_same(nn.softmax(np.vstack([x, x]), where=keep), weights)
@@ -157,3 +166,24 @@ def test_solutions_from_a_cholesky_factor() -> None:
         factor = rd.linalg.cholesky(a, upper=not lower)
         assert_same(rd.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b))
     assert_same(rd.linalg.solve_triangular(a, b, "T"), np.linalg.solve(np.triu(a).T, b))
+
+
+def test_windows_sizes_and_scalars() -> None:
+    x = sample(0, (3, 4), "int64")
+    windows = np.lib.stride_tricks.sliding_window_view
+    assert_same(rd.sliding_window_view(x, (2, 3)), windows(x, (2, 3)))
+    assert_same(rd.sliding_window_view(x, (2, 2), (1, -1)), windows(x, (2, 2), (1, -1)))
+    assert rd.size(x, -1) == 4
+    assert [*map(rd.isscalar, [1.0, rd.sum(x), rd.asarray(1), x])] == [True, True, False, False]
+
+    @rd.jit
+    def first_three(x):
+        (found,) = rd.nonzero(x, size=3, fill_value=-1)
+        assert found.shape == (3,)
+        return found
+
+    assert [first_three(x).tolist() for x in np.tri(5)[[0, 4]]] == [[0, -1, -1], [0, 1, 2]]
+
+
+def test_none_is_the_default_norm_of_a_transform() -> None:
+    assert rd.fft.fft([1.0, 2.0], norm=None).tolist() == [3, -1]

@@ -144,7 +144,7 @@ def test_vmap_takes_trees_of_axes_and_nests() -> None:
 @pytest.mark.parametrize(
     ("in_axes", "out_axes", "message"),
     [
-        (0, 0, "3 rows, where there are 2"),
+        (0, 0, "2 for argument 0 and 3 for argument 1"),
         (None, 0, "no argument has an axis"),
         ((0,), 0, "in_axes has"),
         ((0, None), None, "differs between elements"),

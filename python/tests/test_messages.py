@@ -85,3 +85,29 @@ def test_an_error_names_a_leaf_by_its_path(call: Callable[[], Any], message: str
 def test_checkpoint_accepts_static_argnums() -> None:
     power = rd.checkpoint(lambda word, x: x ** len(word), static_argnums=(0,))
     assert rd.grad(power, 1)("ab", 3.0) == 6
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: rd.numpy, "its names are in `raddle` itself"),
+        (lambda: rd.loadtxt, "use NumPy's"),
+        (lambda: rd.lax.cumsum, "see `raddle.cumsum`"),
+        (lambda: rd.random.randn, "use `normal(key, shape)`"),
+        (lambda: rd.random.normal(0, 1, (3,)), "must be one key, not int64[]; `key(seed)`"),
+        (lambda: rd.sin(None), "None does not convert"),
+        (lambda: rd.select(x > 0, x, x), "see `where`"),
+        (lambda: rd.cond(True, x, x), "the branches are functions"),
+        (lambda: rd.gradient(rd.sin), "use `grad`"),
+        (lambda: rd.percentile(x, 101), "from 0 to 100"),
+        (lambda: rd.vmap(rd.add)(x, x[:2]), "3 for argument 0 and 2 for argument 1"),
+        (lambda: rd.jit(lambda x: f"{x[0]:.2f}")(x), "use `raddle.debug.print`"),
+        (lambda: rd.jit(lambda i: np.ones(3)[i])(0), "index `raddle.asarray(table)`"),
+        (lambda: rd.jit(lambda n: x.reshape(n, -1))(3), "in `static_argnums`"),
+    ],
+)
+def test_a_habit_from_numpy_or_jax_is_told_its_remedy(
+    call: Callable[[], Any], message: str
+) -> None:
+    with pytest.raises((AttributeError, TypeError, ValueError), match=re.escape(message)):
+        call()

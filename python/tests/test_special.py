@@ -94,6 +94,13 @@ def test_draws_follow_their_distributions(draw: Any, distribution: Any) -> None:
     assert_allclose(fractions, np.linspace(0, 1, COUNT), rtol=0, atol=2 / math.sqrt(COUNT))
 
 
+@pytest.mark.parametrize("mean", [0.3, 9.9, 10, 300])
+def test_poisson_counts(mean: float) -> None:
+    counts = np.bincount(random.poisson(KEY, mean, COUNT))
+    chances = [math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in range(len(counts))]
+    assert_allclose(counts.cumsum() / COUNT, np.cumsum(chances), rtol=0, atol=2 / math.sqrt(COUNT))
+
+
 def test_choices() -> None:
     chances = np.array([0, 0.2, 0.8, 0])
     drawn = random.choice(KEY, 4, (COUNT,), p=chances)

@@ -258,7 +258,14 @@ def test_training_and_checkpoints(suffix: str, tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/interop.md", "docs/devices.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/from-numpy-and-jax.md",
+        "docs/interop.md",
+        "docs/devices.md",
+    ],
 )
 def test_the_examples_in_the_docs_run(page: str) -> None:
     examples = re.findall(

@@ -247,11 +247,11 @@ methods! {
                     "only an array with one element is true or false; use `any` or `all`",
                 ));
             }
-            self.number(py, "in `if`, `while`, `and`, `or` or `not`")?.is_truthy()
+            self.number(py, "in `if`, `while`, `and`, `or` or `not`, nor by Python's `max` or `min`")?.is_truthy()
         }
 
         fn __float__(&self, py: Python<'_>) -> PyResult<f64> {
-            self.number(py, "as a Python float")?.extract()
+            self.number(py, "as a Python float, nor by `math`, whose functions raddle has too")?.extract()
         }
 
         fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {

@@ -78,11 +78,11 @@ pub fn jacobian<'py>(
     ([values, extra].concat(), blocks).into_python(function.py())
 }
 
-/// The results of `function`, which reverse mode computes again.
+/// The results of `function`, which captures its inputs, and which reverse mode computes again.
 #[pyfunction]
-pub fn checkpoint<'py>(function: &Object<'py>, inputs: &Object<'py>) -> PyResult<Object<'py>> {
-    let inputs = Arrays::from_python(inputs)?;
-    transformed(function.py(), "checkpoint", || raddle::checkpoint(traced(function))(&inputs))?
+pub fn checkpoint<'py>(function: &Object<'py>) -> PyResult<Object<'py>> {
+    let body = |_: &Arrays| call(function, []);
+    transformed(function.py(), "checkpoint", || raddle::checkpoint(body)(&Arrays::new()))?
         .into_python(function.py())
 }
 

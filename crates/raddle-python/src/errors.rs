@@ -26,7 +26,11 @@ pub fn raise_deferred() -> PyResult<()> {
 }
 
 /// Advice that names Rust's functions, and what it is in Python.
-const ADVICE: [(&str, &str); 4] = [
+const ADVICE: [(&str, &str); 5] = [
+    (
+        "declare the ranges of its run-time extents",
+        "list the integers that it comes from in `static_argnums`, or bound them with `within`",
+    ),
     ("`select`", "`where`"),
     ("`to_size_in`", "`within`"),
     ("to `bincount_to`", "as `length=`"),

@@ -65,11 +65,8 @@ impl Elementwise {
         let function = unsafe { callback::Elementwise::from_c(name, pointer, parameters, result) };
         let function = function.map_err(raise)?.holding(owner);
         let Some(partials) = partials else { return Ok(Elementwise(function)) };
-        Ok(Elementwise(function.with_derivative(move |operands, result| {
-            let (operands, result) = (operands.to_vec(), vec![result.clone()]);
-            Python::attach(|py| {
-                call(partials.bind(py), [(&operands, Role::Argument), (&result, Role::Argument)])
-            })
+        Ok(Elementwise(function.with_derivative(move |operands, _| {
+            Python::attach(|py| call(partials.bind(py), [(&operands.to_vec(), Role::Argument)]))
         })))
     }
 

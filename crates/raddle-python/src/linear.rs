@@ -79,10 +79,10 @@ const COMPOSITIONS: &[Entry] = functions! {
 macro_rules! transforms {
     ($($one:ident)*; $($many:ident)*) => {
         functions! {
-            $($one(x: Array, length: Option<usize>, axis: isize, scaling: Scaling) =>
-                fft::$one(&x, length, axis, scaling);)*
-            $($many(x: Array, lengths: Option<Vec<isize>>, axes: AxisList, scaling: Scaling) =>
-                fft::$many(&x, lengths.as_deref(), axes, scaling);)*
+            $($one(x: Array, length: Option<usize>, axis: isize, scaling: Option<Scaling>) =>
+                fft::$one(&x, length, axis, scaling.unwrap_or(Scaling::Backward));)*
+            $($many(x: Array, lengths: Option<Vec<isize>>, axes: AxisList, scaling: Option<Scaling>) =>
+                fft::$many(&x, lengths.as_deref(), axes, scaling.unwrap_or(Scaling::Backward));)*
         }
     };
 }

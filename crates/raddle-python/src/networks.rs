@@ -115,7 +115,10 @@ const OPTIMISERS: &[Entry] = functions! {
         Schedule::step(start, factor, period).at(step);
     warmup_rate(step: Array, rate: Array, steps: usize) =>
         Schedule::constant(rate).warmup(steps).at(step);
-    moments(model: Vec<Array>) => Sgd::new(0, 0.0).init(&model).velocity;
+    optimiser_start(model: Vec<Array>) => {
+        let SgdState { step, velocity } = Sgd::new(0, 0.0).init(&model);
+        (step, velocity)
+    };
     sgd(
         model: Vec<Array>, gradients: Vec<Array>, velocity: Vec<Array>, step: Array, rate: Array,
         momentum: f64, nesterov: bool, weight_decay: f64

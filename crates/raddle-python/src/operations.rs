@@ -4,15 +4,11 @@ use crate::convert::{Created, FromPython, Object, choices};
 use crate::handle::Link;
 use crate::index::Key;
 use crate::table::{Entry, functions, views};
-use crate::threads::detached;
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use raddle::{Array, AxisList, DType, Indexing, Padding, Scalar, Side, Size, Unique};
 
-pub const TABLES: &[&[Entry]] = &[
-    OF_ONE, OF_TWO, REDUCTIONS, CREATION, VIEWS, RESHAPE, INDEXING, OTHERS, SERIES, SEARCHING,
-    WAITING,
-];
+pub const TABLES: &[&[Entry]] =
+    &[OF_ONE, OF_TWO, REDUCTIONS, CREATION, VIEWS, RESHAPE, INDEXING, OTHERS, SERIES, SEARCHING];
 
 macro_rules! of_one {
     ($($name:ident)*; $($python:ident = $rust:ident)*) => {
@@ -90,7 +86,7 @@ const VIEWS: &[Entry] = views! { |x|
     squeeze(axes: AxisList) => x.squeeze(axes.clone());
     swapaxes(first: isize, second: isize) => x.swap_axes(first, second);
     transpose() => x.transpose();
-einsum_view(text: String) => raddle::einsum(&text, std::slice::from_ref(x));
+    einsum_view(text: String) => raddle::einsum(&text, std::slice::from_ref(x));
     view(dtype: DType) => x.bitcast(dtype);
 };
 
@@ -135,10 +131,7 @@ impl FromPython for Padding {
             Ok("edge") => Ok(Padding::Edge),
             Ok("reflect") => Ok(Padding::Reflect),
             Ok("wrap") => Ok(Padding::Wrap),
-            Ok(other) => Err(PyValueError::new_err(format!(
-                "pad: the mode is constant, edge, reflect or wrap, not {other}"
-            ))),
-            Err(_) => Ok(Array::from_python(object)?.into()),
+            _ => Ok(Array::from_python(object)?.into()),
         }
     }
 }
@@ -203,12 +196,5 @@ const SEARCHING: &[Entry] = functions! {
     unique_all(x: Array) => {
         let Unique { values, indices, inverse_indices, counts } = x.unique_all();
         vec![values, indices, inverse_indices, counts]
-    };
-};
-
-const WAITING: &[Entry] = functions! { fails_late: false, |py|
-    evaluate(arrays: Vec<Array>) => match arrays.iter().all(raddle::binding::is_computed) {
-        true => Ok(()),
-        false => detached(py, || raddle::evaluate(&arrays)),
     };
 };
