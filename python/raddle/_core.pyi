@@ -383,7 +383,6 @@ clip_by_global_norm: Callable[..., _Arrays]
 clip_by_value: Callable[..., _Arrays]
 new_conv: Callable[..., _Arrays]
 new_linear: Callable[..., _Arrays]
-split: Callable[..., _Arrays]
 train_batch_norm: Callable[..., _Arrays]
 
 # Every other function gives one array.
@@ -570,6 +569,7 @@ softplus: _Operation
 solve: _Operation
 solve_triangular: _Operation
 sort: _Operation
+split: _Operation
 sqrt: _Operation
 square: _Operation
 squeeze: _Operation

@@ -17,7 +17,7 @@ from ._dtypes import finfo, float32, float64, int64, isdtype, result_type, uint3
 from ._info import is_traced, together
 from ._manipulation import broadcast_shapes, moveaxis, ndim, take
 from ._manipulation import shape as shape_of
-from ._types import ArrayLike, DTypeLike, Shape
+from ._types import ArrayLike, DTypeLike, Extent, Shape
 from .special import gammaln, ndtr, ndtri
 
 __all__ = [
@@ -56,9 +56,9 @@ def key(seed: int | Array) -> Array:
 PRNGKey = key
 
 
-def split(key: ArrayLike, num: int = 2) -> Array:
+def split(key: ArrayLike, num: Extent = 2) -> Array:
     """`num` independent keys, as the rows of an array."""
-    return _core.stack(_core.split(_checked(key), num), 0)
+    return _core.split(_checked(key), num)
 
 
 def fold_in(key: ArrayLike, data: ArrayLike) -> Array:

@@ -265,6 +265,7 @@ def test_training_and_checkpoints(suffix: str, tmp_path: Path) -> None:
         "docs/from-numpy-and-jax.md",
         "docs/interop.md",
         "docs/devices.md",
+        "docs/walkthrough.md",
     ],
 )
 def test_the_examples_in_the_docs_run(page: str) -> None:

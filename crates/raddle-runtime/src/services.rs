@@ -5,7 +5,7 @@ use crate::timeline::Timeline;
 use raddle_base::Outcome;
 use raddle_kernel::{Causes, Context, External, Failure, Service};
 use smallvec::SmallVec;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
@@ -67,10 +67,11 @@ impl<'a> Services<'a> {
         if bytes > *held {
             self.release(*address);
             // Doubling keeps a buffer that grows on every trip from being allocated on every trip.
-            let roomy = bytes.max(held.saturating_mul(2));
             // SAFETY: only generated code and `deliver` read it, and only what has been written.
-            let buffer = unsafe { Buffer::uninitialised(roomy as usize) }.map_err(|_| bytes)?;
-            (*address, *held) = (buffer.address() as i64, roomy);
+            let allocate = |bytes: i64| unsafe { Buffer::uninitialised(bytes as usize) };
+            let roomy = allocate(bytes.max(held.saturating_mul(2)));
+            let buffer = roomy.or_else(|_| allocate(bytes)).map_err(|_| bytes)?;
+            (*address, *held) = (buffer.address() as i64, buffer.length() as i64);
             self.buffers.lock().unwrap_or_else(PoisonError::into_inner)[0].push(buffer);
         }
         Ok(())
@@ -130,6 +131,10 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
             Some(Service::Deliver) => (context, code, services.deliver(*rest, *rest.add(1))),
             None => {
                 let external = &services.externals[code as usize];
+                if let (Err(bytes), 0) = (find_room(external), context.failure.check) {
+                    context.failure =
+                        Failure { check: Service::Reserve as i64, values: [bytes, 0] };
+                }
                 if let Err(cause) = run(external, rest, context.failure.check == 0) {
                     context.failure = services.causes.record(external, cause);
                 }
@@ -139,6 +144,16 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
     };
     if let (Err(value), 0) = (outcome, context.failure.check) {
         context.failure = Failure { check: code, values: [value, 0] };
+    }
+}
+
+/// Fails with the bytes that the routine will need, if they cannot be had now. Its library would abort.
+#[inline]
+pub(crate) fn find_room(external: &External) -> Result<(), i64> {
+    const NEGLIGIBLE: usize = 16 << 20;
+    match external.working_bytes {
+        bytes if bytes < NEGLIGIBLE || crate::memory::is_available(bytes) => Ok(()),
+        bytes => Err(bytes.try_into().unwrap_or(i64::MAX)),
     }
 }
 
@@ -167,7 +182,7 @@ pub(crate) unsafe fn run(external: &External, addresses: *const i64, is_wanted: 
     }
     // The routine may call another program, which sets this for itself.
     let threads = crate::pool::THREADS.get();
-    let outcome = catch_unwind(AssertUnwindSafe(|| external.routine.run(&operands, &mut results)));
+    let outcome = external.routine.attempt(&operands, &mut results);
     crate::pool::THREADS.set(threads);
-    outcome.unwrap_or(Err(None))
+    outcome
 }

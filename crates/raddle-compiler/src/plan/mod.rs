@@ -18,12 +18,12 @@ pub use short_circuit::short_circuit;
 
 use crate::nest::Access;
 use crate::schedule::sharing::{Touch, Window};
-use crate::schedule::{Arrays, Construct, Control, Group, Schedule, StorageId, constructs};
+use crate::schedule::{Arrays, Construct, Group, Schedule, StorageId, loops_around};
 use pack::{Lifetime, pack};
 use raddle_base::Shape;
 use raddle_kernel::{ALIGNMENT, Destination, Input};
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 /// A buffer whose share of a band is larger than this gains nothing from being private to a thread.
@@ -105,14 +105,12 @@ pub(crate) fn banded_buffers(group: &Group, arrays: &Arrays) -> FxHashMap<Storag
 
 /// The pairs of buffers that are exchanged.
 fn exchanges(schedule: &Schedule) -> impl Iterator<Item = [usize; 2]> {
-    schedule.works().filter_map(|work| match work.control {
-        Some(Control::Swap(pair)) => Some(pair.map(|array| schedule.arrays.storage(array).0)),
-        _ => None,
-    })
+    let pairs = schedule.works().filter_map(|work| work.as_swap());
+    pairs.map(|pair| pair.map(|array| schedule.arrays.storage(array).0))
 }
 
-/// For each buffer that is touched, the first and the last group during which its memory is in use.
-fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
+/// For each buffer that is touched, the first and the last group during which it holds a value.
+fn own_lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
     let arrays = &schedule.arrays;
     let mut lifetimes = vec![None; arrays.storages.len()];
     for (position, group) in schedule.groups.iter().enumerate() {
@@ -124,25 +122,25 @@ fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
         }
     }
     // What lives both inside a loop and outside it lives through all of it.
-    let mut loops_around = vec![Vec::new(); schedule.groups.len()];
-    for repeat in constructs(schedule.groups.iter().map(|group| &group.works[0]))
-        .into_iter()
-        .filter(|x| x.repeats)
-    {
-        loops_around[repeat.first..=repeat.last].iter_mut().for_each(|loops| loops.push(repeat));
-    }
+    let loops_around = loops_around(schedule.constructs(), schedule.groups.len());
     for (storage, (lifetime, holds_result)) in
         lifetimes.iter_mut().zip(arrays.holds_result()).enumerate()
     {
         let Some(Lifetime { first, last, .. }) = lifetime else { continue };
         let (own, is_seen) = ([*first, *last], holds_result || storage < arrays.inputs);
         for repeat in own.iter().flat_map(|&end| &loops_around[end]) {
-            let is_swept = matches!(&schedule.groups[repeat.first].works[0].control, Some(Control::Repeat(x)) if x.sweep.is_some());
+            let is_swept = schedule.repeat_at(repeat.first).is_some_and(|x| x.sweep.is_some());
             if is_seen || is_swept || own[0] < repeat.first || repeat.last < own[1] {
                 (*first, *last) = (repeat.first.min(*first), repeat.last.max(*last));
             }
         }
     }
+    lifetimes
+}
+
+/// For each buffer that is touched, the first and the last group during which its memory is in use.
+fn lifetimes(schedule: &Schedule) -> Vec<Option<Lifetime>> {
+    let mut lifetimes = own_lifetimes(schedule);
     // Either buffer of an exchange may come to hold what the other does, in any of its loops.
     let (pairs, mut grew) = (exchanges(schedule).collect::<Vec<_>>(), true);
     while std::mem::take(&mut grew) {
@@ -207,7 +205,7 @@ pub fn plan(schedule: &Schedule, largest_padded: usize) -> Plan {
             .push(pack(private, |storage, offset| homes[storage.0] = Home::Scratch(offset)));
     }
     // Buffers that are exchanged must all be reserved or none.
-    let mut slotted: Vec<_> = exchanges(schedule).flatten().collect();
+    let mut slotted: BTreeSet<_> = exchanges(schedule).flatten().collect();
     for (storage, home) in homes.iter_mut().enumerate().filter(|x| lifetimes[x.0].is_some()) {
         let is_large =
             arrays.storages[storage].bytes > largest_padded || slotted.contains(&storage);
@@ -216,8 +214,6 @@ pub fn plan(schedule: &Schedule, largest_padded: usize) -> Plan {
         }
     }
     slotted.extend((0..homes.len()).filter(|&storage| homes[storage] == Home::Reserved));
-    slotted.sort_unstable();
-    slotted.dedup();
 
     let (holds_result, mut touches) = (arrays.holds_result(), vec![[usize::MAX, 0]; homes.len()]);
     for (position, group) in schedule.groups.iter().enumerate() {
@@ -226,7 +222,8 @@ pub fn plan(schedule: &Schedule, largest_padded: usize) -> Plan {
         }
     }
     let is_private = |storage: StorageId, map: Construct| {
-        let is_index = matches!(&schedule.groups[map.first].works[0].control, Some(Control::Repeat(x)) if arrays.storage(x.index) == storage);
+        let is_index =
+            schedule.repeat_at(map.first).is_some_and(|x| arrays.storage(x.index) == storage);
         let [first, last] = touches[storage.0];
         storage.0 >= arrays.inputs
             && !holds_result[storage.0]

@@ -4,7 +4,7 @@ use super::Selector;
 use crate::x86::instruction::{Argument, Register, Width};
 use crate::x86::opcodes::{binary, float, scalar_float, unary};
 use iced_x86::Code;
-use raddle_kernel::{Binary, Lane, Op, Type, Unary, Value};
+use raddle_kernel::{Binary, Lane, Type, Unary, Value};
 
 /// The three orders of a fused multiply-add: 132, 213 and 231.
 fn fused_codes(kind: Type, negates_product: bool, negates_addend: bool) -> [Code; 3] {
@@ -88,10 +88,7 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
     /// neither a copy before nor a move at the bottom of the loop is needed.
     pub(super) fn multiply_add(&mut self, x: Value, y: Value, z: Value) -> Register {
         let [(x, negates_x), (y, negates_y), (z, negates_z)] =
-            [x, y, z].map(|value| match self.deferred(value) {
-                Some(&Op::Unary(Unary::Negate, inner)) => (inner, true),
-                _ => (value, false),
-            });
+            [x, y, z].map(|value| self.without_negation(value));
         let [times_memory, plus_memory, accumulate] =
             fused_codes(self.kind(x), negates_x != negates_y, negates_z);
         let fitness = |value: Value| match self.computed(value) {
