@@ -106,6 +106,7 @@ def insert(x: ArrayLike, /, obj: Any, values: ArrayLike, axis: int | None = None
     x, axis = along(x, axis)
     x, values = together(x, values)
     lines, count = moveaxis(x, axis, 0), x.shape[axis]
+    # As in NumPy, the values for one position do not have its axis.
     if np.ndim(obj) == 0 and not isinstance(obj, slice):
         new = _with_rank(values, x.ndim)
     else:

@@ -167,7 +167,7 @@ def diag(x: ArrayLike, /, k: int = 0) -> Array:
 
 
 def sliding_window_view(x: ArrayLike, window_shape: Shape, axis: Axes = None) -> Array:
-    """Every window of `window_shape` along these axes, or the last ones. New last axes run over each."""
+    """Every window along these axes, or else the last ones. New last axes run over each."""
     x, lengths = as_array(x), several(window_shape)
     given = range(-len(lengths), 0) if axis is None else several(axis)
     if len(given) != len(lengths):

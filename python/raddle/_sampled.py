@@ -27,7 +27,10 @@ def _vectors(name: str, *arrays: ArrayLike) -> list[Array]:
 
 
 def convolve(x1: ArrayLike, x2: ArrayLike, /, mode: Overlap = "full") -> Array:
-    """The convolution of two vectors: wherever they meet, as long as the longer, or where one covers the other."""
+    """The convolution of two vectors, wherever they overlap.
+
+    "same" keeps as much of its middle as the longer has, and "valid" where one covers the other.
+    """
     shorter, longer = sorted(_vectors("convolve", x1, x2), key=len)
     reach = len(shorter) - 1
     widths = {"full": (reach, reach), "same": ((reach + 1) // 2, reach // 2), "valid": (0, 0)}

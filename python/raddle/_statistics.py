@@ -77,10 +77,10 @@ def _quantile(
     return +moveaxis(found, -1, 0).reshape((*q.shape, *kept))
 
 
-def _fractions(q: ArrayLike, whole: int) -> Array:
-    q = _core.operand(q)
+def _with_fractions(x: ArrayLike, q: ArrayLike, whole: int) -> tuple[Array, Array]:
+    x, q = together(x, q)
     _core.check((q >= 0) & (q <= whole), f"`q` must be from 0 to {whole}")
-    return q / whole
+    return x, q / whole
 
 
 def quantile(
@@ -93,8 +93,7 @@ def quantile(
     keepdims: bool = False,
 ) -> Array:
     """The value that each fraction `q` of the elements lie below. The axes of `q` come first."""
-    x, q = together(x, q)
-    return _quantile(x, _fractions(q, 1), axis, method, keepdims, skips_nan=False)
+    return _quantile(*_with_fractions(x, q, 1), axis, method, keepdims, skips_nan=False)
 
 
 def nanquantile(
@@ -107,8 +106,7 @@ def nanquantile(
     keepdims: bool = False,
 ) -> Array:
     """`quantile` of the elements that are not NaN."""
-    x, q = together(x, q)
-    return _quantile(x, _fractions(q, 1), axis, method, keepdims, skips_nan=True)
+    return _quantile(*_with_fractions(x, q, 1), axis, method, keepdims, skips_nan=True)
 
 
 def percentile(
@@ -121,8 +119,7 @@ def percentile(
     keepdims: bool = False,
 ) -> Array:
     """`quantile`, with `q` from 0 to 100."""
-    x, q = together(x, q)
-    return _quantile(x, _fractions(q, 100), axis, method, keepdims, skips_nan=False)
+    return _quantile(*_with_fractions(x, q, 100), axis, method, keepdims, skips_nan=False)
 
 
 def nanpercentile(
@@ -135,8 +132,7 @@ def nanpercentile(
     keepdims: bool = False,
 ) -> Array:
     """`percentile` of the elements that are not NaN."""
-    x, q = together(x, q)
-    return _quantile(x, _fractions(q, 100), axis, method, keepdims, skips_nan=True)
+    return _quantile(*_with_fractions(x, q, 100), axis, method, keepdims, skips_nan=True)
 
 
 def median(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:

@@ -118,7 +118,7 @@ def choice(
     p: ArrayLike | None = None,
     axis: int = 0,
 ) -> Array:
-    """Slices of an array along `axis`, or numbers below an integer, with chances in proportion to `p`."""
+    """Slices of an array along `axis`, or numbers below an integer, drawn in proportion to `p`."""
     is_count = ndim(a) == 0
     count: Any = a if is_count else shape_of(a)[axis]
     shape = broadcast_shapes(shape)
@@ -192,7 +192,7 @@ def multivariate_normal(
     shape: Shape | None = None,
     dtype: DTypeLike | None = None,
 ) -> Array:
-    """Normal vectors with this mean and positive definite covariance, along a last axis after `shape`."""
+    """Normal vectors, along a last axis after `shape`. `cov` must be positive definite."""
     key, mean, cov = together(key, mean, cov)
     batch = broadcast_shapes(mean.shape[:-1], cov.shape[:-2]) if shape is None else shape
     dtype = result_type(mean, cov, 1.0) if dtype is None else dtype

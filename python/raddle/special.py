@@ -88,7 +88,7 @@ def entr(x: ArrayLike, /) -> Array:
 
 
 def _scaled_tail(x: Array) -> Array:
-    """`erfcx` from 0.5 up: the trapezoid rule on its integral, with Chiarella and Reichel's pole term."""
+    """`erfcx` from 0.5 up: the trapezoid rule on its integral, and a term for the pole."""
     inverse = 1 / x
     scale, near = inverse * inverse, minimum(x, 2 * math.pi)
     terms = (math.exp(-n * n / 4) / (1 + n * n / 4 * scale) for n in range(12, 0, -1))
@@ -174,7 +174,7 @@ def _series(x: Array, coefficients: list[float]) -> Any:
 
 
 def _reflected(x: Array) -> tuple[Array, Array, Array]:
-    """Where `x` is not positive, `1 - x` there and `x` elsewhere, and `pi * x` less whole half turns."""
+    """Where `x <= 0`, `1 - x` there and `x` elsewhere, and `pi * x` less whole half turns."""
     is_left = x <= 0
     return is_left, where(is_left, 1 - x, x), math.pi * where(is_left, x - _core.round(x), 0.5)
 
