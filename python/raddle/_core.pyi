@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Generic, Literal, ParamSpec, Self, TypeAlias, 
 import numpy as np
 
 from ._dtypes import DType
-from ._methods import At
-from ._types import ArrayLike, Axes, DTypeLike, Extent, Shape
+from ._types import ArrayLike, Axes, DTypeLike, Extent, Order, Shape
+from ._updates import At
 
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
@@ -58,13 +58,41 @@ class Array:
     def argmin(self, /, axis: Axes = None, *, keepdims: bool = False) -> Array: ...
     def cumprod(self, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array: ...
     def cumsum(self, /, axis: int | None = None, dtype: DTypeLike | None = None) -> Array: ...
-    def max(self, /, axis: Axes = None, *, keepdims: bool = False) -> Array: ...
-    def mean(
-        self, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+    def max(
+        self,
+        /,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike | None = None,
     ) -> Array: ...
-    def min(self, /, axis: Axes = None, *, keepdims: bool = False) -> Array: ...
+    def mean(
+        self,
+        /,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
+    ) -> Array: ...
+    def min(
+        self,
+        /,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+    ) -> Array: ...
     def prod(
-        self, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+        self,
+        /,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
     ) -> Array: ...
     def std(
         self,
@@ -76,7 +104,13 @@ class Array:
         ddof: float = 0.0,
     ) -> Array: ...
     def sum(
-        self, /, axis: Axes = None, dtype: DTypeLike | None = None, *, keepdims: bool = False
+        self,
+        /,
+        axis: Axes = None,
+        dtype: DTypeLike | None = None,
+        *,
+        keepdims: bool = False,
+        where: ArrayLike | None = None,
     ) -> Array: ...
     def var(
         self,
@@ -88,34 +122,55 @@ class Array:
         ddof: float = 0.0,
     ) -> Array: ...
     def astype(
-        self, dtype: DTypeLike, /, *, copy: bool = True, device: str | None = None
+        self, /, dtype: DTypeLike, *, copy: bool = True, device: str | None = None
     ) -> Array: ...
     def copy(self, /) -> Array: ...
-    def clip(self, /, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Array: ...
+    def clip(
+        self,
+        /,
+        min: ArrayLike | None = None,
+        max: ArrayLike | None = None,
+        *,
+        a_min: ArrayLike | None = None,
+        a_max: ArrayLike | None = None,
+    ) -> Array: ...
     def conj(self, /) -> Array: ...
     def conjugate(self, /) -> Array: ...
     def round(self, /, decimals: int = 0) -> Array: ...
     def diagonal(self, /, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array: ...
-    def ravel(self, /) -> Array: ...
+    def ravel(self, /, order: Order = "C") -> Array: ...
     def repeat(
         self,
-        repeats: ArrayLike,
         /,
+        repeats: ArrayLike,
         axis: int | None = None,
         *,
         total_repeat_length: Extent | None = None,
     ) -> Array: ...
     def squeeze(self, /, axis: Axes = None) -> Array: ...
-    def swapaxes(self, axis1: int, axis2: int, /) -> Array: ...
-    def take(self, indices: ArrayLike, /, axis: int | None = None) -> Array: ...
+    def swapaxes(self, /, axis1: int, axis2: int) -> Array: ...
+    def take(
+        self,
+        /,
+        indices: ArrayLike,
+        axis: int | None = None,
+        *,
+        mode: Literal["raise", "wrap", "clip"] = "raise",
+    ) -> Array: ...
     def dot(self, x2: ArrayLike, /) -> Array: ...
     def trace(
         self, /, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike | None = None
     ) -> Array: ...
     def argsort(
-        self, /, axis: int | None = -1, *, descending: bool = False, stable: bool = True
+        self,
+        /,
+        axis: int | None = -1,
+        *,
+        descending: bool = False,
+        stable: bool = True,
+        kind: str | None = None,
     ) -> Array: ...
-    def nonzero(self, /) -> tuple[Array, ...]: ...
+    def nonzero(self, /, *, size: int | None = None, fill_value: int = 0) -> tuple[Array, ...]: ...
     def searchsorted(
         self,
         x2: ArrayLike,
@@ -123,9 +178,10 @@ class Array:
         side: Literal["left", "right"] = "left",
         sorter: ArrayLike | None = None,
     ) -> Array: ...
-    def reshape(self, /, *shape: Shape) -> Array: ...
+    def reshape(self, /, *shape: Shape, order: Order = "C") -> Array: ...
     def transpose(self, /, *axes: int | Sequence[int]) -> Array: ...
-    def flatten(self, /) -> Array: ...
+    def fill(self, value: ArrayLike, /) -> None: ...
+    def flatten(self, /, order: Order = "C") -> Array: ...
     def view(self, dtype: DTypeLike, /) -> Array: ...
     def item(self) -> Any: ...
     def tolist(self, /) -> Any: ...
@@ -303,7 +359,6 @@ show: Callable[..., None]
 within: Callable[..., int | Array]
 result_type: Callable[..., DType]
 broadcast_shapes: Callable[..., tuple[int, ...]]
-evaluate: Callable[..., None]
 save_npy: Callable[..., None]
 save_npz: Callable[..., None]
 save_safetensors: Callable[..., None]
@@ -321,12 +376,19 @@ top_k: Callable[..., tuple[Array, Array]]
 unique_all: Callable[..., _Arrays]
 unique_counts: Callable[..., _Arrays]
 unique_inverse: Callable[..., _Arrays]
+adam: Callable[..., tuple[_Arrays, ...]]
+sgd: Callable[..., tuple[_Arrays, ...]]
+optimiser_start: Callable[..., tuple[Array, _Arrays]]
+clip_by_global_norm: Callable[..., _Arrays]
+clip_by_value: Callable[..., _Arrays]
+new_conv: Callable[..., _Arrays]
+new_linear: Callable[..., _Arrays]
+train_batch_norm: Callable[..., _Arrays]
 
 # Every other function gives one array.
 abs: _Operation
 acos: _Operation
 acosh: _Operation
-adam: _Operation
 add: _Operation
 all: _Operation
 angle: _Operation
@@ -363,8 +425,6 @@ categorical: _Operation
 ceil: _Operation
 cholesky: _Operation
 clip: _Operation
-clip_by_global_norm: _Operation
-clip_by_value: _Operation
 concat: _Operation
 conj: _Operation
 conv: _Operation
@@ -462,13 +522,10 @@ maximum: _Operation
 mean: _Operation
 min: _Operation
 minimum: _Operation
-moments: _Operation
 mse: _Operation
 multiply: _Operation
 negative: _Operation
-new_conv: _Operation
 new_embedding: _Operation
-new_linear: _Operation
 nextafter: _Operation
 norm: _Operation
 normal: _Operation
@@ -500,7 +557,6 @@ roll: _Operation
 round: _Operation
 rsqrt: _Operation
 searchsorted: _Operation
-sgd: _Operation
 sigmoid: _Operation
 sign: _Operation
 signbit: _Operation
@@ -533,7 +589,6 @@ tanh: _Operation
 tensordot: _Operation
 tile: _Operation
 trace: _Operation
-train_batch_norm: _Operation
 transpose: _Operation
 tril: _Operation
 triu: _Operation

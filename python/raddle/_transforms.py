@@ -6,12 +6,12 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from . import _core, tree
 from ._core import Array, Jit, Structure
-from ._naming import argument_names, call_naming
+from ._naming import argument_names, as_pair, call_naming
 from ._parameters import Dimension, DynamicAxes, Names, Positions, roles
 
 __all__ = [
-    "Dimension", "grad", "hessian", "jacfwd", "jacrev", "jit", "jvp",
-    "stop_gradient", "value_and_grad", "vjp",
+    "Dimension", "grad", "hessian", "jacfwd", "jacobian", "jacrev", "jit", "jvp", "stop_gradient",
+    "value_and_grad", "vjp",
 ]  # fmt: skip
 
 Parameters = ParamSpec("Parameters")
@@ -88,9 +88,8 @@ class _Flat:
 
     def __call__(self, leaves: list[Array]) -> list[Any]:
         result = self.fun(*self.inputs.unflatten(leaves))
-        if self.has_aux and not (isinstance(result, tuple | list) and len(result) == 2):
-            raise TypeError("with `has_aux`, the function must return a pair: (value, aux)")
-        value, aux = result if self.has_aux else (result, None)
+        pair = result if self.has_aux else (result, None)
+        value, aux = as_pair(pair, "with `has_aux`, the function", "(value, aux)")
         values, self.outputs = tree.flatten(value)
         self.aux_leaves, self.aux_structure = tree.flatten(aux)
         return values + [_core.stop_gradient(x) for x in self.aux_leaves if isinstance(x, Array)]
@@ -201,7 +200,7 @@ def _jacobian(
     fun: Callable[..., Any], argnums: Positions, has_aux: bool, reverse: bool
 ) -> Callable[..., Any]:
     @functools.wraps(fun, updated=())
-    def jacobian(*args: Any, **kwargs: Any) -> Any:
+    def derivative(*args: Any, **kwargs: Any) -> Any:
         flat = _of_chosen(fun, argnums, has_aux, args, kwargs)
         results, blocks = call_naming(
             flat.input_names,
@@ -215,7 +214,7 @@ def _jacobian(
         found = flat.outputs.unflatten(x[0] if isinstance(argnums, int) else x for x in trees)
         return (found, flat.aux(results)) if has_aux else found
 
-    return jacobian
+    return derivative
 
 
 def jacfwd(
@@ -234,6 +233,9 @@ def jacrev(
 ) -> Callable[..., Any]:
     """As `jacfwd`, in reverse mode, for few outputs."""
     return _jacobian(fun, argnums, has_aux, reverse=True)
+
+
+jacobian = jacrev
 
 
 def hessian(
