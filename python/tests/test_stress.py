@@ -16,7 +16,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 import raddle as rd
 
 IS_FULL = bool(os.environ.get("RADDLE_STRESS"))
@@ -222,7 +221,9 @@ def branches(x, depth):
 
 
 def loops(x, depth):
-    return rd.fori_loop(0, x.astype(int) % 2, lambda _, x: loops(x + 2, depth - 1), x) if depth else x
+    return (
+        rd.fori_loop(0, x.astype(int) % 2, lambda _, x: loops(x + 2, depth - 1), x) if depth else x
+    )
 
 
 @pytest.mark.parametrize(("nest", "limit", "expected"), [(branches, 128, 73), (loops, 10, 221)])
