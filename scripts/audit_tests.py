@@ -144,7 +144,8 @@ def build() -> Path:
     )
     wrapper.chmod(0o755)
     messages = output(
-        *"cargo build -p raddle --test differential --message-format json-render-diagnostics".split(),
+        *["cargo", "build", "-p", "raddle", "--test", "differential"],
+        "--message-format=json-render-diagnostics",
         cwd=AUDIT / "tree",
         env=os.environ | {"RUSTC_WORKSPACE_WRAPPER": str(wrapper)},
     )
@@ -152,10 +153,10 @@ def build() -> Path:
 
 
 def families(tests: Path) -> list[str]:
-    """The tests of random programs, the broadest first."""
+    """The tests of random programs, the quickest to find a fault first."""
     quiet = os.environ | {"LLVM_PROFILE_FILE": os.devnull}
     names = re.findall(r"(\S+): test", output(tests, "--list", "programs::", env=quiet))
-    return sorted(names, key=lambda name: ("small_" not in name, "large_" in name))
+    return sorted(names, key=lambda name: ("small_programs" not in name, "shapes" not in name))
 
 
 def measure_reach(tests: Path) -> None:
@@ -191,7 +192,8 @@ def first_failure(tests: Path, fault: int) -> str | None:
     for name in families(tests):
         switches = {"RADDLE_FAULT": str(fault), "RADDLE_FIRST_FAILURE": "1"}
         environment = os.environ | switches | {"LLVM_PROFILE_FILE": os.devnull}
-        ran = subprocess.run([tests, "--exact", name], env=environment, capture_output=True)
+        command = [str(tests), "--exact", name]
+        ran = subprocess.run(command, env=environment, capture_output=True, check=False)
         if ran.returncode != 0:
             (AUDIT / f"fault-{fault}.txt").write_bytes(ran.stdout + ran.stderr)
             return str(name.split("::")[-1])

@@ -297,3 +297,72 @@ def test_a_broadcast_of_rolled_rows_is_not_stored():
     x = np.ones(8192, np.float32)
     nearest = report(lambda x, y: abs(rd.roll(x, 1)[None, :] - y[:, None]).min(0), x, x)
     assert nearest.scratch_bytes < 1e6
+
+
+def test_vmap_of_a_custom_rule_that_captures_an_element():
+    def both(w, c):
+        f = rd.custom_vjp(lambda w: (w * rd.stop_gradient(c), w * 2))
+        f.defvjp(lambda w: ((w, w), None), lambda _, given: (given[0] + 2 * given[1],))
+        return sum(f(w))
+
+    assert float(rd.grad(lambda w: rd.sum(rd.vmap(lambda c: both(w, c))(np.ones(3))))(1.0)) == 9
+
+
+def test_a_running_products_derivative_takes_memory_by_its_length():
+    slopes = rd.grad(lambda x: rd.sum(rd.cumulative_prod(x)))
+    slopes = rd.jit(slopes, dynamic_axes={0: {0: rd.Dimension("n", max=2**40)}})
+    assert slopes(np.array([1.0, 2, 3])).tolist() == [9, 4, 2]
+
+
+def test_an_infinite_first_factor_has_a_finite_tangent():
+    x, tangent = np.array([np.inf, 1, 2]), np.array([1.0, 0, 0])
+    assert float(rd.jvp(rd.cumulative_prod, (x,), (tangent,))[1][0]) == 1
+
+
+def test_a_map_over_no_elements_checks_nothing():
+    shifted = rd.jit(
+        lambda x, table, k: rd.vmap(lambda cell: cell + table[k])(x),
+        dynamic_axes={0: {0: rd.Dimension("n", min=0, max=9)}},
+    )
+    assert shifted(np.zeros(0), np.ones(3), 7).shape == (0,)
+    assert shifted(np.zeros(2), np.ones(3), 2).tolist() == [1, 1]
+
+
+def test_more_ties_than_a_half_float_can_count_share_a_maximum():
+    x = np.zeros(70_000, np.float16)
+    assert float(rd.grad(rd.max)(x)[0]) == np.float16(1 / 70_000)
+    assert float(rd.jvp(rd.max, (x,), (x + 1,))[1]) == 1
+
+
+def test_equal_eager_programs_blame_their_own_lines():
+    messages = set()
+    for root in (
+        lambda x: rd.sqrt(x),
+        lambda x: rd.sqrt(x),
+    ):
+        with rd.debug.check_nans(), pytest.raises(ValueError, match="sqrt") as caught:
+            float(rd.grad(root)(rd.asarray(-1.0)))
+        messages.add(str(caught.value))
+    assert len(messages) == 2
+
+
+def test_loops_in_turn_share_their_second_buffer():
+    def run(x):
+        for _ in range(12):
+            x = rd.fori_loop(0, 21, lambda _, x: x[::-1] + 1, x)
+        return x
+
+    x = np.arange(100_000.0)
+    compiled = rd.jit(run).compile(x)
+    assert compiled.report.scratch_bytes < 2.1 * x.nbytes
+    np.testing.assert_array_equal(compiled(x), x + 12 * 21)
+
+
+def test_a_cell_of_deeply_nested_concatenations_is_found():
+    def first(x):
+        y = x
+        for _ in range(20_000):
+            y = rd.concat([y, x])
+        return y[0]
+
+    assert rd.jit(first).compile(np.ones(2)).report.kernels >= 1

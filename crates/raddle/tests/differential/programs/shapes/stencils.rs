@@ -106,7 +106,7 @@ fn time_steps(draw: &mut Draw) -> Vec<Array> {
             |(&start, extent): (&i64, &raddle::Size)| Slice::new(start, extent + start).into();
         let index: Vec<raddle::Index> =
             places[which].iter().zip(inside.shape()).map(slice).collect();
-        if kind % 2 == 0 { x.at(index).set(inside) } else { x.at(index).add(inside) }
+        if kind.is_multiple_of(2) { x.at(index).set(inside) } else { x.at(index).add(inside) }
     };
     let step = |i: &Array, (x, y): (Array, Array)| match kind {
         0 => (relax(0, &x, &x), y),
