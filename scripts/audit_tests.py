@@ -6,6 +6,7 @@ target/audit/unreached.txt. It fails if a fault goes unnoticed.
 """
 
 import argparse
+import functools
 import os
 import re
 import subprocess
@@ -128,7 +129,11 @@ def planted(name: str, text: str) -> str:
 
 
 def build() -> Path:
-    for name in output("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+    listed = output("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines()
+    for copy in (AUDIT / "tree").glob("crates/**/*.rs"):
+        if str(copy.relative_to(AUDIT / "tree")) not in listed:
+            copy.unlink()
+    for name in listed:
         text, copy = (ROOT / name).read_bytes(), AUDIT / "tree" / name
         text = planted(name, text.decode()).encode() if name.endswith(".rs") else text
         # An untouched file needs no new build.
@@ -187,15 +192,22 @@ def measure_reach(tests: Path) -> None:
         print(f"| {name} | {total} | {reached.get(name, reached.total()) / total:.1%} |")
 
 
+@functools.cache
+def failure_of(tests: Path, name: str, fault: str) -> bytes | None:
+    """What a family prints, if it fails, crashes or hangs."""
+    switches = {"RADDLE_FAULT": fault, "RADDLE_FIRST_FAILURE": "1", "LLVM_PROFILE_FILE": os.devnull}
+    command = ["timeout", "900", str(tests), "--exact", name]
+    ran = subprocess.run(command, env=os.environ | switches, capture_output=True, check=False)
+    return ran.stdout + ran.stderr if ran.returncode else None
+
+
 def first_failure(tests: Path, fault: int) -> str | None:
-    """The first family of programs to fail, or to crash."""
+    """The first family of programs to fail."""
     for name in families(tests):
-        switches = {"RADDLE_FAULT": str(fault), "RADDLE_FIRST_FAILURE": "1"}
-        environment = os.environ | switches | {"LLVM_PROFILE_FILE": os.devnull}
-        command = [str(tests), "--exact", name]
-        ran = subprocess.run(command, env=environment, capture_output=True, check=False)
-        if ran.returncode != 0:
-            (AUDIT / f"fault-{fault}.txt").write_bytes(ran.stdout + ran.stderr)
+        if (failure := failure_of(tests, name, str(fault))) is not None:
+            if failure_of(tests, name, "none") is not None:
+                sys.exit(f"{name} fails without a fault")
+            (AUDIT / f"fault-{fault}.txt").write_bytes(failure)
             return str(name.split("::")[-1])
     return None
 

@@ -251,6 +251,10 @@ def test_einsum():
         if re.search(r"[0-9(]|->.*([a-zA-Z]).*\1", text) and not isinstance(found, Exception):
             # NumPy lacks these forms, so they only have to run.
             return np.asarray(found).shape == found.shape
+        empty = isinstance(found, ValueError) and re.search("`(.)` has extents 0 and", str(found))
+        if empty and any(term.count(empty[1]) > 1 for term in text.split("->")[0].split(",")):
+            # NumPy does not compare the sides of a diagonal if the first is empty.
+            return False
         return compare(found, outcome(np.einsum, text, *operands), seed)
 
     fuzz(random_einsum, check)

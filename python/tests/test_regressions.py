@@ -366,3 +366,29 @@ def test_a_cell_of_deeply_nested_concatenations_is_found():
         return y[0]
 
     assert rd.jit(first).compile(np.ones(2)).report.kernels >= 1
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_what_all_elements_share_is_right_when_there_are_none(is_ragged):
+    def both(x, n, w, i):
+        def element(row):
+            return (w[: row[0].astype(int)].sum() if is_ragged else row.sum()) * w[i], w.sum()
+
+        return rd.vmap(element, out_axes=(0, None))(x[:n])
+
+    w = np.array([10.0, 20, 30])
+    for n, i in (0, 7), (2, 1):
+        each, shared = rd.jit(both)(np.ones((4, 10)), n, w, i)
+        assert (each.tolist(), float(shared)) == ([200] * n, 60)
+
+
+def test_a_batch_that_may_be_empty_is_still_one_product():
+    product = rd.jit(lambda x, n, w, i: rd.vmap(lambda row: row @ w[i])(x[:n]))
+    arguments = np.ones((200, 64)), 100, np.ones((3, 64, 64)), 1
+    assert "tiled" in str(product.compile(*arguments).report)
+    assert_array_equal(product(*arguments), np.full((100, 64), 64))
+
+
+def test_an_archive_whose_length_looks_like_a_signature_loads(tmp_path):
+    np.savez(tmp_path / "zeros.npz", a=np.zeros(4_204_890))
+    assert rd.load(tmp_path / "zeros.npz")["a"].shape == (4_204_890,)

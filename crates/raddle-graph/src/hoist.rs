@@ -25,7 +25,7 @@ impl Graph {
 
     /// Whether `value` can do without the checks before it: it surely ends, and the bounds of the atoms
     /// prove that it stays inside its array.
-    fn needs_no_check(&self, value: Value) -> bool {
+    pub fn needs_no_check(&self, value: Value) -> bool {
         let node = &self[value];
         let (index, space) = match &node.op {
             Op::View { index, shape } => (index, shape),

@@ -55,9 +55,9 @@ pub fn compute(py: Python<'_>, array: &Array) -> PyResult<()> {
     }
 }
 
-/// Makes a fork wait for detached threads, whose locks the child could never take. `os.fork` holds
-/// the interpreter's lock, so no other thread can enter meanwhile, and a program that is calling Python
-/// could never finish.
+/// Makes a fork wait for detached threads, so that the child can read the arrays that they were computing.
+/// `os.fork` holds the interpreter's lock, so no other thread can enter meanwhile, and a program that is
+/// calling Python could never finish.
 pub fn watch_for_forks() {
     #[cfg(unix)]
     {

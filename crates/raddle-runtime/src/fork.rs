@@ -47,7 +47,10 @@ impl<T> Expendable<T> {
 
     /// The contents, unless they are in use.
     pub(crate) fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
-        self.mutex().try_lock().ok()
+        match self.mutex().try_lock() {
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            outcome => outcome.ok(),
+        }
     }
 
     #[inline]
@@ -64,7 +67,8 @@ impl<T> Expendable<T> {
     fn adopt(&self, own: u32) {
         let claim = |owner: u32| (owner & !1 != own).then_some(own + 1);
         if self.owner.try_update(Acquire, Acquire, claim).is_ok() {
-            // SAFETY: this process's other threads wait below, and those that had references are gone.
+            // SAFETY: this process's other threads wait below, and the parent's are gone. If the thread that forked
+            // held the lock, it did so from a callback, which could never return to a job whose workers are gone.
             unsafe {
                 if matches!((*self.lock.get()).try_lock(), Err(TryLockError::WouldBlock)) {
                     self.lock.get().write(Mutex::new((self.fresh)()));

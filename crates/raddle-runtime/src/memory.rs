@@ -26,12 +26,20 @@ struct Recycler {
     idle_bytes: usize,
     live_bytes: usize,
     peak_bytes: usize,
+    /// See [`Promise`].
+    promised_bytes: usize,
     served: usize,
 }
 
 impl Recycler {
-    const EMPTY: Recycler =
-        Recycler { idle: VecDeque::new(), idle_bytes: 0, live_bytes: 0, peak_bytes: 0, served: 0 };
+    const EMPTY: Recycler = Recycler {
+        idle: VecDeque::new(),
+        idle_bytes: 0,
+        live_bytes: 0,
+        peak_bytes: 0,
+        promised_bytes: 0,
+        served: 0,
+    };
 
     fn map(&mut self, bytes: usize) -> std::io::Result<MmapMut> {
         MmapMut::map_anon(bytes).or_else(|_| {
@@ -77,9 +85,33 @@ impl Recycler {
     }
 }
 
-/// Whether the system would give `bytes` more, if need be once the idle mappings are given back.
-pub(crate) fn is_available(bytes: usize) -> bool {
-    RECYCLER.lock().map(bytes).is_ok()
+/// Room for a library that would abort if it were refused memory. Each that is running counts against the next.
+pub(crate) struct Promise(usize);
+
+impl Promise {
+    /// Fails with `bytes` if the system would not give them now.
+    #[inline]
+    pub fn new(bytes: usize) -> Result<Promise, i64> {
+        const NEGLIGIBLE: usize = 16 << 20;
+        if bytes < NEGLIGIBLE {
+            return Ok(Promise(0));
+        }
+        let mut recycler = RECYCLER.lock();
+        let promised = recycler.promised_bytes.saturating_add(bytes);
+        recycler.map(promised).map_err(|_| bytes.try_into().unwrap_or(i64::MAX))?;
+        recycler.promised_bytes = promised;
+        Ok(Promise(bytes))
+    }
+}
+
+impl Drop for Promise {
+    #[inline]
+    fn drop(&mut self) {
+        if self.0 > 0 {
+            let promised = &mut RECYCLER.lock().promised_bytes;
+            *promised = promised.saturating_sub(self.0);
+        }
+    }
 }
 
 #[cold]

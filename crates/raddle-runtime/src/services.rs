@@ -1,6 +1,7 @@
 //! The way from generated code back into Rust: routines, buffers of run-time size, and interruption.
 
 use crate::Buffer;
+use crate::memory::Promise;
 use crate::timeline::Timeline;
 use raddle_base::Outcome;
 use raddle_kernel::{Causes, Context, External, Failure, Service};
@@ -131,7 +132,8 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
             Some(Service::Deliver) => (context, code, services.deliver(*rest, *rest.add(1))),
             None => {
                 let external = &services.externals[code as usize];
-                if let (Err(bytes), 0) = (find_room(external), context.failure.check) {
+                let room = Promise::new(external.working_bytes);
+                if let (&Err(bytes), 0) = (&room, context.failure.check) {
                     context.failure =
                         Failure { check: Service::Reserve as i64, values: [bytes, 0] };
                 }
@@ -144,16 +146,6 @@ pub(crate) unsafe extern "C" fn call(arguments: *const i64, context: *mut Contex
     };
     if let (Err(value), 0) = (outcome, context.failure.check) {
         context.failure = Failure { check: code, values: [value, 0] };
-    }
-}
-
-/// Fails with the bytes that the routine will need, if they cannot be had now. Its library would abort.
-#[inline]
-pub(crate) fn find_room(external: &External) -> Result<(), i64> {
-    const NEGLIGIBLE: usize = 16 << 20;
-    match external.working_bytes {
-        bytes if bytes < NEGLIGIBLE || crate::memory::is_available(bytes) => Ok(()),
-        bytes => Err(bytes.try_into().unwrap_or(i64::MAX)),
     }
 }
 

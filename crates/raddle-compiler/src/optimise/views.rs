@@ -42,7 +42,7 @@ pub fn is_reshaping_view(graph: &Graph, value: Value) -> bool {
 
 impl Simplifier<'_> {
     pub fn view(&mut self, x: Value, index: Vec<Affine>, shape: &[Size]) -> Value {
-        /// How many concatenations and views a view is followed through, which bounds the stack and the time.
+        /// How many concatenations a view is followed through, which bounds the stack and the time.
         const DEEPEST: usize = 64;
         self.view_through(DEEPEST, x, index, shape)
     }

@@ -7,6 +7,7 @@
 use super::{Command, Gpu, GpuMemory, Module};
 use crate::Buffer;
 use crate::executable::explain;
+use crate::memory::Promise;
 use crate::services::{self, Services};
 use crate::timeline::{LATEST, Timeline};
 use raddle_base::{Affine, DType, Result, Scalar, Size};
@@ -358,7 +359,8 @@ impl<'a> Call<'a> {
             }
             parts.push((near, address, back, steps));
         }
-        services::find_room(external).or_else(|bytes| self.fail(Service::Reserve as i64, bytes))?;
+        let _room = Promise::new(external.working_bytes)
+            .or_else(|bytes| self.fail(Service::Reserve as i64, bytes))?;
         let count: i64 = extents.iter().product();
         let offset = |(_, _, back, steps): &(Buffer, u64, i64, Vec<i64>), mut item: i64| {
             let moves = steps.iter().zip(&extents).rev().map(|(step, extent)| {

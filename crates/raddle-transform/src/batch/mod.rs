@@ -8,9 +8,9 @@ mod control;
 mod rules;
 
 use crate::builder::Builder;
-use raddle_base::{Affine, Shape, Size, Source};
+use raddle_base::{Affine, Comparison, Shape, Size, Source};
 use raddle_graph::{Copier, Graph, Loop, Op, Reach, Region, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Adds the map whose body has just ended. Each result has the elements along its first axis or, where
 /// the flag is false, is the same for all and has no such axis.
@@ -31,28 +31,36 @@ pub fn add_map(
         copier,
         batched,
     };
-    // What all elements share would run once, even if there are none.
-    let graph = &*batcher.builder.graph;
-    let may_fail_alone = |&value: &Value| {
-        let is_silent =
-            &mut |x: Value| !graph[x].has_effect && !matches!(graph[x].op, Op::Check(_));
-        !batcher.varies.contains(value) && !graph.all_within(value, is_silent)
-    };
-    let needs_an_element = extent.least(graph) <= 0 && body.nodes.iter().any(may_fail_alone);
-    if *extent == 0 || needs_an_element || body.nodes.iter().any(|&value| batcher.is_ragged(value))
-    {
-        let flags: Vec<_> =
-            body.results.iter().map(|&result| batcher.varies.contains(result)).collect();
-        let stacks = batcher.builder.graph.add_loop(Loop::new(body, extent.clone()), &[], source);
-        let result = |(stack, varies)| {
-            (if varies { stack } else { batcher.builder.first_of(stack) }, varies)
-        };
-        return stacks.into_iter().zip(flags).map(result).collect();
+    let may_be_empty = extent.least(batcher.builder.graph) <= 0;
+    let is_shared = |&result: &Value| !batcher.varies.contains(result);
+    let shared: Vec<_> = body.results.iter().map(is_shared).collect();
+    let stays_a_map = *extent == 0 || body.nodes.iter().any(|&value| batcher.is_ragged(value));
+    // What all elements share runs once, even if there are none, and then it must not fail.
+    let needs_an_element = may_be_empty && batcher.may_fail_alone(&body);
+    if !stays_a_map && !needs_an_element {
+        return batcher.batch(&body);
     }
-    let positions = Op::Iota { value: Affine::variable(0), shape: [extent.clone()][..].into() };
-    batcher.batched.insert(batcher.index, batcher.builder.apply(positions, &[]));
-    body.nodes.iter().for_each(|&value| batcher.node(value));
-    body.results.iter().map(|&result| batcher.operand(result)).collect()
+    let outside = |(&result, &is_shared): (&Value, &bool)| {
+        (is_shared && may_be_empty).then(|| batcher.outside(&body, result)).flatten()
+    };
+    let outside: Vec<_> = body.results.iter().zip(&shared).map(outside).collect();
+    if stays_a_map {
+        let stacks = batcher.builder.graph.add_loop(Loop::new(body, extent.clone()), &[], source);
+        let result = |(position, stack): (usize, Value)| match shared[position] {
+            true => (outside[position].unwrap_or_else(|| batcher.builder.first_of(stack)), false),
+            false => (stack, true),
+        };
+        return stacks.into_iter().enumerate().map(result).collect();
+    }
+    // A shared result that can fail is wanted even so.
+    if outside.iter().zip(&shared).any(|(outside, &is_shared)| is_shared && outside.is_none()) {
+        return batcher.batch(&body);
+    }
+    let mut stacks = batcher.batch_unless_empty(&body).into_iter();
+    let result = |outside: Option<Value>| {
+        outside.map(|x| (x, false)).or_else(|| Some((stacks.next()?, true)))
+    };
+    outside.into_iter().filter_map(result).collect()
 }
 
 struct Batcher<'a> {
@@ -112,6 +120,63 @@ impl Builder<'_> {
 }
 
 impl Batcher<'_> {
+    fn batch(&mut self, body: &Region) -> Vec<(Value, bool)> {
+        let positions =
+            Op::Iota { value: Affine::variable(0), shape: [self.extent.clone()][..].into() };
+        self.batched.insert(self.index, self.builder.apply(positions, &[]));
+        body.nodes.iter().for_each(|&value| self.node(value));
+        body.results.iter().map(|&result| self.operand(result)).collect()
+    }
+
+    /// The results that vary, from a branch that is taken only if there is an element.
+    fn batch_unless_empty(&mut self, body: &Region) -> Vec<Value> {
+        let [zero, extent] = [&Size::ZERO, &self.extent].map(|size| self.builder.number(size));
+        let has_any = self.builder.compare(Comparison::Less, zero, extent);
+        self.builder.graph.open_region();
+        let found = self.batch(body).into_iter().zip(&body.results);
+        let stack = |(found, _)| self.builder.batch_of(found, &self.extent);
+        let stacks: Vec<_> = found.filter(|x| self.varies.contains(*x.1)).map(stack).collect();
+        let taken = self.builder.graph.close_region(stacks.clone());
+        self.builder.graph.open_region();
+        let empty = stacks.iter().map(|&stack| self.builder.like(stack, 0.0)).collect();
+        let skipped = self.builder.graph.close_region(empty);
+        self.builder.graph.add_branch(has_any, vec![skipped, taken], self.builder.source)
+    }
+
+    /// Whether `value` neither checks nor prints.
+    fn is_silent(&self, value: Value) -> bool {
+        let graph = &*self.builder.graph;
+        graph.all_within(value, &mut |x| {
+            !graph[x].has_effect && !matches!(graph[x].op, Op::Check(_))
+        })
+    }
+
+    /// Whether it also rests on no check before it.
+    fn is_harmless(&self, value: Value) -> bool {
+        let graph = &*self.builder.graph;
+        self.is_silent(value) && graph.all_within(value, &mut |x| graph.needs_no_check(x))
+    }
+
+    fn may_fail_alone(&self, body: &Region) -> bool {
+        !body.nodes.iter().all(|&x| self.is_silent(x))
+            && body.nodes.iter().any(|&x| !self.varies.contains(x) && !self.is_harmless(x))
+    }
+
+    /// A result that all elements share, computed before the map, if that cannot fail.
+    fn outside(&mut self, body: &Region, result: Value) -> Option<Value> {
+        let (mut needed, mut nodes) = (FxHashSet::from_iter([result]), Vec::new());
+        for &value in body.nodes.iter().rev() {
+            if needed.contains(&value) {
+                (!self.varies.contains(value) && self.is_harmless(value)).then_some(())?;
+                self.builder.graph.for_each_input(value, |input| _ = needed.insert(input));
+                nodes.push(value);
+            }
+        }
+        let mut copier = Copier::default();
+        nodes.into_iter().rev().for_each(|x| copier.node(self.builder.graph, x));
+        Some(copier.value(result))
+    }
+
     fn differs(&self, size: &Size) -> bool {
         size.atoms().any(|atom| self.varies.contains(Value(atom.id)))
     }

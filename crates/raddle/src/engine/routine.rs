@@ -25,15 +25,13 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
 
 /// A bounded map that forgets the entry unused for longest.
-pub struct Cache<K, V>(Expendable<LruCache<K, Arc<V>, FxBuildHasher>>);
+pub struct Cache<K, V, const CAPACITY: usize = 512>(Expendable<LruCache<K, Arc<V>, FxBuildHasher>>);
 
-impl<K: Hash + Eq, V> Cache<K, V> {
-    const CAPACITY: NonZeroUsize = NonZeroUsize::new(512).unwrap();
-
+impl<K: Hash + Eq, V, const CAPACITY: usize> Cache<K, V, CAPACITY> {
     pub fn new() -> Self {
         let empty = || {
             let mut entries = LruCache::unbounded_with_hasher(FxBuildHasher);
-            entries.resize(Self::CAPACITY);
+            entries.resize(const { NonZeroUsize::new(CAPACITY).unwrap() });
             entries
         };
         Cache(Expendable::new(empty(), empty))
@@ -42,6 +40,11 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     #[inline]
     pub fn get(&self, key: &K) -> Option<Arc<V>> {
         self.0.lock().get(key).cloned()
+    }
+
+    /// Other threads wait while `make` runs, so that they do not each make the same.
+    pub fn get_or_make(&self, key: K, make: impl FnOnce() -> V) -> Arc<V> {
+        self.0.lock().get_or_insert(key, || Arc::new(make())).clone()
     }
 
     pub fn insert(&self, key: K, value: V) -> Arc<V> {

@@ -5,20 +5,16 @@ use crate::engine::external::{self, Derivatives, Differentiable};
 use crate::engine::routine::Cache;
 use crate::ops::Checked;
 use crate::{Array, arange, select};
-use lru::LruCache;
 use raddle_base::{Outcome, Routine, Shape};
 use raddle_fourier::{Form, Plan, Transform};
 use raddle_graph::Type;
-use raddle_runtime::Expendable;
-use rustc_hash::FxBuildHasher;
 use std::fmt;
-use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 /// Hundreds of programs are cached, and a plan's tables are several times as large as a row. So a program holds
 /// only the plan of a transform up to this length, and a few longer ones are shared.
 const LONGEST_HELD: usize = 4096;
-const MOST_LONG_PLANS: NonZeroUsize = NonZeroUsize::new(16).unwrap();
+const MOST_LONG_PLANS: usize = 16;
 
 struct Rows {
     transform: Transform,
@@ -28,16 +24,12 @@ struct Rows {
 
 fn short_plan(transform: Transform) -> Arc<Plan> {
     static PLANS: LazyLock<Cache<Transform, Plan>> = LazyLock::new(Cache::new);
-    PLANS.get(&transform).unwrap_or_else(|| PLANS.insert(transform, transform.plan()))
+    PLANS.get_or_make(transform, || transform.plan())
 }
 
-/// It plans under the lock, so that the threads of one call do not each make the same tables.
 fn long_plan(transform: Transform) -> Arc<Plan> {
-    type Plans = LruCache<Transform, Arc<Plan>, FxBuildHasher>;
-    let empty = || Plans::with_hasher(MOST_LONG_PLANS, FxBuildHasher);
-    static PLANS: OnceLock<Expendable<Plans>> = OnceLock::new();
-    let mut plans = PLANS.get_or_init(|| Expendable::new(empty(), empty)).lock();
-    plans.get_or_insert(transform, || Arc::new(transform.plan())).clone()
+    static PLANS: LazyLock<Cache<Transform, Plan, MOST_LONG_PLANS>> = LazyLock::new(Cache::new);
+    PLANS.get_or_make(transform, || transform.plan())
 }
 
 /// Applies `transform` along the last axis. Complex rows, given and returned, are pairs.
@@ -139,7 +131,7 @@ mod tests {
         let spectrum = rfft(&ones([length], DType::F32), None, 0, Norm::Forward);
         assert_eq!(spectrum.get(0).real().item::<f32>().unwrap(), 1.0);
         let plan = Arc::downgrade(&long_plan(transform(length)));
-        (1..=MOST_LONG_PLANS.get()).for_each(|more| drop(long_plan(transform(length + more))));
+        (1..=MOST_LONG_PLANS).for_each(|more| drop(long_plan(transform(length + more))));
         assert_eq!(plan.strong_count(), 0);
     }
 }

@@ -59,13 +59,20 @@ fn read(path: &Path) -> Result<Archive, Problem> {
 
 /// No checksum covers the count of members, and one that is too low would hide arrays.
 fn require_all_counted(mut file: &File, last_record: Option<u64>) -> Result<(), Problem> {
-    const LONGEST_RECORD: u64 = 1 << 18;
     // What would start another record of the directory, or else a first member.
-    let (start, signature) = last_record.map_or((0, b"PK\x03\x04"), |at| (at + 1, b"PK\x01\x02"));
-    let mut rest = Vec::new();
+    let (mut start, mut signature) = (0, b"PK\x03\x04");
+    if let Some(at) = last_record {
+        // A record's fixed part gives the lengths of the name, the extra field and the comment that follow it.
+        let mut fixed = [0; 46];
+        file.seek(SeekFrom::Start(at))?;
+        file.read_exact(&mut fixed)?;
+        let lengths = fixed[28..34].as_chunks().0.iter().map(|&x| u64::from(u16::from_le_bytes(x)));
+        (start, signature) = (at + fixed.len() as u64 + lengths.sum::<u64>(), b"PK\x01\x02");
+    }
+    let mut next = Vec::new();
     file.seek(SeekFrom::Start(start))?;
-    file.take(LONGEST_RECORD).read_to_end(&mut rest)?;
-    if rest.windows(signature.len()).any(|bytes| bytes == signature) {
+    file.take(4).read_to_end(&mut next)?;
+    if next == signature {
         return Err(bad_file("it is damaged: it has more members than its directory counts"));
     }
     Ok(())

@@ -173,3 +173,54 @@ fn long_chains_neither_overflow_the_stack_nor_lose_a_step() -> Result<()> {
     assert_eq!((numbers(&value)?, numbers(&gradient)?), (vec![3000.0, 3001.0], vec![0.0, 1.0]));
     Ok(())
 }
+
+#[test]
+#[cfg(unix)]
+fn a_child_that_is_forked_amid_calls_works() {
+    let function = jit(|x: &Array| (x.flip(0) + 1).materialize().max(..));
+    let works = || {
+        let x = raddle::zeros([200_000], F32) + 1;
+        on(Backend::best(), 2, || function.call(&x)?.item::<f32>()).is_ok_and(|most| most == 2.0)
+    };
+    assert!(works());
+    let forks = AtomicUsize::new(0);
+    let statuses = std::thread::scope(|scope| {
+        for _ in 0..2 {
+            scope.spawn(|| {
+                while forks.load(Relaxed) < 40 {
+                    assert!(works())
+                }
+            });
+        }
+        [0; 40].map(|mut status| {
+            // SAFETY: the child ends without returning, and the parent gives a place for its status.
+            unsafe {
+                match libc::fork() {
+                    0 => {
+                        libc::alarm(60);
+                        libc::_exit(i32::from(
+                            !catch_unwind(AssertUnwindSafe(works)).unwrap_or(false),
+                        ))
+                    }
+                    child => libc::waitpid(child, &mut status, 0),
+                };
+            }
+            forks.fetch_add(1, Relaxed);
+            status
+        })
+    });
+    assert_eq!(statuses, [0; 40]);
+}
+
+#[test]
+fn a_trace_goes_on_after_a_panic_in_a_derivative_rule() -> Result<()> {
+    let broken = raddle::custom_vjp(Array::clone, |_: &Array, _: &Array| panic!("in a rule"));
+    let function = jit(|x: &Array| {
+        let looped =
+            |x: &Array| raddle::fori_loop(0, 3, |_, x: Array| broken(&x), x.clone()).sum(..);
+        assert!(catch_unwind(AssertUnwindSafe(|| grad(looped)(x))).is_err());
+        grad(|x: &Array| x.square().sum(..))(x)
+    });
+    assert_eq!(function.call(counting(3))?.to_vec::<f32>()?, [0.0, 2.0, 4.0]);
+    Ok(())
+}

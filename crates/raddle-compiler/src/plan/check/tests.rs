@@ -288,3 +288,23 @@ fn a_buffer_in_scratch_outlives_its_pass() {
     plan.homes[buffers[0]] = Home::Scratch(0);
     assert_fault(check_plan(&schedule, &plan), "leaves in scratch what another pass uses");
 }
+
+#[test]
+fn an_arm_overwrites_a_buffer_that_its_branch_never_names() {
+    let schedule = lowered(|graph, y, a| {
+        let (kept, row) = (graph.stored_sum(a, a), graph.row(y, 0));
+        let selector = graph.view(a, vec![Affine::default()], &[], Source::caller());
+        let selector = graph.cast(selector, DType::Bool, Source::caller());
+        let arms = [row, a].map(|term| {
+            graph.open_region();
+            let early = graph.stored_sum(row, term);
+            let late = graph.stored_sum(early, a);
+            graph.close_region(vec![late])
+        });
+        let chosen = graph.add_branch(selector, arms.into(), Source::caller())[0];
+        vec![graph.stored_sum(chosen, kept)]
+    });
+    let (mut plan, buffers) = planned(&schedule);
+    plan.homes[buffers[buffers.len() - 1]] = plan.homes[buffers[0]].clone();
+    assert_fault(check_plan(&schedule, &plan), LOST);
+}

@@ -149,7 +149,7 @@ pub fn attempt<R>(
     what: &str,
     body: impl FnOnce() -> Result<R, String>,
 ) -> Result<R, Failure> {
-    CASES.set(CASES.get() + usize::from(backend != Backend::Reference));
+    CASES.set(CASES.get() + usize::from(backend != Backend::Reference && what != "compiling"));
     let result = catch_unwind(AssertUnwindSafe(|| on(backend, threads, body)));
     let result = result.unwrap_or_else(|panic| {
         let text = panic.downcast_ref::<String>().map(String::as_str);

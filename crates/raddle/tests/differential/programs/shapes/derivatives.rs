@@ -83,12 +83,14 @@ fn custom_rules(draw: &mut Draw) -> Vec<Array> {
     let (kind, trips, is_plain) = (draw.number(0..=2), draw.number(1..=2) as i64, draw.is_plain);
     type Pair = (Array, Array);
     let bare = |(x, y): &Pair| (x * y + x, y * 2);
+    // It has no derivative but by a rule.
+    let opaque = |pair: &Pair| bare(&(pair.0.stop_gradient(), pair.1.stop_gradient()));
     let function = |pair: &Pair| match kind {
         _ if is_plain => bare(pair),
-        0 => custom_jvp(bare, |(x, y): &Pair, (first, second): &Pair| {
+        0 => custom_jvp(opaque, |(x, y): &Pair, (first, second): &Pair| {
             (first * (y + 1) + x * second, second * 2)
         })(pair),
-        1 => custom_vjp(bare, |(x, y): &Pair, (first, second): &Pair| {
+        1 => custom_vjp(opaque, |(x, y): &Pair, (first, second): &Pair| {
             (first * (y + 1), first * x + second * 2)
         })(pair),
         _ => checkpoint(bare)(pair),
@@ -120,7 +122,13 @@ fn layers(draw: &mut Draw) -> Vec<Array> {
             let (gate, bent) = (inner.clip(-1, 1).abs(), inner.clip(-2, 2).square());
             (gate * bent).matmul(weights).clip(-3, 3)
         });
-        window.map_or(y.clone(), |length| y.windows(0, length, 1, 1).square())
+        window.map_or(y.clone(), |length| match draw.is_plain {
+            true => {
+                stack(&Vec::from_iter((0..length).map(|x| y.narrow(0, x, rows + 1 - length))), 0)
+                    .square()
+            }
+            false => y.windows(0, length, 1, 1).square(),
+        })
     };
     vec![grad(|weights: &Array| network(weights).sum(..))(&weights).astype(I64)]
 }

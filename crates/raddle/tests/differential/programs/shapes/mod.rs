@@ -19,7 +19,7 @@ use super::program::Op;
 use super::run::{Arguments, Failure, Outcome, attempt, compare, on_devices, under_other_settings};
 use crate::cells::{Cells, families};
 use draw::Draw;
-use raddle::{Array, Backend, jit};
+use raddle::{Array, Backend, Settings, jit};
 use std::sync::Mutex;
 
 /// Draws the arguments of a program as it goes, and gives its results.
@@ -38,6 +38,8 @@ struct Coverage {
     /// With several kernels in one pass of several bands.
     chained: usize,
     tiled: usize,
+    /// On the miniature machine.
+    swept: usize,
 }
 
 /// The parameters that a program draws, and its choices as text.
@@ -103,6 +105,12 @@ fn check_program(
     coverage.interpreted += usize::from(is_interpreted);
     coverage.chained += usize::from(text.split("pass ").skip(1).any(is_chain));
     coverage.tiled += usize::from(text.contains("tiled"));
+    let miniature =
+        Settings::current().unwrap().with_backend(Backend::best()).with_miniature_machine(true);
+    let compiled =
+        miniature.scope(|| exact.pass(|donated, borrowed| function.compile(donated, borrowed)));
+    coverage.swept +=
+        usize::from(compiled.is_ok_and(|x| x.report().to_string().contains("on strips")));
     Ok(())
 }
 

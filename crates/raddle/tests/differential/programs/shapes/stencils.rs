@@ -291,5 +291,5 @@ fn hot_loops_match_the_reference() {
 
 #[test]
 fn time_steps_match_the_reference() {
-    check(time_steps, 12, |x| x.interpreted >= 8);
+    check(time_steps, 12, |x| x.swept >= 2);
 }

@@ -68,5 +68,5 @@ fn selections_match_the_reference() {
 
 #[test]
 fn sorted_bytes_match_the_reference() {
-    check(bytes, 2, |x| x.programs >= 2);
+    check(bytes, 2, |x| x.interpreted >= 2);
 }
