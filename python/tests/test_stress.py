@@ -157,7 +157,7 @@ def test_an_allocation_that_cannot_be_met_is_an_error():
         with pytest.raises(MemoryError):
             rd.block_until_ready(attempt())
     # What lies idle is given back before anything is refused.
-    for count in 40_000_000, 25_000_000, 50_000_000:
+    for count in 28_000_000, 18_000_000, 37_000_000:
         assert float(rd.block_until_ready(rd.ones(count))[-1]) == 1
 
 

@@ -5,8 +5,8 @@ use raddle::nn::{self, LayerNorm, Mask};
 use raddle::optim::{Adam, AdamState};
 use raddle::{Array, Backend, DType, Report, Tree, grad, jit, zeros};
 
-/// The report of `function` when `input` is donated to it. It is the interpreter's, which is the
-/// same on every processor.
+/// The report of `function` when `input` is donated to it. It is the interpreter's, which has the
+/// same vectors on every processor.
 fn report<T: Tree, R: Tree>(input: T, function: impl Fn(T) -> R + Send + Sync) -> Report {
     on(Backend::Interpreter, 1, || jit(function).compile(input)).unwrap().report().clone()
 }
@@ -17,7 +17,10 @@ fn text(report: &Report) -> String {
         Some(origin) => format!("    {}\n", origin.split_once(": ").unwrap().1),
         None => format!("{line}\n"),
     };
-    report.to_string().lines().map(without_source).collect()
+    let text: String = report.to_string().lines().map(without_source).collect();
+    // A contraction's blocks follow this processor's cache.
+    let scratch = format!("scratch bytes {}, ", report.scratch_bytes);
+    if text.contains("tiled") { text.replace(&scratch, "") } else { text }
 }
 
 fn floats(shape: &[usize]) -> Array {
