@@ -392,3 +392,17 @@ def test_a_batch_that_may_be_empty_is_still_one_product():
 def test_an_archive_whose_length_looks_like_a_signature_loads(tmp_path):
     np.savez(tmp_path / "zeros.npz", a=np.zeros(4_204_890))
     assert rd.load(tmp_path / "zeros.npz")["a"].shape == (4_204_890,)
+
+
+@pytest.mark.parametrize("element", [lambda w, k: w.at[k].set(1.0), lambda w, k: w[k] @ w[k]])
+def test_a_shared_result_keeps_the_check_of_its_index(element):
+    function = rd.jit(lambda x, w, n, k: rd.vmap(lambda _: element(w, k))(x[:n]))
+    x, w = np.ones((4, 3)), np.ones((5, 100))
+    assert_array_equal(function(x, w, 2, 1)[1], element(rd.asarray(w), 1))
+    with pytest.raises(IndexError):
+        function(x, w, 2, 10**9)
+
+
+def test_a_check_inside_a_call_needs_an_element():
+    function = rd.jit(lambda x, w, n, k: rd.vmap(rd.checkpoint(lambda row: row * w[k]))(x[:n]))
+    assert function(np.ones((4, 3)), np.ones(5), 0, 9).shape == (0, 3)

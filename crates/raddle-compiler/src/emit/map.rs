@@ -248,7 +248,8 @@ fn square(builder: &mut Builder, kernel: &Kernel, along: usize, point: &Point) {
 /// Transposes a square of vectors: first within each 16-byte group of lanes, where shuffles are
 /// cheapest, then the groups themselves. Each level is a perfect shuffle, repeated.
 fn transpose(builder: &mut Builder, mut rows: Vec<Value>) -> Vec<Value> {
-    let (lanes, group) = (rows.len(), 16 / builder.kind(rows[0]).lane.bytes());
+    let lanes = rows.len();
+    let group = lanes.min(16 / builder.kind(rows[0]).lane.bytes());
     for (unit, count) in [(1, group), (group, lanes / group)] {
         let block = unit * count;
         for _ in 0..count.ilog2() {

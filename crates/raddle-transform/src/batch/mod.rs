@@ -158,17 +158,26 @@ impl Batcher<'_> {
     }
 
     fn may_fail_alone(&self, body: &Region) -> bool {
+        // A loop or a branch that varies may still hold checks that do not.
+        let may_be_shared =
+            |x: Value| !self.varies.contains(x) || self.builder.graph[x].op.is_control();
         !body.nodes.iter().all(|&x| self.is_silent(x))
-            && body.nodes.iter().any(|&x| !self.varies.contains(x) && !self.is_harmless(x))
+            && body.nodes.iter().any(|&x| may_be_shared(x) && !self.is_harmless(x))
     }
 
     /// A result that all elements share, computed before the map, if that cannot fail.
     fn outside(&mut self, body: &Region, result: Value) -> Option<Value> {
         let (mut needed, mut nodes) = (FxHashSet::from_iter([result]), Vec::new());
-        for &value in body.nodes.iter().rev() {
+        let graph = &*self.builder.graph;
+        let first_check = body.nodes.iter().position(|&x| graph[x].has_effect);
+        for (position, &value) in body.nodes.iter().enumerate().rev() {
             if needed.contains(&value) {
-                (!self.varies.contains(value) && self.is_harmless(value)).then_some(())?;
-                self.builder.graph.for_each_input(value, |input| _ = needed.insert(input));
+                // An atom's bounds may rest on any check before it.
+                let is_unproved = first_check.is_some_and(|first| first < position)
+                    && !graph.all_within(value, &mut |x| !matches!(graph[x].op, Op::Atom { .. }));
+                (!is_unproved && !self.varies.contains(value) && self.is_harmless(value))
+                    .then_some(())?;
+                graph.for_each_input(value, |input| _ = needed.insert(input));
                 nodes.push(value);
             }
         }

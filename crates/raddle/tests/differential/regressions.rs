@@ -136,3 +136,18 @@ fn a_range_of_floats_runs_from_below_zero_to_beyond_i64() {
     let numbers = range(-(1i64 << 62), u64::MAX, 1u64 << 63, F64) / 2f64.powi(62);
     assert_eq!(numbers.to_vec::<f64>().unwrap(), [-1.0, 1.0, 3.0]);
 }
+
+#[test]
+fn two_lanes_of_narrow_cells_are_transposed() -> raddle::Result<()> {
+    let cells =
+        |shape: [i64; 2]| raddle::arange(shape[0] * 5).reshape(shape).astype(raddle::DType::F32);
+    let function = raddle::jit(|x: &Array, y: &Array| {
+        y.maximum((x.tanh() * 4).round() / 4).astype(raddle::DType::I64)
+    });
+    let call = || function.call(cells([2, 5]), cells([1, 5]))?.to_vec::<i64>();
+    assert_eq!(
+        crate::cells::on(raddle::Backend::NeonInterpreter, 1, call)?,
+        [0, 1, 2, 3, 4, 1, 1, 2, 3, 4]
+    );
+    Ok(())
+}

@@ -36,7 +36,7 @@ impl Guarded {
         let end = PAGE + (length + 64).next_multiple_of(PAGE);
         let start = [end - length, PAGE, PAGE + 3 * cells.dtype.bytes()][place % 3];
         let mut memory = MmapMut::map_anon(end + PAGE).unwrap();
-        memory[PAGE..end].chunks_mut(2).for_each(|pair| pair.copy_from_slice(&POISON));
+        memory[PAGE..end].as_chunks_mut().0.fill(POISON);
         memory[start..][..length].copy_from_slice(&cells.bytes);
         let original = memory[PAGE..end].to_vec();
         for page in [0, end] {

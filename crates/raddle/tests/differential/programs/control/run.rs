@@ -70,12 +70,14 @@ fn call(program: &Program, function: &Function) -> Outcome {
     pass(program, |[a, b, c, d]| function.call(&a, b, &c, d)?.iter().map(Cells::read).collect())
 }
 
-/// Whether tracing refuses a position, as it may even in code that would not run.
+/// Whether tracing refuses a position or a length, as it may even in code that would not run.
 pub fn is_provably_out_of_range(program: &Program) -> bool {
     let program = &Program { outputs: (0..TABLE).collect(), ..program.clone() };
     let compile = |[a, b, c, d]: [List; 4]| function(program).compile(&a, b, &c, d).err();
     let error = attempt(REFERENCE, "trace", || Ok(pass(program, compile)));
-    error.is_ok_and(|error| error.is_some_and(|error| error.kind() == ErrorKind::Index))
+    let is_refusal =
+        |x: raddle::Error| x.kind() == ErrorKind::Index || x.message().contains("not broadcast");
+    error.is_ok_and(|error| error.is_some_and(is_refusal))
 }
 
 fn floats(cells: &Cells) -> impl Iterator<Item = f64> {

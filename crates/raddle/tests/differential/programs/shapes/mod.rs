@@ -5,6 +5,7 @@
 mod contractions;
 mod derivatives;
 mod draw;
+mod identities;
 mod narrow;
 mod recurrences;
 mod reductions;

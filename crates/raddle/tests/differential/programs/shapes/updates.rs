@@ -4,12 +4,14 @@ use super::check;
 use super::draw::Draw;
 use crate::programs::input::Fill;
 use raddle::DType::*;
-use raddle::{Array, ScanOptions, Slice, arange, concatenate, fori_loop, scan_with, select, vmap};
+use raddle::{
+    Array, Keep, ScanOptions, Slice, arange, concatenate, fori_loop, scan_with, select, vmap,
+};
 
 /// Loops in either direction, whose rows are made from rows that other trips overwrite.
 fn rows_in_place(draw: &mut Draw) -> Vec<Array> {
     let (count, width) = (draw.number(3..=7) as i64, draw.near(&[70, 200, 9000]));
-    let x = draw.small(I64, &[count as usize + 2, width]);
+    let x = (draw.small(I64, &[count as usize + 2, width]) + 1).materialize();
     let (shift, kind, is_reverse) = (draw.number(0..=2) as i64, draw.number(0..=3), draw.one_in(2));
     let options = ScanOptions { reverse: is_reverse, length: None };
     let inner = || Slice::new(1, count + 1);
@@ -31,6 +33,18 @@ fn rows_in_place(draw: &mut Draw) -> Vec<Array> {
         2 => concatenate(&[x.narrow(0, 0, 1), read_in_turn(), x.narrow(0, count + 1, 1)], 0),
         _ => x.at(inner()).set((x.get(inner()) * x.get(1 + shift)).materialize()),
     }]
+}
+
+/// Work along rows that is written to one window of an array, and goes on from another.
+fn shifted_windows(draw: &mut Draw) -> Vec<Array> {
+    let (rows, width) = (draw.near(&[300]), draw.near(&[100]));
+    let (whole, x) = (draw.small(I64, &[rows + 3, width]), draw.small(I64, &[rows, width]));
+    let [written, read] = [(); 2]
+        .map(|()| draw.number(0..=3) as i64)
+        .map(|start| Slice::new(start, start + rows as i64));
+    let centred = |x: &Array| x - x.max(Keep(1));
+    let whole = (whole + 1).at(written).set(centred(&x));
+    vec![centred(&whole.get(read)) + x, whole]
 }
 
 /// Mapped loops on a few cells, which search them and update them if some test holds.
@@ -69,4 +83,9 @@ fn selections_match_the_reference() {
 #[test]
 fn sorted_bytes_match_the_reference() {
     check(bytes, 2, |x| x.interpreted >= 2);
+}
+
+#[test]
+fn shifted_windows_match_the_reference() {
+    check(shifted_windows, 6, |x| x.chained >= 2);
 }
