@@ -10,7 +10,7 @@ import numpy as np
 from . import _core
 from ._core import Array
 from ._dtypes import as_dtype, bfloat16, float64, int64, result_type
-from ._info import MAIN_MEMORY, device_among, is_traced, placed
+from ._info import MAIN_MEMORY, device_among, is_traced, placed, together
 
 if TYPE_CHECKING:
     from ._types import ArrayLike, DTypeLike, Extent, Shape
@@ -261,8 +261,14 @@ def logspace(
 
 def geomspace(start: ArrayLike, stop: ArrayLike, num: Extent = 50, endpoint: bool = True) -> Array:
     """`num` numbers from `start` to `stop`, or to one step short of it, in a constant ratio."""
-    ratio = _core.divide(stop, start)
-    return ratio ** linspace(0, _core.full(ratio.shape, 1, ratio.dtype), num, endpoint) * start
+    dtype, device = result_type(start, stop, 1.0), device_among(start, stop)
+    start, stop = (end.astype(dtype) for end in together(start, stop))
+    _core.check((start != 0) & (stop != 0), "geomspace: an end cannot be 0")
+    # The ratio of the ends may overflow, where their logarithms do not.
+    sign = _core.sign(start)
+    powers = linspace(_core.log10(start / sign), _core.log10(stop / sign), num, endpoint)
+    share = linspace(0, 1, num, endpoint, device=device)
+    return _core.where(share == 0, start, _core.where(share == 1, stop, sign * 10**powers))
 
 
 def _diagonal(k: Extent) -> Extent:

@@ -344,8 +344,11 @@ def fmin(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 def fmod(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     """What is left after division towards zero, which has the sign of `x1`."""
     x1, x2 = together(x1, x2)
-    if result_type(x1, x2).kind == "f":
-        return copysign(abs(x1) % abs(x2), x1)
+    if (dtype := result_type(x1, x2)).kind == "f":
+        x1, x2 = (x * 1.0 if x.weak_type else x.astype(dtype) for x in (x1, x2))
+        # Unlike `abs`, this has a slope at 0.
+        rest = where(signbit(x1), -x1, x1) % abs(x2)
+        return where(signbit(x1), -rest, rest)
     rest = x1 % x2
     return where((rest != 0) & ((x1 < 0) != (x2 < 0)), rest - x2, rest)
 
@@ -466,9 +469,13 @@ def select(
     """For each element, the choice of the first condition that holds there, or else `default`."""
     if isinstance(condlist, Array) or not 0 < len(condlist) == len(choicelist):
         raise ValueError("select: takes a list of conditions and as many choices; see `where`")
-    for condition, choice in zip(reversed(condlist), reversed(choicelist), strict=True):
-        default = _core.where(condition, choice, default)
-    return _core.operand(default)
+    found, *choices = together(default, *choicelist, *condlist)[: len(choicelist) + 1]
+    if not all(x.weak_type for x in (found, *choices)):
+        # Promotion in pairs would depend on the order.
+        found = _core.full(found.shape, found, result_type(found, *choices))
+    for condition, choice in zip(reversed(condlist), reversed(choices), strict=True):
+        found = _core.where(condition, choice, found)
+    return found
 
 
 def clip(
@@ -495,10 +502,12 @@ def nan_to_num(
     """The array with `nan` for each NaN, and by default the extreme floats for the infinities."""
     x = _core.operand(x)
     if x.dtype.kind == "c":
-        parts = (
+        across, up = (
             nan_to_num(part, nan=nan, posinf=posinf, neginf=neginf) for part in (x.real, x.imag)
         )
-        return next(parts) + 1j * next(parts)
+        # Multiplying these by `1j` would make the real part NaN.
+        ends = [complex(0, end) for end in (math.inf, -math.inf, math.nan)]
+        return across + select([up == math.inf, up == -math.inf, isnan(up)], ends, 1j * up)
     if x.dtype.kind != "f":
         return x
     limits = finfo(x)

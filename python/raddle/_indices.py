@@ -11,7 +11,8 @@ from ._core import Array
 from ._creation import arange, asarray, linspace, meshgrid
 from ._dtypes import int64
 from ._info import together
-from ._types import ArrayLike, DTypeLike
+from ._manipulation import several
+from ._types import ArrayLike, DTypeLike, Shape
 
 __all__ = [
     "diag_indices", "indices", "ix_", "mgrid", "ravel_multi_index", "tril_indices", "triu_indices",
@@ -69,14 +70,16 @@ def _positions(x: Array, extent: Any, name: str) -> Array:
     return x
 
 
-def unravel_index(indices: ArrayLike, shape: Sequence[int]) -> tuple[Array, ...]:
+def unravel_index(indices: ArrayLike, shape: Shape) -> tuple[Array, ...]:
     """The position along each axis of `shape`, from positions in row-major order."""
+    shape = several(shape)
     flat = _positions(_core.operand(indices), math.prod(shape), "unravel_index")
     return tuple(flat // math.prod(shape[axis + 1 :]) % n for axis, n in enumerate(shape))
 
 
-def ravel_multi_index(multi_index: Sequence[ArrayLike] | Array, dims: Sequence[int]) -> Array:
+def ravel_multi_index(multi_index: Sequence[ArrayLike] | Array, dims: Shape) -> Array:
     """The positions in row-major order, from those along each axis of the shape `dims`."""
+    dims = several(dims)
     if len(multi_index) != len(dims):
         raise ValueError(f"ravel_multi_index: {len(multi_index)} positions for {len(dims)} axes")
     flat: Any = 0

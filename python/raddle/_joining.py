@@ -57,25 +57,30 @@ def atleast_3d(x: ArrayLike, /) -> Array:
     return expand_dims(x, -1) if x.ndim == 2 else x
 
 
+def _with_own_types(*values: ArrayLike) -> list[Array]:
+    """As `together`, but a Python number counts as an array of 64 bits, as in NumPy's joins."""
+    return [x.astype(x.dtype) if x.weak_type else x for x in together(*values)]
+
+
 def vstack(arrays: Sequence[ArrayLike], /) -> Array:
     """The arrays one below another. Vectors are rows."""
-    return concat([atleast_2d(x) for x in together(*arrays)])
+    return concat([atleast_2d(x) for x in _with_own_types(*arrays)])
 
 
 def hstack(arrays: Sequence[ArrayLike], /) -> Array:
     """The arrays side by side: along their second axis, or their only one."""
-    parts = [atleast_1d(x) for x in together(*arrays)]
+    parts = [atleast_1d(x) for x in _with_own_types(*arrays)]
     return concat(parts, 1 if parts and parts[0].ndim > 1 else 0)
 
 
 def dstack(arrays: Sequence[ArrayLike], /) -> Array:
     """The arrays one behind another, along their third axis."""
-    return concat([atleast_3d(x) for x in together(*arrays)], 2)
+    return concat([atleast_3d(x) for x in _with_own_types(*arrays)], 2)
 
 
 def column_stack(arrays: Sequence[ArrayLike], /) -> Array:
     """The arrays side by side. Vectors are columns."""
-    return concat([x if x.ndim > 1 else x.reshape(-1, 1) for x in together(*arrays)], 1)
+    return concat([x if x.ndim > 1 else x.reshape(-1, 1) for x in _with_own_types(*arrays)], 1)
 
 
 def block(arrays: list[Any], /) -> Array:
@@ -89,7 +94,7 @@ def block(arrays: list[Any], /) -> Array:
             raise ValueError("block: the lists must be nested to one depth, and not be empty")
         if axis == 0:
             return _with_rank(items, depth)
-        parts = [joined(item, axis + 1) for item in items]
+        parts = _with_own_types(*(joined(item, axis + 1) for item in items))
         rank = max((part.ndim for part in parts), default=0)
         return concat([_with_rank(part, rank) for part in parts], axis)
 
@@ -98,7 +103,16 @@ def block(arrays: list[Any], /) -> Array:
 
 def append(x: ArrayLike, /, values: ArrayLike, axis: int | None = None) -> Array:
     """`values` after `x` along `axis`; with None, their flattened elements."""
-    return concat(together(x, values), axis)
+    return concat(_with_own_types(x, values), axis)
+
+
+def _insertion_points(obj: Any, count: int) -> np.ndarray[Any, Any]:
+    given = np.arange(count)[obj] if isinstance(obj, slice) else np.asarray(obj)
+    if given.dtype.kind == "b" and given.ndim == 1:
+        return np.flatnonzero(given)
+    if given.dtype.kind not in "iu" and given.size:
+        raise TypeError(f"insert: takes integers or a vector of bools, not {given.dtype}")
+    return given.astype(np.intp)
 
 
 def insert(x: ArrayLike, /, obj: Any, values: ArrayLike, axis: int | None = None) -> Array:
@@ -111,7 +125,7 @@ def insert(x: ArrayLike, /, obj: Any, values: ArrayLike, axis: int | None = None
         new = _with_rank(values, x.ndim)
     else:
         new = moveaxis(_with_rank(values, x.ndim), axis, 0)
-    positions = np.arange(count)[obj] if isinstance(obj, slice) else np.asarray(obj, np.intp)
+    positions = _insertion_points(obj, count)
     added = len(new) if positions.size == 1 else positions.size
     order = np.insert(np.arange(count), positions, count + np.arange(added))
     new = _core.full((added, *lines.shape[1:]), new, x.dtype)

@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from . import _core
 from ._core import Array
 from ._creation import copy as copy_of
-from ._dtypes import int64, result_type
+from ._dtypes import int64, result_type, uint64
 from ._info import is_traced, together
 from ._reductions import along
 from ._types import ArrayLike, Axes, Extent, Order, Shape
@@ -31,6 +31,13 @@ def as_array(x: ArrayLike) -> Array:
 def several(items: Any) -> list[Any]:
     """The integers of a sequence or a vector, or one alone."""
     return list(items) if isinstance(items, Sequence) or np.ndim(items) else [items]
+
+
+def require_shape(x: Array, wanted: Sequence[Extent], message: str) -> None:
+    """Refuses an array of another shape, at run time if that is when an extent is known."""
+    _core.check(x.ndim == len(wanted), message)
+    for extent, other in zip(x.shape, wanted, strict=True):
+        _core.check(extent == other, message)
 
 
 def shape(x: ArrayLike, /) -> tuple[int, ...]:
@@ -282,8 +289,9 @@ def take(
         raise ValueError(f'take: the mode is "raise", "wrap" or "clip", not {mode!r}')
     if mode != "raise":
         x, indices = together(x, indices)
-        count = x.shape[normalize_axis_index(axis, x.ndim)]
-        indices = _core.astype(indices, result_type(indices, int64))
+        dtype = uint64 if indices.dtype is uint64 else result_type(indices, int64)
+        count = together(x, x.shape[normalize_axis_index(axis, x.ndim)])[1].astype(dtype)
+        indices = indices.astype(dtype)
         indices = indices % count if mode == "wrap" else _core.clip(indices, 0, count - 1)
     return _core.take(x, axis, indices)
 

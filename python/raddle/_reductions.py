@@ -6,8 +6,11 @@ Only the elements at which `where` is true count, if it is given.
 import builtins
 from collections.abc import Callable
 
+from numpy.lib.array_utils import normalize_axis_tuple
+
 from . import _core
 from ._core import Array
+from ._dtypes import float32, result_type
 from ._elementwise import isclose
 from ._info import together
 from ._types import ArrayLike, Axes, DTypeLike
@@ -48,14 +51,28 @@ def _extreme(
             raise ValueError("a maximum or a minimum with `where` needs an `initial`")
         return reduce(x, axis, keepdims)
     x, initial = together(x, initial)
-    initial = initial.astype(x.dtype)
+    initial = _core.full(initial.shape, initial, x.dtype)
     if builtins.any(isinstance(extent, int) and extent == 0 for extent in x.shape):
         return _core.full(_core.any(x, axis, keepdims).shape, initial, x.dtype)
-    return combine(reduce(_masked(x, where, initial), axis, keepdims), initial)
+    kept = _masked(x, where, initial)
+    # An axis with a run-time extent may turn out empty, so it gains an element.
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    widths = [(0, int(at in axes and isinstance(n, Array))) for at, n in enumerate(x.shape)]
+    if (0, 1) in widths:
+        kept = _core.pad(kept, widths, initial)
+    return combine(reduce(kept, axis, keepdims), initial)
 
 
 def _masked(x: ArrayLike, where: ArrayLike | None, neutral: ArrayLike) -> ArrayLike:
-    return x if where is None else _core.where(where, x, neutral)
+    if where is None:
+        return x
+    x, where = together(x, where)
+    return _core.where(_core.broadcast_to(where, x.shape), x, neutral)
+
+
+def widened(x: ArrayLike) -> Array:
+    """`x` as floats of at least 32 bits, in which sums and counts stay in range."""
+    return _core.astype(x, result_type(result_type(x, 1.0), float32))
 
 
 def max(
@@ -139,11 +156,9 @@ def mean(
     if where is None:
         return _core.mean(x, axis, keepdims)
     x, where = together(x, where)
-    # Means, unlike sums and counts, stay within the range of a 16-bit float.
-    part = _core.mean(_masked(x, where, False), axis, keepdims)
-    return (part / _core.mean(_core.broadcast_to(where, x.shape), axis, keepdims)).astype(
-        part.dtype
-    )
+    total = _core.sum(_masked(widened(x), where, False), axis, keepdims, None)
+    count = _core.count_nonzero(_core.broadcast_to(where, x.shape), axis, keepdims)
+    return (total / count.astype(total.real.dtype)).astype(result_type(x, 1.0))
 
 
 def var(

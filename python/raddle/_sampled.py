@@ -6,11 +6,11 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from . import _core
 from ._core import Array
-from ._creation import zeros_like
+from ._creation import ones_like, zeros_like
 from ._dtypes import float64, result_type
 from ._info import together
 from ._joining import atleast_1d, concat, stack
-from ._manipulation import flip, moveaxis, pad, sliding_window_view
+from ._manipulation import expand_dims, flip, moveaxis, pad, require_shape, sliding_window_view
 from ._types import ArrayLike, Axes
 
 __all__ = ["convolve", "correlate", "gradient", "polyfit", "polyval", "trapezoid", "vander"]
@@ -36,7 +36,20 @@ def convolve(x1: ArrayLike, x2: ArrayLike, /, mode: Overlap = "full") -> Array:
     widths = {"full": (reach, reach), "same": ((reach + 1) // 2, reach // 2), "valid": (0, 0)}
     if mode not in widths:
         raise ValueError(f'convolve: the mode is "full", "same" or "valid", not {mode!r}')
-    return sliding_window_view(pad(longer, widths[mode]), len(shorter)) @ flip(shorter)
+    middle = sliding_window_view(longer, len(shorter)) @ flip(shorter)
+    before, after = widths[mode]
+    if before == 0:
+        return middle
+    # Beyond the ends both factors are 0, because an infinity times 0 would be NaN.
+    windows, are_inside = (
+        sliding_window_view(pad(x, (before, after)), len(shorter))
+        for x in (longer, ones_like(longer, bool))
+    )
+    first, last = (
+        _core.einsum("ij,ij->i", [windows[at], _core.where(are_inside[at], flip(shorter), False)])
+        for at in (slice(before), slice(before + len(middle), None))
+    )
+    return concat([first, middle, last])
 
 
 def correlate(x1: ArrayLike, x2: ArrayLike, /, mode: Overlap = "valid") -> Array:
@@ -52,6 +65,10 @@ def _slopes(y: Array, spacing: Array) -> Array:
     """Along the last axis."""
     if isinstance(y.shape[-1], int) and y.shape[-1] < 2:
         raise ValueError(f"gradient: an axis needs two elements, and has {y.shape[-1]}")
+    if spacing.ndim:
+        require_shape(
+            spacing, y.shape[-1:], "gradient: an axis needs a coordinate for each element"
+        )
     steps = (_core.diff(spacing * 1.0, 1, -1) if spacing.ndim else spacing).astype(y.real.dtype)
     chords = _core.diff(y, 1, -1) / steps
     if spacing.ndim:
@@ -85,9 +102,11 @@ def trapezoid(
     """The integral along `axis` by the trapezoid rule, over coordinates `x` or steps of `dx`."""
     y, steps = together(y, dx if x is None else x)
     if x is not None:
-        steps = _core.diff(steps if steps.ndim == 1 else moveaxis(steps, axis, -1), 1, -1)
+        if steps.ndim == 1:
+            steps = moveaxis(expand_dims(steps, list(range(1, y.ndim))), 0, axis)
+        steps = _core.diff(steps, 1, axis)
     y = moveaxis(y, axis, -1)
-    return (steps * (y[..., 1:] + y[..., :-1]) / 2).sum(-1)
+    return (steps * moveaxis(y[..., 1:] + y[..., :-1], -1, axis) / 2).sum(axis)
 
 
 def polyval(p: ArrayLike, x: ArrayLike) -> Array:
@@ -103,6 +122,8 @@ def vander(x: ArrayLike, /, N: int | None = None, increasing: bool = False) -> A
     """The matrix whose columns are the powers of a vector below `N`, by default highest first."""
     (x,) = _vectors("vander", x)
     x = x.astype(result_type(x, int))
+    if N == 0:
+        return zeros_like(x, shape=(len(x), 0))
     powers = [x**power for power in range(len(x) if N is None else N)]
     return stack(powers if increasing else powers[::-1], 1)
 

@@ -90,8 +90,10 @@ def digitize(x: ArrayLike, /, bins: ArrayLike, right: bool = False) -> Array:
     A bin includes its lower edge, or with `right` its upper one.
     """
     x, bins = together(x, bins)
+    rises, falls = (bins[:-1] < bins[1:]).any(), (bins[:-1] > bins[1:]).any()
+    _core.check(~(rises & falls), "digitize: the edges must ascend or descend")
     found = searchsorted(sort(bins), x, "left" if right else "right")
-    return _core.where((bins[:1] > bins[-1:]).any(), bins.size - found, found)
+    return _core.where(falls, bins.size - found, found)
 
 
 def interp(

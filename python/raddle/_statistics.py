@@ -13,7 +13,7 @@ from ._dtypes import float64, int64, result_type
 from ._elementwise import clip, isnan, where
 from ._info import device_among, together
 from ._joining import atleast_2d, concat
-from ._manipulation import moveaxis, take_along_axis
+from ._manipulation import expand_dims, moveaxis, require_shape, take_along_axis
 from ._searching import bincount, searchsorted, sort
 from ._types import ArrayLike, Axes
 
@@ -35,14 +35,16 @@ def ptp(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Array:
 def average(
     x: ArrayLike, /, axis: Axes = None, weights: ArrayLike | None = None, *, keepdims: bool = False
 ) -> Array:
-    """The mean, with `weights` that have the shape of `x`, or are a vector along one `axis`."""
+    """The mean, with `weights` that have the shape of `x`, or its extents along `axis`."""
     if weights is None:
         return _core.mean(x, axis, keepdims)
     x, weights = together(x, weights)
-    if weights.ndim == 1 and isinstance(axis, int):
-        weights = moveaxis(weights.reshape(-1, *[1] * (x.ndim - 1)), 0, axis)
-    elif weights.ndim != x.ndim:
-        raise ValueError(f"average: weights of {weights.shape} for {x.shape} need one `axis`")
+    is_whole = weights.ndim == x.ndim
+    axes = range(x.ndim) if axis is None or is_whole else normalize_axis_tuple(axis, x.ndim)
+    message = "average: the weights must have the array's shape, or its extents along `axis`"
+    require_shape(weights, [x.shape[at] for at in axes], message)
+    weights = expand_dims(weights, list(range(len(axes), x.ndim)))
+    weights = moveaxis(weights, list(range(len(axes))), list(axes))
     weights = _core.broadcast_to(weights, x.shape).astype(result_type(x, weights, 1.0))
     return (x * weights).sum(axis, keepdims=keepdims) / weights.sum(axis, keepdims=keepdims)
 
@@ -69,6 +71,9 @@ def _quantile(
         found = at(_ROUNDINGS[method](position))
     else:
         dtype, before = result_type(x, q, 1.0), _core.floor(position)
+        if isinstance(length, Array) or length == 0:
+            # What an empty line gives.
+            lines = _core.pad(lines.astype(dtype), [(0, 0)] * len(kept) + [(0, 1)], math.nan)
         low, high = at(before).astype(dtype), at(_core.ceil(position)).astype(dtype)
         share: Any = 0.5 if method == "midpoint" else (position - before).astype(dtype)
         found = where(low == high, low, low * (1 - share) + high * share)
@@ -155,18 +160,24 @@ def nanmean(x: ArrayLike, /, axis: Axes = None, *, keepdims: bool = False) -> Ar
     return _reductions.mean(x, axis, keepdims=keepdims, where=~isnan(x))
 
 
+def _wide_nanvar(x: ArrayLike, axis: Axes, ddof: float, keepdims: bool) -> Array:
+    x = _reductions.widened(x)
+    counts = ~isnan(x)
+    deviations = where(counts, x - nanmean(x, axis, keepdims=True), False)
+    total = (abs(deviations) ** 2).sum(axis, keepdims=keepdims)
+    freedom = counts.sum(axis, keepdims=keepdims) - ddof
+    return where(freedom > 0, total / freedom.astype(total.dtype), math.nan)
+
+
 def nanvar(x: ArrayLike, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
     """The variance of the elements that are not NaN."""
-    counts = ~isnan(x)
-    deviations = where(counts, x, False) - nanmean(x, axis, keepdims=True)
-    spread = _reductions.mean(abs(deviations) ** 2, axis, keepdims=keepdims, where=counts)
-    count = counts.sum(axis, keepdims=keepdims)
-    return where(count > ddof, spread * (count / (count - ddof)).astype(spread.dtype), math.nan)
+    return _wide_nanvar(x, axis, ddof, keepdims).astype(result_type(_core.real(x), 1.0))
 
 
 def nanstd(x: ArrayLike, /, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
     """The square root of `nanvar`."""
-    return _core.sqrt(nanvar(x, axis, ddof=ddof, keepdims=keepdims))
+    spread = _core.sqrt(_wide_nanvar(x, axis, ddof, keepdims))
+    return spread.astype(result_type(_core.real(x), 1.0))
 
 
 def _nan_extreme(reduce: Any, worst: float, x: ArrayLike, axis: Axes, keepdims: bool) -> Array:
@@ -245,6 +256,9 @@ def histogram(
     if isinstance(bins, str):
         raise TypeError(f"histogram: `bins` is a number or the edges, not {bins!r}")
     x, edges = together(x, bins)
+    if weights is not None:
+        weights = together(x, weights)[1]
+        require_shape(weights, x.shape, "histogram: the weights must have the array's shape")
     x = x.ravel()
     if edges.ndim == 0:
         edges = _even_edges(x, operator.index(cast(int, bins)), range)
@@ -257,8 +271,9 @@ def histogram(
     if weights is None:
         totals = bincount(places, length=count + 1)[:count]
     else:
-        weights = together(x, weights)[1].ravel()
-        totals = zeros_like(weights, shape=count + 1).at[places].add(weights)[:count]
+        totals = (
+            zeros_like(weights, shape=count + 1).at[places].add(_core.reshape(weights, -1))[:count]
+        )
     return totals / _core.diff(edges, 1, 0).astype(
         float64
     ) / totals.sum() if density else +totals, edges
@@ -267,6 +282,8 @@ def histogram(
 def _even_edges(x: Array, count: int, ends: tuple[ArrayLike, ArrayLike] | None) -> Array:
     if count < 1:
         raise ValueError(f"histogram: cannot make {count} bins")
+    if ends is None and isinstance(x.size, int) and x.size == 0:
+        ends = (0, 1)
     _, low, high = together(x, *((x.min(), x.max()) if ends is None else ends))
     _core.check(
         _core.isfinite(low) & _core.isfinite(high) & (low <= high),

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias
 from . import _core
 from ._core import Array
 from ._creation import ones_like, zeros_like
-from ._dtypes import iinfo, int64, result_type
+from ._dtypes import iinfo, int64, result_type, uint64
 from ._info import together
 from ._types import ArrayLike, Extent
 
@@ -25,6 +25,13 @@ def _axes_taken(item: Any) -> int:
     return int(item.ndim) if item.dtype.kind == "b" else 1
 
 
+def _signed(positions: Array) -> Array:
+    """As `int64`. One too large for that stays out of range, rather than counting from the end."""
+    if positions.dtype is uint64:
+        positions = _core.minimum(positions, iinfo(int64).max)
+    return positions.astype(int64)
+
+
 def _within_reach(x: Array, index: Any, mode: Mode, spare: ArrayLike) -> tuple[Array, Any]:
     """An array and an index with no position out of range.
 
@@ -40,7 +47,7 @@ def _within_reach(x: Array, index: Any, mode: Mode, spare: ArrayLike) -> tuple[A
     for place, item in enumerate(items):
         is_basic = item is None or item is Ellipsis or isinstance(item, slice)
         if not is_basic and (given := together(x, item)[1]).dtype.kind in "iu":
-            extent, given = x.shape[axis], given.astype(int64)
+            extent, given = x.shape[axis], _signed(given)
             given = _core.where(given < 0, given + extent, given)
             nearest = _core.clip(given, 0, extent - 1)
             items[place] = (
@@ -133,5 +140,5 @@ def segment_sum(data: ArrayLike, segment_ids: ArrayLike, num_segments: Extent) -
     data, numbers = together(data, segment_ids)
     totals = zeros_like(data, shape=(num_segments, *data.shape[numbers.ndim :]))
     return totals.at[
-        _core.where(numbers < 0, _core.astype(num_segments, int64), numbers.astype(int64))
+        _core.where(numbers < 0, _core.astype(num_segments, int64), _signed(numbers))
     ].add(data, mode="drop")

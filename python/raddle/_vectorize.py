@@ -11,7 +11,7 @@ from . import _core
 from ._control import vmap
 from ._core import Array
 from ._info import together
-from ._manipulation import moveaxis, ndim
+from ._manipulation import moveaxis, ndim, require_shape
 from ._types import ArrayLike
 
 __all__ = ["apply_along_axis", "vectorize"]
@@ -19,13 +19,13 @@ __all__ = ["apply_along_axis", "vectorize"]
 _OPERANDS = r"\((\w+(,\w+)*)?\)(,\((\w+(,\w+)*)?\))*"
 
 
-def _core_ranks(signature: str) -> list[int]:
-    """How many axes the function takes of each argument."""
+def _core_axes(signature: str) -> list[list[str]]:
+    """The names of the axes that the function takes of each argument."""
     signature = signature.replace(" ", "")
     if not re.fullmatch(f"{_OPERANDS}->{_OPERANDS}", signature):
         raise ValueError(f'vectorize: a signature is like "(m,n),(n)->(m)", not {signature!r}')
     inputs = re.findall(r"\(.*?\)", signature.partition("->")[0])
-    return [len(re.findall(r"\w+", each)) for each in inputs]
+    return [re.findall(r"\w+", each) for each in inputs]
 
 
 def vectorize(
@@ -36,7 +36,7 @@ def vectorize(
     With a `signature` such as "(m,n),(n)->(m)", it takes so many last axes of each. The arguments
     whose positions or names are `excluded` are passed as they are.
     """
-    declared = None if signature is None else _core_ranks(signature)
+    declared = None if signature is None else _core_axes(signature)
 
     @functools.wraps(fun, updated=())
     def mapped(*args: Any, **kwargs: Any) -> Any:
@@ -44,12 +44,20 @@ def vectorize(
         keys = [key for key in given if key not in excluded]
         if any(isinstance(given[key], str) for key in keys):
             raise TypeError("vectorize: name an argument that is a string in `excluded`")
-        ranks = declared or [0] * len(keys)
+        names = declared or [[]] * len(keys)
+        ranks = [*map(len, names)]
         if len(ranks) != len(keys):
             raise TypeError(f"vectorize: {len(keys)} arguments for the signature {signature!r}")
         pairs = list(zip(together(*(given[key] for key in keys)), ranks, strict=True))
         if any(x.ndim < rank for x, rank in pairs):
             raise ValueError(f"vectorize: an argument has too few axes for {signature!r}")
+        extents: dict[str, int] = {}
+        for (x, rank), axes in zip(pairs, names, strict=True):
+            outer, inner = x.shape[: x.ndim - rank], x.shape[x.ndim - rank :]
+            wanted = [*outer, *map(extents.setdefault, axes, inner)]
+            require_shape(
+                x, wanted, f"vectorize: axes of one name in {signature!r} differ in extent"
+            )
         batch = _core.broadcast_shapes([x.shape[: x.ndim - rank] for x, rank in pairs])
 
         def element(*own: Array) -> Any:

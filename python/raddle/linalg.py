@@ -1,9 +1,12 @@
 """Linear algebra on the last two axes. The axes before them are a batch."""
 
+import math
 from typing import Literal, NamedTuple, TypeAlias, overload
 
 from . import _absent, _core
 from ._core import Array
+from ._creation import eye
+from ._info import device_among
 from ._manipulation import expand_dims, matrix_transpose, ndim
 from ._products import cross, matmul, tensordot, vecdot
 from ._types import ArrayLike, Axes, DTypeLike
@@ -54,10 +57,16 @@ def cholesky(x: ArrayLike, /, *, upper: bool = False) -> Array:
 
 def cond(x: ArrayLike, /, p: _Order | None = None) -> Array:
     """The condition number in `matrix_norm` of order `p`, by default 2."""
-    if p is None or p == 2:
+    if p in (None, 2, -2):
         values = svdvals(x)
-        return values[..., 0] / values[..., -1]
-    return matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+        above, below = (values[..., at] for at in ((-1, 0) if p == -2 else (0, -1)))
+        return _core.where(below == 0, math.inf, above / below)
+    x = _core.multiply(x, 1.0)
+    is_singular = _core.slogdet(x)[0] == 0
+    unit = eye(x.shape[-1], dtype=x.dtype, device=device_among(x))
+    x = _core.where(is_singular[..., None, None], unit, x)
+    found = matrix_norm(x, ord=p) * matrix_norm(inv(x), ord=p)
+    return _core.where(is_singular, math.inf, found)
 
 
 def det(x: ArrayLike, /) -> Array:

@@ -76,8 +76,9 @@ def selu(x: ArrayLike) -> Array:
 
 
 def celu(x: ArrayLike, alpha: float = 1.0) -> Array:
-    """`alpha * elu(x / alpha)`, whose slope is continuous."""
-    return alpha * elu(_core.divide(x, alpha))
+    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    x = _core.multiply(x, 1.0)
+    return _core.where(x > 0, x, alpha * _core.expm1(_core.where(x > 0, 0, x) / alpha))
 
 
 def log_sigmoid(x: ArrayLike) -> Array:

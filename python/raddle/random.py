@@ -15,7 +15,7 @@ from ._creation import zeros_like
 from ._custom import custom_jvp
 from ._dtypes import finfo, float32, float64, int64, isdtype, result_type, uint32, uint64
 from ._info import is_traced, together
-from ._manipulation import broadcast_shapes, moveaxis, ndim, take
+from ._manipulation import broadcast_shapes, moveaxis, ndim, require_shape, take
 from ._manipulation import shape as shape_of
 from ._types import ArrayLike, DTypeLike, Extent, Shape
 from .special import gammaln, ndtr, ndtri
@@ -176,13 +176,18 @@ def truncated_normal(
     shape: Shape | None = None,
     dtype: DTypeLike = float64,
 ) -> Array:
-    """As `normal`, between `lower` and `upper`, one of which must be within 37 of 0."""
+    """As `normal`, between `lower` and `upper`. The range must come within 37 of 0."""
     key, lower, upper = together(key, lower, upper)
+    shape = _shape(shape, lower, upper)
+    _core.check(
+        (lower <= upper) & (lower <= 37.0) & (upper >= -37.0),
+        "truncated_normal: the range must ascend, and come within 37 of 0",
+    )
     # The lower tail has the precision, so a range above 0 is mirrored.
     side = _core.where(lower > 0, -1.0, 1.0)
     start, end = (ndtr(side * bound.astype(float64)) for bound in (lower, upper))
-    unit = _open_uniform(key, _shape(shape, lower, upper), float64)
-    return _core.clip(side * ndtri(start + unit * (end - start)), lower, upper).astype(dtype)
+    offset = _open_uniform(key, shape, float64) * _core.broadcast_to(end - start, shape)
+    return _core.clip(side * ndtri(start + offset), lower, upper).astype(dtype)
 
 
 def multivariate_normal(
@@ -194,10 +199,17 @@ def multivariate_normal(
 ) -> Array:
     """Normal vectors, along a last axis after `shape`. `cov` must be positive definite."""
     key, mean, cov = together(key, mean, cov)
+    if mean.ndim < 1:
+        raise ValueError("multivariate_normal: `mean` needs an axis")
+    square = (mean.shape[-1],) * 2
+    message = "multivariate_normal: `cov` needs a row and a column for each element of `mean`"
+    require_shape(cov, (*cov.shape[:-2], *square), message)
     batch = broadcast_shapes(mean.shape[:-1], cov.shape[:-2]) if shape is None else shape
     dtype = result_type(mean, cov, 1.0) if dtype is None else dtype
     noise = normal(key, (*broadcast_shapes(batch), mean.shape[-1]), dtype)
-    return (mean + (_core.cholesky(cov, False) * noise[..., None, :]).sum(-1)).astype(dtype)
+    factor = _core.broadcast_to(_core.cholesky(cov, False), (*noise.shape[:-1], *square))
+    spread = (factor * noise[..., None, :]).sum(-1)
+    return (_core.broadcast_to(mean, noise.shape) + spread).astype(dtype)
 
 
 def _accepted(

@@ -9,9 +9,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from . import _core
+from . import _core, nn
 from ._core import Array
-from ._dtypes import float64, result_type
+from ._dtypes import float64, int64, result_type
 from ._elementwise import (
     erf,
     exp,
@@ -26,8 +26,7 @@ from ._elementwise import (
 )
 from ._info import together
 from ._reductions import logsumexp
-from ._types import ArrayLike
-from .nn import log_sigmoid, log_softmax, sigmoid, softmax
+from ._types import ArrayLike, Axes
 
 __all__ = [
     "betaln", "digamma", "entr", "erf", "erfc", "erfcx", "erfinv", "expit", "gamma", "gammaln",
@@ -42,6 +41,8 @@ _ROOT_PI, _ROOT_TWO = math.sqrt(math.pi), math.sqrt(2)
 # B2, B4 and so on: enough for Stirling's series to reach full precision from `_LARGE` up.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 _LARGE = 10
+# As far as `float64` reaches.
+_FACTORIALS = [float(math.factorial(n)) for n in range(171)]
 
 
 def _in_float64(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -59,7 +60,17 @@ def _in_float64(function: Callable[..., Array]) -> Callable[..., Array]:
     return widened
 
 
-expit, log_expit = sigmoid, log_sigmoid
+expit, log_expit = nn.sigmoid, nn.log_sigmoid
+
+
+def softmax(x: ArrayLike, axis: Axes = None) -> Array:
+    """`nn.softmax`, but by default over all the axes."""
+    return nn.softmax(x, axis)
+
+
+def log_softmax(x: ArrayLike, axis: Axes = None) -> Array:
+    """`nn.log_softmax`, but by default over all the axes."""
+    return nn.log_softmax(x, axis)
 
 
 @_in_float64
@@ -186,14 +197,18 @@ def _raised(x: Array) -> tuple[Array, list[Array], Array]:
     return is_small, [small + n for n in range(_LARGE)], where(is_small, x + _LARGE, x)
 
 
+def _stirling_rest(x: Array) -> Any:
+    """What `gammaln` of a large `x` has beyond Stirling's formula."""
+    return _series(x, [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)]) / x
+
+
 @_in_float64
 def gammaln(x: Array, /) -> Array:
     """`log(abs(gamma(x)))`. Near its zeros, such as 1 and 2, the error is absolute: about 1e-14."""
     is_left, right, angle = _reflected(x)
     is_small, steps, large = _raised(right)
-    terms = [b / (2 * n * (2 * n - 1)) for n, b in enumerate(_BERNOULLI, 1)]
     found = (large - 0.5) * (log(large) - 1) + (math.log(2 * math.pi) - 1) / 2
-    found = found + _series(large, terms) / large - where(is_small, log(math.prod(steps)), 0)
+    found = found + _stirling_rest(large) - where(is_small, log(math.prod(steps)), 0)
     found = where(is_left, math.log(math.pi) - log(abs(sin(angle))) - found, found)
     exact = _core.stop_gradient(found)
     return select([_core.isinf(x), (x == 1) | (x == 2)], [x, found - exact], found)
@@ -201,8 +216,16 @@ def gammaln(x: Array, /) -> Array:
 
 @_in_float64
 def gamma(x: Array, /) -> Array:
-    """The gamma function, which is `(x - 1)!` for a positive integer, to about 13 digits."""
+    """The gamma function, to about 13 digits. For a positive integer it is just `(x - 1)!`."""
     size = exp(gammaln(x))
+    is_listed = (x >= 1) & (x <= len(_FACTORIALS)) & (x == _core.floor(x))
+    if x.weak_type:
+        # An array's element would not be weak.
+        listed = select([x == n + 1 for n in range(len(_FACTORIALS))], _FACTORIALS)
+    else:
+        listed = together(x, _FACTORIALS)[1][where(is_listed, x - 1, 0).astype(int64)]
+    # The difference is 0, and brings the derivatives.
+    size = where(is_listed, listed + (size - _core.stop_gradient(size)), size)
     cases = [x == 0, (x < 0) & (x == _core.floor(x)), (x < 0) & (_core.floor(x) % 2 == 1)]
     return select(cases, [_core.copysign(math.inf, x), math.nan, -size], size)
 
@@ -223,5 +246,12 @@ def digamma(x: Array, /) -> Array:
 
 @_in_float64
 def betaln(a: Array, b: Array, /) -> Array:
-    """`gammaln(a) + gammaln(b) - gammaln(a + b)`, with the rounding errors of those terms."""
-    return gammaln(a) + gammaln(b) - gammaln(a + b)
+    """`gammaln(a) + gammaln(b) - gammaln(a + b)`, accurate where the last cancels another."""
+    least, most = where(a < b, a, b), where(a < b, b, a)
+    is_large = (most >= _LARGE) & (a + b >= _LARGE)
+    # Stirling's series at `far`, less that at `far + step`.
+    step, far = where(is_large, least, 0), where(is_large, most, _LARGE)
+    fall = step * (1 - log(far + step)) - (far - 0.5) * log1p(step / far)
+    fall = fall + (_stirling_rest(far) - _stirling_rest(far + step))
+    near = gammaln(where(is_large, 1, most)) - gammaln(where(is_large, 1, a + b))
+    return gammaln(least) + where(is_large, fall, near)

@@ -87,6 +87,77 @@ def test_values_at_the_edges(text: str) -> None:
     assert_same(eval(text, {"xp": rd}), eval(text, {"xp": np}))
 
 
+NAMES = {"A": np.array, "np": np, "inf": math.inf, "nan": math.nan}
+CORNERS = """
+    xp.trapezoid(A([[1, 2, 3.0], [4, 5, 7]]), dx=A([[1.0, 2, 3]]), axis=0)
+    xp.insert(A([1, 2, 3]), A([False, False, True]), 9), xp.insert(A([1, 2]), [], 9)
+    xp.fmod(7.5, A([-128], "i1")), xp.fmod(A([-128], "i1"), 7.5), xp.signbit(xp.fmod(-0.0, 2))
+    xp.select([A([True]), A([False])], [A([1], "f4"), 2], 0)
+    xp.select([A([False]), A([False])], [A([1], "f4"), A([1], "u1")], -1)
+    [xp.convolve([1, 2, 3], v, way) for v in ([1, inf], [inf, 1, inf]) for way in ("full", "same")]
+    xp.convolve([True, False, True], [True, True]), xp.convolve(A([99, 2], "i1"), A([2, 3], "i1"))
+    xp.geomspace(1j, 1000j, 4), xp.geomspace(1, 1j, 3), xp.geomspace(2, 5, 1)
+    [xp.linalg.cond(A([[[0, 0], [0, 0]], [[1, 2], [3, 4]]]), p) for p in (None, -2, 1, "fro")]
+    xp.nan_to_num([complex(1, inf), complex(2, -inf)], posinf=inf, neginf=-inf)
+    xp.median([]), xp.nanmedian([]), xp.median(np.ones((2, 0), int), 1), xp.histogram([])
+    xp.vander([1, 2], 0), xp.unravel_index(5, 7), xp.ravel_multi_index([5], 7)
+    [xp.average(A([[1, 2], [4, 8]]), axis, [1, 3]) for axis in (np.int64(0), (0,), -1)]
+    xp.average(np.arange(24).reshape(2, 3, 4), (2, 0), np.arange(8).reshape(4, 2))
+    xp.append(A([1], "u1"), -1), xp.hstack([A([1], "u1"), -1]), xp.block([A([1], "f4"), 0.1])
+"""
+
+
+@pytest.mark.parametrize("text", [line.strip() for line in CORNERS.strip().splitlines()])
+def test_corners_against_numpy(text: str) -> None:
+    with warnings.catch_warnings(action="ignore"):
+        want = eval(text, {"xp": np, **NAMES})
+    assert_same(eval(text, {"xp": rd, **NAMES}), want)
+
+
+@pytest.mark.parametrize(
+    ("text", "want"),
+    [
+        ("rd.nanmean([7.0, 7, 7, nan, nan])", 7),
+        ("rd.nanvar([7.0, 7, 7, nan, nan])", 0),
+        ("rd.mean(rd.full(9000, 2**-14, 'f2'), where=rd.arange(9000) < 1)", 2**-14),
+        ("rd.nanstd(A([-(2**-14), 2**-14, nan], 'f2'))", 2**-14),
+        ("rd.jit(lambda x: rd.max(x[x > 5], initial=0.0))(rd.ones(3))", 0),
+        ("rd.jit(lambda x, n: x[:n].min(0, initial=4))(rd.ones((3, 2)), 0)", [4, 4]),
+        ("rd.jit(lambda x: rd.isnan(rd.median(x[x > 5])))(rd.arange(3))", True),
+        ("rd.grad(rd.fmod)(0.0, 2.0)", 1),
+        ("rd.geomspace(1e-200, 1e200, 3)", [1e-200, 1, 1e200]),
+        ("rd.nn.celu([-1, 2.0], -2.0).round(2)", [-1.3, 2]),
+        ("rd.arange(3).at[A([2**64 - 1], 'u8')].get(mode='fill', fill_value=9)", [9]),
+        ("rd.segment_sum([1], A([2**64 - 1], 'u8'), 2)", [0, 0]),
+        ("rd.take(rd.arange(7), A([9, 2**64 - 1], 'u8'), mode='wrap')", [2, 1]),
+        ("rd.take(rd.arange(7), A([1, 2**64 - 1], 'u8'), mode='clip')", [1, 6]),
+    ],
+)
+def test_exact_values(text: str, want: Any) -> None:
+    assert eval(text, {"rd": rd, **NAMES}).tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("text", "error", "message"),
+    [
+        ("rd.max(A([1, 2], 'u1'), initial=-1)", OverflowError, "does not fit"),
+        ("rd.insert([1, 2], [0.5], 9)", TypeError, "takes integers"),
+        ("rd.geomspace(0, 1)", ValueError, "cannot be 0"),
+        ("rd.gradient([1, 2, 4, 8], [0, 1])", ValueError, "a coordinate for each"),
+        ("rd.sum([1, 2], where=np.ones((3, 2), bool))", ValueError, "does not broadcast"),
+        ("rd.max([1], initial=0, where=[True, True])", ValueError, "does not broadcast"),
+        ("rd.histogram([1, 2], weights=[1])", ValueError, "the weights"),
+        ("rd.average(np.ones((2, 2)), weights=[[1, 2]])", ValueError, "the weights"),
+        ("rd.average(np.ones((2, 2)), 0, [1])", ValueError, "the weights"),
+        ("rd.digitize([1], [0, 2, 1])", ValueError, "ascend or descend"),
+        ("rd.vectorize(rd.add, signature='(n),(n)->(n)')([1], [1, 2])", ValueError, "one name"),
+    ],
+)
+def test_refusals(text: str, error: type[Exception], message: str) -> None:
+    with pytest.raises(error, match=message):
+        eval(text, {"rd": rd, **NAMES}).tolist()
+
+
 def test_statistics_have_derivatives_and_take_run_time_extents() -> None:
     x = rd.asarray([3.0, rd.nan, 1.0, 2.0, 9.0])
     assert rd.grad(rd.nanmedian)(x).tolist() == [0.5, 0, 0, 0.5, 0]

@@ -62,6 +62,24 @@ def test_derivatives() -> None:
     assert_allclose(slopes(special.log_ndtr, [0, -1e4]), [(2 / math.pi) ** 0.5, 1e4], rtol=1e-7)
 
 
+def test_softmax_is_over_all_axes() -> None:
+    assert_allclose(special.softmax(np.zeros((2, 2))), 0.25)
+    assert_allclose(special.log_softmax(np.zeros((2, 2))), -math.log(4))
+
+
+def test_gamma_is_exact_at_integers() -> None:
+    factorials = [float(math.factorial(n)) for n in range(171)]
+    assert special.gamma(np.arange(1, 173)).tolist() == [*factorials, INF]
+    assert special.gamma(20) == factorials[19] and special.gamma(20).weak_type
+    assert_allclose(rd.grad(special.gamma)(3.0), 3 - 2 * EULER)
+
+
+def test_betaln_does_not_cancel() -> None:
+    want = [math.log(math.pi / 1e15) / 2, -math.log(1e36), -math.log(12 * 13 * 14 / 2)]
+    assert_allclose(special.betaln([1e15, 2, 12], [0.5, 1e18, 3]), want, rtol=1e-14)
+    assert_allclose(rd.grad(special.betaln)(1e15, 2.0), -2e-15)
+
+
 KEY, COUNT = random.key(5), 20_000
 
 
@@ -99,6 +117,22 @@ def test_poisson_counts(mean: float) -> None:
     counts = np.bincount(random.poisson(KEY, mean, COUNT))
     chances = [math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in range(len(counts))]
     assert_allclose(counts.cumsum() / COUNT, np.cumsum(chances), rtol=0, atol=2 / math.sqrt(COUNT))
+
+
+@pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda: random.truncated_normal(KEY, [0, 0], 1, ()), "does not broadcast"),
+        (lambda: random.truncated_normal(KEY, 40, 50), "within 37"),
+        (lambda: random.truncated_normal(KEY, 2, 1), "must ascend"),
+        (lambda: random.multivariate_normal(KEY, np.ones((3, 2)), np.eye(2), ()), "broadcast"),
+        (lambda: random.multivariate_normal(KEY, [0], np.ones((3, 1, 1)), 1), "broadcast"),
+        (lambda: random.multivariate_normal(KEY, [0], np.eye(2)), "a row and a column"),
+    ],
+)
+def test_draws_refuse_parameters_that_do_not_fit(draw: Any, message: str) -> None:
+    with pytest.raises(ValueError, match=message):
+        draw().tolist()
 
 
 def test_choices() -> None:
