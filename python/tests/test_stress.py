@@ -178,8 +178,8 @@ def test_arrays_of_over_two_to_the_32_elements():
     assert int(rows.T[-1, -1]) == 255
     assert int((rows.max(0) == 255).sum()) == 2
     assert int(rd.jit(lambda: rd.zeros(256, rd.int64).at[x].add(1))().sum()) == count
-    running = rd.block_until_ready(rd.cumulative_sum(x, dtype=rd.uint8))
-    assert int(running[-1]) == int(x.sum()) % 256
+    running = rd.block_until_ready(rd.cummax(x))
+    assert running[places[2] + np.array([-1, 1])].tolist() == [250, 255]
 
 
 def chain(x, count):
