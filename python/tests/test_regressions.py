@@ -406,3 +406,14 @@ def test_a_shared_result_keeps_the_check_of_its_index(element):
 def test_a_check_inside_a_call_needs_an_element():
     function = rd.jit(lambda x, w, n, k: rd.vmap(rd.checkpoint(lambda row: row * w[k]))(x[:n]))
     assert function(np.ones((4, 3)), np.ones(5), 0, 9).shape == (0, 3)
+
+
+def test_a_checked_shared_result_of_an_empty_ragged_map():
+    def shared(x, n, w, k):
+        each = rd.vmap(lambda row: (w[: row[0]].sum(), w[k]), out_axes=(0, None))
+        return each(x[:n])[1]
+
+    function, x, w = rd.jit(shared), np.ones((4, 3), int), np.arange(5.0)
+    assert [float(function(x, n, w, 3)) for n in (0, 2)] == [3, 3]
+    with pytest.raises(IndexError):
+        function(x, 0, w, 10**9)

@@ -40,8 +40,13 @@ pub fn add_map(
     if !stays_a_map && !needs_an_element {
         return batcher.batch(&body);
     }
+    // A batch that is known to be empty was traced without the checks that its bounds made vacuous.
+    let may_check = stays_a_map && *extent != 0;
     let outside = |(&result, &is_shared): (&Value, &bool)| {
-        (is_shared && may_be_empty).then(|| batcher.outside(&body, result)).flatten()
+        (is_shared && may_be_empty).then_some(())?;
+        batcher
+            .outside(&body, result, false)
+            .or_else(|| may_check.then(|| batcher.outside(&body, result, true))?)
     };
     let outside: Vec<_> = body.results.iter().zip(&shared).map(outside).collect();
     if stays_a_map {
@@ -165,17 +170,20 @@ impl Batcher<'_> {
             && body.nodes.iter().any(|&x| may_be_shared(x) && !self.is_harmless(x))
     }
 
-    /// A result that all elements share, computed before the map, if that cannot fail.
-    fn outside(&mut self, body: &Region, result: Value) -> Option<Value> {
+    /// A result that all elements share, computed before the map: after the checks that they share or, unless it
+    /// `may_check`, only if it needs none.
+    fn outside(&mut self, body: &Region, result: Value, may_check: bool) -> Option<Value> {
         let (mut needed, mut nodes) = (FxHashSet::from_iter([result]), Vec::new());
         let graph = &*self.builder.graph;
         let first_check = body.nodes.iter().position(|&x| graph[x].has_effect);
         for (position, &value) in body.nodes.iter().enumerate().rev() {
-            if needed.contains(&value) {
+            let is_shared = !self.varies.contains(value);
+            if needed.contains(&value) || may_check && is_shared && graph[value].has_effect {
                 // An atom's bounds may rest on any check before it.
-                let is_unproved = first_check.is_some_and(|first| first < position)
-                    && !graph.all_within(value, &mut |x| !matches!(graph[x].op, Op::Atom { .. }));
-                (!is_unproved && !self.varies.contains(value) && self.is_harmless(value))
+                let is_proved = first_check.is_none_or(|first| first > position)
+                    || graph.all_within(value, &mut |x| !matches!(graph[x].op, Op::Atom { .. }));
+                let is_quiet = graph.all_within(value, &mut |x| !graph[x].op.prints());
+                (is_shared && (may_check && is_quiet || is_proved && self.is_harmless(value)))
                     .then_some(())?;
                 graph.for_each_input(value, |input| _ = needed.insert(input));
                 nodes.push(value);

@@ -13,7 +13,7 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 
-/// The most primitives of one function. Compiling takes some kilobytes for each.
+/// The most primitives of one function. Compiling takes a kilobyte or two for each.
 const MOST_OPERATIONS: usize = 1 << 22;
 /// The most loops and branches inside one another. Passes recurse on these, though never along a chain.
 const DEEPEST_NESTING: usize = 128;
