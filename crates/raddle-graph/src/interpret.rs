@@ -273,7 +273,7 @@ impl Interpreter<'_> {
                 .map(|x| (part(x.len()), x))
                 .map(|(part, x)| &mut x[part])
                 .collect();
-            call.routine.run(&operands, &mut results).map_err(|x| call.failure.refusal(x))?;
+            call.routine.attempt(&operands, &mut results).map_err(|x| call.failure.refusal(x))?;
         }
         Ok(call
             .results

@@ -179,7 +179,7 @@ impl Invocation<'_, '_> {
         let operands: Vec<_> = operands.iter().map(Vec::as_slice).collect();
         let outcome = external
             .routine
-            .run(&operands, &mut results.iter_mut().map(Vec::as_mut_slice).collect::<Vec<_>>());
+            .attempt(&operands, &mut results.iter_mut().map(Vec::as_mut_slice).collect::<Vec<_>>());
         for (result, address) in results.iter().zip(arguments) {
             self.space.write(address, result.len(), 1)?.copy_from_slice(result);
         }

@@ -88,7 +88,7 @@ fn stencils(draw: &mut Draw) -> Vec<Array> {
     }
 }
 
-/// Many trips of stencils on narrow arrays, which are swept on the miniature machine and keep ghost rows on a mesh.
+/// Many trips of stencils on narrow arrays, which are swept on the miniature machine.
 fn time_steps(draw: &mut Draw) -> Vec<Array> {
     let extents: &[&[usize]] = &[&[3000], &[300, 10], &[140, 24], &[200, 5, 6], &[4, 200, 8]];
     let shape: Vec<_> = draw.pick(extents).iter().map(|&x| draw.near(&[x]) + 2).collect();
