@@ -112,8 +112,9 @@ INLINE u64 trailing_zeros_u64(u64 x) { return x ? __builtin_ctzl(x) : 64; }
 #define EXTREME(T, Bits, beats, name) INLINE T name(T x, T y) { return BLEND(T, Bits, x beats y, x, y); }
 #define SELECT(T, Bits, name) INLINE T name(Bits mask, T x, T y) { return BLEND(T, Bits, mask, x, y); }
 #define CONVERT(Result, T, name) INLINE Result name(T x) { return __builtin_convertvector(x, Result); }
+/* GCC 12 can make wrong vector code of this loop. */
 #define MASK_BITS(T, name) \
-  INLINE u64 name(T x) { u64 bits = 0; EACH_LANE(x) bits |= x[lane] & 1u << lane; return bits; }
+  INLINE u64 name(T x) { u64 bits = 0; EACH_LANE(x) { AS_WRITTEN bits |= x[lane] & 1u << lane; } return bits; }
 #define LOAD_FIRST(T, Lane, name) \
   INLINE T name(u64 address, u64 count) { \
     T x = {0}; \

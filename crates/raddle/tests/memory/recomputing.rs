@@ -1,6 +1,6 @@
 //! Cell-by-cell work that is done again after the peak of memory.
 
-use raddle::{Array, DType, Settings, arange, grad, jit};
+use raddle::{Array, Backend, DType, Settings, arange, grad, jit};
 
 #[test]
 fn activations_are_computed_again_rather_than_kept() {
@@ -14,7 +14,10 @@ fn activations_are_computed_again_rather_than_kept() {
     let (weights, x) = (waves(8), waves(1 << 20));
     let [planned, plain] = [true, false].map(|plans| {
         Settings::current().unwrap().with_memory_planning(plans).scope(|| {
-            let scratch = function.compile(&weights, &x).unwrap().report().scratch_bytes;
+            // With narrower vectors all the layers run band by band, and nothing is kept at all.
+            let wide = Settings::current().unwrap().with_backend(Backend::WideInterpreter);
+            let scratch =
+                wide.scope(|| function.compile(&weights, &x)).unwrap().report().scratch_bytes;
             (function.call(&weights, &x).unwrap().to_vec::<f32>().unwrap(), scratch)
         })
     });
