@@ -1,9 +1,8 @@
-"""Assignment, errors, and exchange with other libraries."""
+"""Assignment, types, printing, and exchange with other libraries."""
 
 import copy
 import inspect
 import pickle
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -48,51 +47,6 @@ def test_assignment_is_numpys(text: str, jitted: bool) -> None:
     ours = rd.jit(run, static_argnums=0) if jitted else run
     for got, want in zip(ours(rd, rd.asarray(start)), run(np, start), strict=True):
         assert_array_equal(np.asarray(got), want, strict=True)
-
-
-@pytest.mark.parametrize(
-    ("text", "kind", "words"),
-    [
-        ("x.reshape(-1)[0] = 1", TypeError, "through a reshaped"),
-        ("y = x.T; y += 1", TypeError, "through a reshaped"),
-        ("y = x.T.reshape(-1); x[0] = 1; y + 1", TypeError, "may or may not"),
-        ("rd.jit(lambda y: y.__setitem__(0, 1))(x)", TypeError, "argument or a captured"),
-        ("rd.jit(lambda: x[0].__iadd__(1))()", TypeError, "argument or a captured"),
-        ("rd.grad(lambda y: y.__imul__(2))(rd.ones(()))", TypeError, "argument or a captured"),
-        ("x += 0.5", TypeError, "cannot be stored"),
-        ("x[0] += x", ValueError, "cannot replace"),
-        ("x + x.T", ValueError, r"\[2, 3\]"),
-        ("x + 'text'", TypeError, "unsupported operand"),
-        ("x[2]", IndexError, "2"),
-        ("x[[True]]", IndexError, "mask"),
-        ("x[0.5]", IndexError, "use integers"),
-        ("x[2**70]", IndexError, "out of range"),
-        ("x.sum(2)", np.exceptions.AxisError, "no axis 2"),
-        ("x.astype(rd.uint8) + 300", OverflowError, "300"),
-        ("rd.zeros(2**46).tolist()", MemoryError, "bytes"),
-        ("rd.zeros(-1)", ValueError, "-1"),
-        ("bool(x)", ValueError, "`any` or `all`"),
-        ("rd.asarray(['a'])", TypeError, "cannot hold"),
-        ("rd.asarray(np.ones(2), copy=False)", ValueError, "copied"),
-        ("rd.ones(2, device='gpu')", ValueError, "device"),
-        ("rd.jit(lambda y: y if y[0, 0] else -y)(x)", TypeError, "raddle.where"),
-        ("rd.jit(lambda y: np.asarray(y))(x)", TypeError, "no value yet"),
-        ("hash(x)", TypeError, "unhashable"),
-    ],
-)
-def test_errors(text: str, kind: type[Exception], words: str) -> None:
-    with pytest.raises(kind, match=words):
-        exec(text, {"np": np, "rd": rd, "x": rd.arange(6).reshape(2, 3) + 0})
-
-
-@pytest.mark.parametrize("wrap", [rd.jit, lambda function: function])
-def test_an_error_at_run_time_names_the_line(wrap: Callable[..., Any]) -> None:
-    def pick(x: rd.Array, i: rd.Array) -> rd.Array:
-        return rd.take(x, i)
-
-    line = pick.__code__.co_firstlineno + 1
-    with pytest.raises(IndexError, match=rf"7.*test_arrays.py:{line}\)"):
-        np.asarray(wrap(pick)(rd.ones(3), rd.asarray([7])))
 
 
 def test_a_long_chain_of_views_is_read_and_dropped_without_recursion() -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import raddle as rd
 from numpy.testing import assert_allclose
-from test_against_numpy import assert_same, sample
+from reference import assert_same, sample
 
 # `x` and `y` are 3 by 4 by 2, `m` is 3 by 4, `v` has 7 elements, and `gaps` is `m` with some NaN.
 CASES = """
@@ -137,27 +137,6 @@ def test_exact_values(text: str, want: Any) -> None:
     assert eval(text, {"rd": rd, **NAMES}).tolist() == want
 
 
-@pytest.mark.parametrize(
-    ("text", "error", "message"),
-    [
-        ("rd.max(A([1, 2], 'u1'), initial=-1)", OverflowError, "does not fit"),
-        ("rd.insert([1, 2], [0.5], 9)", TypeError, "takes integers"),
-        ("rd.geomspace(0, 1)", ValueError, "cannot be 0"),
-        ("rd.gradient([1, 2, 4, 8], [0, 1])", ValueError, "a coordinate for each"),
-        ("rd.sum([1, 2], where=np.ones((3, 2), bool))", ValueError, "does not broadcast"),
-        ("rd.max([1], initial=0, where=[True, True])", ValueError, "does not broadcast"),
-        ("rd.histogram([1, 2], weights=[1])", ValueError, "the weights"),
-        ("rd.average(np.ones((2, 2)), weights=[[1, 2]])", ValueError, "the weights"),
-        ("rd.average(np.ones((2, 2)), 0, [1])", ValueError, "the weights"),
-        ("rd.digitize([1], [0, 2, 1])", ValueError, "ascend or descend"),
-        ("rd.vectorize(rd.add, signature='(n),(n)->(n)')([1], [1, 2])", ValueError, "one name"),
-    ],
-)
-def test_refusals(text: str, error: type[Exception], message: str) -> None:
-    with pytest.raises(error, match=message):
-        eval(text, {"rd": rd, **NAMES}).tolist()
-
-
 def test_statistics_have_derivatives_and_take_run_time_extents() -> None:
     x = rd.asarray([3.0, rd.nan, 1.0, 2.0, 9.0])
     assert rd.grad(rd.nanmedian)(x).tolist() == [0.5, 0, 0, 0.5, 0]
@@ -210,35 +189,6 @@ def test_trees_as_vectors() -> None:
     assert rd.tree.reduce(lambda total, x: total + x.size, tree, 0) == 3
 
 
-def test_activations() -> None:
-    x, nn = np.array([[-7.0, -0.5, 0.25, 8.0]]), rd.nn
-    assert_same(nn.relu6(x), x.clip(0, 6))
-    assert_same(nn.celu(x, 2), np.where(x > 0, x, 2 * np.expm1(x / 2)))
-    assert_same(nn.log_sigmoid(x), -np.logaddexp(0, -x))
-    assert_same(nn.mish(x), x * np.tanh(np.logaddexp(0, x)))
-    assert_same((nn.soft_sign(x), nn.hard_tanh(x)), (x / (1 + abs(x)), x.clip(-1, 1)))
-    assert_same(nn.glu(x), x[:, :2] / (1 + np.exp(-x[:, 2:])))
-    assert_same(nn.standardize(x, epsilon=0), (x - x.mean()) / x.std())
-    assert_same(nn.one_hot([1, 0, 1], 2, axis=0), np.array([[0.0, 1, 0], [1, 0, 1]]))
-    grid = np.linspace(-9, 9, 4001)
-    moments = np.asarray(nn.selu(grid)) ** [[1], [2]] @ np.exp(-(grid**2) / 2)
-    assert_allclose(moments * (grid[1] - grid[0]) / math.sqrt(2 * math.pi), [0, 1], atol=1e-5)
-    assert_same(nn.softmax(x.reshape(2, 1, 2), (0, 2)), nn.softmax(x).reshape(2, 1, 2))
-    keep = np.array([[True, False, True, False], [False] * 4])
-    weights = np.exp(x) * keep / np.exp(x[0, ::2]).sum()
-    assert_same(nn.softmax(np.vstack([x, x]), where=keep), weights)
-    slopes = rd.grad(lambda x: nn.softmax(x, where=keep)[:, 0].sum())(np.vstack([x, x]))
-    assert_same(slopes[1], np.zeros(4))
-
-
-def test_solutions_from_a_cholesky_factor() -> None:
-    a, b = np.array([[4, 1j], [-1j, 3]]), np.array([1.0, 2.0])
-    for lower in (False, True):
-        factor = rd.linalg.cholesky(a, upper=not lower)
-        assert_same(rd.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b))
-    assert_same(rd.linalg.solve_triangular(a, b, "T"), np.linalg.solve(np.triu(a).T, b))
-
-
 def test_windows_sizes_and_scalars() -> None:
     x = sample(0, (3, 4), "int64")
     windows = np.lib.stride_tricks.sliding_window_view
@@ -254,7 +204,3 @@ def test_windows_sizes_and_scalars() -> None:
         return found
 
     assert [first_three(x).tolist() for x in np.tri(5)[[0, 4]]] == [[0, -1, -1], [0, 1, 2]]
-
-
-def test_none_is_the_default_norm_of_a_transform() -> None:
-    assert rd.fft.fft([1.0, 2.0], norm=None).tolist() == [3, -1]

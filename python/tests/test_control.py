@@ -79,9 +79,8 @@ def test_scan_stacks_its_outputs_in_the_order_of_the_rows(reverse: bool) -> None
 
 def collatz(n: Any) -> Any:
     def step(carry: Any) -> Any:
-        return rd.cond(carry[0] % 2 == 0, lambda n: n // 2, lambda n: 3 * n + 1, carry[0]), carry[
-            1
-        ] + 1
+        n, count = carry
+        return rd.cond(n % 2 == 0, lambda n: n // 2, lambda n: 3 * n + 1, n), count + 1
 
     return rd.while_loop(lambda carry: carry[0] != 1, step, (n, 0))[1]
 
@@ -256,3 +255,8 @@ def test_a_checkpointed_scan_takes_the_square_root_of_the_memory() -> None:
     assert_close(short(x), plain(x))
     assert 0 < short.report.scratch_bytes < plain.report.scratch_bytes / 4
     assert long.report.scratch_bytes < 15 * short.report.scratch_bytes
+
+
+def test_checkpoint_accepts_static_argnums() -> None:
+    power = rd.checkpoint(lambda word, x: x ** len(word), static_argnums=(0,))
+    assert rd.grad(power, 1)("ab", 3.0) == 6

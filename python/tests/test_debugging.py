@@ -1,9 +1,6 @@
-"""Printing, checks, errors that name their line, and interrupts."""
+"""Printing, checks, and errors that name their line."""
 
 import contextlib
-import os
-import subprocess
-import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -127,38 +124,3 @@ def test_an_index_that_goes_out_of_range_late_is_named() -> None:
     with raises_at("return total + x[i]", IndexError, "9000"):
         total(rd.ones(9000), 10_000)
     assert total(rd.ones(9000), 9000) == 9000
-
-
-# The signal comes from another thread, which can run only if the loop has released the lock.
-RUNAWAY = """
-import os, signal, threading
-import numpy as np
-import raddle as rd
-
-def settle(x):
-    return rd.while_loop(lambda x: x != 0, lambda x: x * 3 % 1_000_003, x)
-
-x = rd.asarray({argument})
-run = rd.jit({function}).compile(x)
-signal.signal(signal.SIGINT, signal.default_int_handler)
-try:
-    threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-    run(x)
-except KeyboardInterrupt:
-    print("stopped", run(0 * x).sum())
-"""
-
-
-@pytest.mark.parametrize(
-    ("function", "argument"),
-    [
-        ("settle", "1"),
-        ("rd.vmap(settle)", "np.arange(100_000)"),
-        # Only the last element runs away, so the calling thread is likely to be waiting for another.
-        ("rd.vmap(settle)", "np.arange(4_000_000) // 3_999_999"),
-    ],
-)
-def test_ctrl_c_stops_a_runaway_loop(function: str, argument: str) -> None:
-    command = [sys.executable, "-c", RUNAWAY.format(function=function, argument=argument)]
-    environment = os.environ | {"RADDLE_THREADS": "2"}
-    assert subprocess.check_output(command, env=environment, timeout=120) == b"stopped 0\n"

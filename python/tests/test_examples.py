@@ -1,11 +1,13 @@
-"""The example programs, run as a user runs them."""
+"""The example programs and those in the docs, run as a user runs them."""
 
+import re
 import runpy
 import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pytest
 import raddle as rd
 from numpy.testing import assert_allclose
 
@@ -25,3 +27,23 @@ def test_hmc_agrees_with_quadrature(tmp_path: Path, monkeypatch: Any, capsys: An
     assert_allclose(deviations, np.sqrt(weights @ (grid - weights @ grid) ** 2), rtol=0.06)
     assert max(r_hats) < 1.05
     assert plot.read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/from-numpy-and-jax.md",
+        "docs/interop.md",
+        "docs/devices.md",
+        "docs/walkthrough.md",
+    ],
+)
+def test_the_examples_in_the_docs_run(page: str) -> None:
+    examples = re.findall(
+        r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL
+    )
+    assert examples
+    for example in examples:
+        exec(example, {"__name__": "__main__"})

@@ -9,15 +9,14 @@ import os
 import random
 import signal
 import struct
-import subprocess
 import sys
-import textwrap
 import zipfile
 
 import numpy as np
 import pytest
 import raddle as rd
 import safetensors.numpy
+from processes import run_alone
 
 TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
 SHAPES = [(), (0,), (2, 0, 3), (5,), (2, 3, 4)]
@@ -70,11 +69,6 @@ def npz(member, method=zipfile.ZIP_STORED):
 def with_header(table, elements, padding=0):
     header = json.dumps(table).encode() + b" " * padding
     return struct.pack("<Q", len(header)) + header + elements
-
-
-def run(script, *arguments):
-    command = [sys.executable, "-c", textwrap.dedent(script), *arguments]
-    return subprocess.run(command, check=False, capture_output=True, text=True, timeout=120)
 
 
 @pytest.mark.parametrize("version", [(1, 0), (2, 0), (3, 0)])
@@ -240,9 +234,8 @@ def test_sizes_that_lie_allocate_nothing(folder):
             except OSError as error:
                 print(error)
     """
-    result = run(script, *(folder / name for name in files))
-    assert result.returncode == 0, result.stderr
-    for name, message in zip(files, result.stdout.splitlines(), strict=True):
+    messages = run_alone(script, *(folder / name for name in files)).splitlines()
+    for name, message in zip(files, messages, strict=True):
         cause = {"2.npy": "damaged", "both 0.npz": "checksum"}.get(name, "truncated")
         assert name in message and cause in message
 
@@ -276,12 +269,10 @@ def test_a_save_that_runs_out_of_room_or_is_killed_leaves_the_old_file(suffix, i
         except OSError as error:
             print(error)
     """
-    result = run(script, path)
+    message = run_alone(script, path, status=-signal.SIGXFSZ if is_killed else 0)
     assert path.read_bytes() == before
-    if is_killed:
-        assert result.returncode == -signal.SIGXFSZ
-    else:
-        assert path.name in result.stdout and "too large" in result.stdout
+    if not is_killed:
+        assert path.name in message and "too large" in message
         assert os.listdir(folder) == [path.name]
 
 

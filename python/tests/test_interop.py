@@ -1,15 +1,12 @@
-"""Python and C functions inside compiled code, and compiled code inside C."""
+"""Python and C functions inside compiled code."""
 
 import ctypes
 import ctypes.util
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import raddle as rd
+from processes import run_alone
 
 LIBM = ctypes.CDLL(ctypes.util.find_library("m"))
 SCALAR = rd.ShapeDtypeStruct((), rd.float64)
@@ -19,12 +16,6 @@ def declared(name, result, *parameters):
     function = LIBM[name]
     function.restype, function.argtypes = result, parameters
     return function
-
-
-def run_alone(source: str) -> None:
-    """A deadlock would stop the whole suite, and the number of threads is read once."""
-    environment = {**os.environ, "RADDLE_THREADS": "3"}
-    subprocess.run([sys.executable, "-c", source], env=environment, timeout=60, check=True)
 
 
 def test_a_callback_takes_and_gives_trees() -> None:
@@ -103,29 +94,33 @@ def test_the_exception_itself_is_raised() -> None:
 
 @pytest.mark.skipif(rd.zeros(1).device != "cpu", reason="a GPU's host runs callbacks on one thread")
 def test_workers_take_the_lock_call_raddle_and_raise() -> None:
-    run_alone("""
-import threading, time, raddle as rd
+    script = """
+import threading, raddle as rd
+has_help = threading.Event()
 def host(x):
-    time.sleep(0.002)
-    if threading.current_thread() is not threading.main_thread() and fails:
-        raise ZeroDivisionError
+    # Otherwise the caller could take every element before a worker wakes.
+    if threading.current_thread() is threading.main_thread():
+        has_help.wait()
+    else:
+        has_help.set()
+        if fails:
+            raise ZeroDivisionError
     return rd.jit(lambda x: rd.pure_callback(abs, x, x) + 1)(x)
 each, fails = rd.jit(rd.vmap(lambda x: rd.pure_callback(host, x, x))), False
 assert each(-rd.arange(64)).tolist() == [*range(1, 65)]
 fails = True
+has_help.clear()
 try:
     each(rd.arange(64))
 except ZeroDivisionError:
-    pass
-else:
-    raise SystemExit("no worker raised")
-""")
+    print("raised")
+"""
+    assert run_alone(script, threads=3) == "raised\n"
 
 
 def test_a_fork_does_not_wait_for_a_callback() -> None:
-    run_alone("""
-import os, threading, warnings, raddle as rd
-warnings.simplefilter("ignore")
+    script = """
+import os, threading, raddle as rd
 inside, forked = threading.Event(), threading.Event()
 def host(x):
     inside.set(), forked.wait()
@@ -134,8 +129,10 @@ thread = threading.Thread(target=rd.pure_callback, args=(host, rd.ones(1), rd.on
 thread.start(), inside.wait()
 if os.fork() == 0:
     os._exit(0)
-forked.set(), thread.join(), os.wait()
-""")
+forked.set(), thread.join()
+print(os.wait()[1])
+"""
+    assert run_alone(script, threads=3) == "0\n"
 
 
 def test_a_c_function_is_mapped_and_differentiated() -> None:
@@ -197,42 +194,8 @@ def test_cffi_functions_are_taken() -> None:
     assert rd.c_function(library.ldexp)(3.0, -1).item() == 1.5
 
 
-def test_an_export_has_the_names_of_the_parameters(tmp_path: Path) -> None:
-    table = rd.arange(2000.0)
-
-    @rd.jit(static_argnums=1, dynamic_axes={"picks": {0: rd.Dimension("n", max=99)}})
-    def look_up(model, mode, *, picks):
-        return {"values": table[picks] * model["scale"], "mode": mode}
-
-    compiled = look_up.compile({"scale": 2.0}, "plain", picks=rd.arange(3))
-    paths = compiled.export(tmp_path / "out", "look up")
-    assert [path.name for path in paths] == ["look_up.c", "look_up.h", "look_up.bin"]
-    for parameter in ["double in_model_scale", "const int64_t *in_picks", "double *out_values"]:
-        assert parameter in paths[1].read_text()
-    (tmp_path / "main.c").write_text("""
-        #include "out/look_up.h"
-        static double constants[4000], scratch[4000];
-        int main(void) {
-          raddle_context context = {.scratch = scratch, .scratch_bytes = sizeof scratch};
-          double found[2];
-          return look_up_load(&context, "out/look_up.bin", constants, sizeof constants)
-            || look_up_call(&context, 2, 0.5, (int64_t[]){10, -2}, found)
-            || found[0] != 5 || found[1] != 999;
-        }""")
-    command = ["cc", "-Wall", "-Werror", "main.c", paths[0], "-lm"]
-    subprocess.run(command, cwd=tmp_path, check=True)
-    subprocess.run([tmp_path / "a.out"], cwd=tmp_path, check=True)
-    with pytest.raises(OSError, match="main.c"):
-        compiled.export(tmp_path / "main.c", "f")
-
-
 def test_an_integer_that_does_not_fit_is_an_error() -> None:
     kind = rd.ShapeDtypeStruct((1,), rd.int8)
     assert rd.pure_callback(lambda x: x * 100, kind, rd.asarray([-1])).tolist() == [-100]
-    with pytest.raises(Exception, match="does not fit in i8"):
+    with pytest.raises(ValueError, match="does not fit in i8"):
         rd.pure_callback(lambda x: x * 100, kind, rd.asarray([3])).tolist()
-
-
-def test_an_export_does_not_hide_a_standard_header(tmp_path: Path) -> None:
-    _, header = rd.jit(rd.sin).compile(rd.ones(2)).export(tmp_path, "string")
-    assert header.name == "function_string.h"

@@ -8,7 +8,7 @@ import raddle as rd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
-from test_against_numpy import INEXACT, SEEDS, check, rows, sample
+from reference import INEXACT, SEEDS, assert_same, check, rows, sample
 
 # `x` and `y` hold matrices of one shape, and `p` positive definite ones. Factors that are not
 # unique are multiplied back together.
@@ -19,7 +19,7 @@ CASES = rows(
         la.cholesky(p), la.cholesky(p, upper=True), la.inv(p), la.solve(p, x), la.det(p / 9)
         la.slogdet(p), la.matrix_power(p, -2), la.matrix_power(p / 9, 3), la.matrix_rank(p)
         la.eigvalsh(p), (e := la.eigh(p)).eigenvalues, abs(e.eigenvectors.mT.conj() @ e[1])
-        xp.sort(abs(la.eigvals(p))), abs(p @ (e := la.eig(p)).eigenvectors).sum(-2).shape
+        xp.sort(abs(la.eigvals(p))), abs(p @ (e := la.eig(p))[1] - e[1] * e[0][..., None, :]) < 1e-3
         (f := la.qr(x)).Q @ f.R, la.qr(x, mode="complete").Q.shape, la.pinv(p), la.svdvals(x)
         (f := la.svd(x, full_matrices=False)).U * f.S[..., None, :] @ f.Vh, la.svd(x).Vh.shape
         la.diagonal(x, offset=1), la.trace(x), la.outer(x.ravel(), y.ravel()), la.vecdot(x, y)
@@ -56,3 +56,15 @@ def test_triangular_and_least_squares_solutions() -> None:
     assert rd.allclose(rd.grad(rd.linalg.det)(a), [[4, -1], [-9, 2]])
     with pytest.raises(ValueError, match="singular.*test_linear.py"):
         rd.linalg.inv(rd.ones((2, 2))).tolist()
+
+
+def test_solutions_from_a_cholesky_factor() -> None:
+    a, b = np.array([[4, 1j], [-1j, 3]]), np.array([1.0, 2.0])
+    for lower in (False, True):
+        factor = rd.linalg.cholesky(a, upper=not lower)
+        assert_same(rd.linalg.cho_solve((factor, lower), b), np.linalg.solve(a, b))
+    assert_same(rd.linalg.solve_triangular(a, b, "T"), np.linalg.solve(np.triu(a).T, b))
+
+
+def test_none_is_the_default_norm_of_a_transform() -> None:
+    assert rd.fft.fft([1.0, 2.0], norm=None).tolist() == [3, -1]

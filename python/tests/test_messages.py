@@ -1,4 +1,4 @@
-"""What the transforms say about functions and arguments that do not fit them."""
+"""What operations and transforms say about arguments and functions that do not fit them."""
 
 import re
 from collections.abc import Callable
@@ -82,11 +82,6 @@ def test_an_error_names_a_leaf_by_its_path(call: Callable[[], Any], message: str
         call()
 
 
-def test_checkpoint_accepts_static_argnums() -> None:
-    power = rd.checkpoint(lambda word, x: x ** len(word), static_argnums=(0,))
-    assert rd.grad(power, 1)("ab", 3.0) == 6
-
-
 @pytest.mark.parametrize(
     ("call", "message"),
     [
@@ -111,3 +106,59 @@ def test_a_habit_from_numpy_or_jax_is_told_its_remedy(
 ) -> None:
     with pytest.raises((AttributeError, TypeError, ValueError), match=re.escape(message)):
         call()
+
+
+@pytest.mark.parametrize(
+    ("text", "kind", "words"),
+    [
+        ("x.reshape(-1)[0] = 1", TypeError, "through a reshaped"),
+        ("y = x.T; y += 1", TypeError, "through a reshaped"),
+        ("y = x.T.reshape(-1); x[0] = 1; y + 1", TypeError, "may or may not"),
+        ("rd.jit(lambda y: y.__setitem__(0, 1))(x)", TypeError, "argument or a captured"),
+        ("rd.jit(lambda: x[0].__iadd__(1))()", TypeError, "argument or a captured"),
+        ("rd.grad(lambda y: y.__imul__(2))(rd.ones(()))", TypeError, "argument or a captured"),
+        ("x += 0.5", TypeError, "cannot be stored"),
+        ("x[0] += x", ValueError, "cannot replace"),
+        ("x + x.T", ValueError, r"\[2, 3\]"),
+        ("x + 'text'", TypeError, "unsupported operand"),
+        ("x[2]", IndexError, "2"),
+        ("x[[True]]", IndexError, "mask"),
+        ("x[0.5]", IndexError, "use integers"),
+        ("x[2**70]", IndexError, "out of range"),
+        ("x.sum(2)", np.exceptions.AxisError, "no axis 2"),
+        ("x.astype(rd.uint8) + 300", OverflowError, "300"),
+        ("rd.zeros(2**46).tolist()", MemoryError, "bytes"),
+        ("rd.zeros(-1)", ValueError, "-1"),
+        ("bool(x)", ValueError, "`any` or `all`"),
+        ("rd.asarray(['a'])", TypeError, "cannot hold"),
+        ("rd.asarray(np.ones(2), copy=False)", ValueError, "copied"),
+        ("rd.ones(2, device='gpu')", ValueError, "device"),
+        ("rd.jit(lambda y: y if y[0, 0] else -y)(x)", TypeError, "raddle.where"),
+        ("rd.jit(lambda y: np.asarray(y))(x)", TypeError, "no value yet"),
+        ("hash(x)", TypeError, "unhashable"),
+        ("rd.max(np.array([1, 2], 'u1'), initial=-1)", OverflowError, "does not fit"),
+        ("rd.insert([1, 2], [0.5], 9)", TypeError, "takes integers"),
+        ("rd.geomspace(0, 1)", ValueError, "cannot be 0"),
+        ("rd.gradient([1, 2, 4, 8], [0, 1])", ValueError, "a coordinate for each"),
+        ("rd.sum([1, 2], where=np.ones((3, 2), bool))", ValueError, "does not broadcast"),
+        ("rd.max([1], initial=0, where=[True, True])", ValueError, "does not broadcast"),
+        ("rd.histogram([1, 2], weights=[1])", ValueError, "the weights"),
+        ("rd.average(np.ones((2, 2)), weights=[[1, 2]])", ValueError, "the weights"),
+        ("rd.average(np.ones((2, 2)), 0, [1])", ValueError, "the weights"),
+        ("rd.digitize([1], [0, 2, 1])", ValueError, "ascend or descend"),
+        ("rd.vectorize(rd.add, signature='(n),(n)->(n)')([1], [1, 2])", ValueError, "one name"),
+    ],
+)
+def test_refusals(text: str, kind: type[Exception], words: str) -> None:
+    with pytest.raises(kind, match=words):
+        exec(text, {"np": np, "rd": rd, "x": rd.arange(6).reshape(2, 3) + 0})
+
+
+@pytest.mark.parametrize("wrap", [rd.jit, lambda function: function])
+def test_an_error_at_run_time_names_the_line(wrap: Callable[..., Any]) -> None:
+    def pick(x: rd.Array, i: rd.Array) -> rd.Array:
+        return rd.take(x, i)
+
+    line = pick.__code__.co_firstlineno + 1
+    with pytest.raises(IndexError, match=rf"7.*test_messages.py:{line}\)"):
+        np.asarray(wrap(pick)(rd.ones(3), rd.asarray([7])))

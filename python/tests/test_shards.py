@@ -90,17 +90,3 @@ assert np.array_equal(x, source + 6)
 def test_an_optimisers_state_is_split_as_its_model():
     x = rd.shard(SOURCE, rd.Mesh(["cpu", "cpu:1"]), 1)
     assert rd.sharding(rd.optim.Adam(0.1).init(x).mean) == rd.sharding(x)
-
-
-def test_an_interrupt_stops_every_member():
-    program = """
-import os, signal, threading, raddle as rd
-x = rd.shard(rd.ones(8), rd.Mesh(["cpu", "cpu:1"]), 0)
-endless = rd.jit(lambda x: rd.fori_loop(0, 10**12, lambda i, x: rd.sin(x) + 1, x)).compile(x)
-threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
-try:
-    endless(x)
-except KeyboardInterrupt:
-    print(x.sum().item())
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], timeout=60) == b"8.0\n"

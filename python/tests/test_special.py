@@ -1,4 +1,4 @@
-"""Special functions against the C library's, and random draws against their distributions."""
+"""Special functions against the C library's."""
 
 import math
 from statistics import NormalDist
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import raddle as rd
 from numpy.testing import assert_allclose, assert_array_equal
-from raddle import random, special
+from raddle import special
 
 EULER, INF, NAN = 0.5772156649015329, math.inf, math.nan
 POSITIVE = np.geomspace(1e-9, 25, 90)
@@ -78,83 +78,3 @@ def test_betaln_does_not_cancel() -> None:
     want = [math.log(math.pi / 1e15) / 2, -math.log(1e36), -math.log(12 * 13 * 14 / 2)]
     assert_allclose(special.betaln([1e15, 2, 12], [0.5, 1e18, 3]), want, rtol=1e-14)
     assert_allclose(rd.grad(special.betaln)(1e15, 2.0), -2e-15)
-
-
-KEY, COUNT = random.key(5), 20_000
-
-
-def _upper_tail(x: float) -> float:
-    return math.erfc(x / math.sqrt(2))
-
-
-@pytest.mark.parametrize(
-    ("draw", "distribution"),
-    [
-        (lambda: random.exponential(KEY, COUNT), lambda x: 1 - math.exp(-x)),
-        (lambda: random.gumbel(KEY, COUNT, rd.float32), lambda x: math.exp(-math.exp(-x))),
-        (lambda: random.laplace(KEY, COUNT), lambda x: (1 - np.sign(x) * math.expm1(-abs(x))) / 2),
-        (
-            lambda: random.truncated_normal(KEY, 9, INF, COUNT),
-            lambda x: 1 - _upper_tail(x) / _upper_tail(9),
-        ),
-        (lambda: random.gamma(KEY, 2, COUNT), lambda x: 1 - (1 + x) * math.exp(-x)),
-        (lambda: random.beta(KEY, 0.1, 1, COUNT), lambda x: x**0.1),
-        (lambda: random.dirichlet(KEY, [1, 2, 1], COUNT)[:, 0], lambda x: 1 - (1 - x) ** 3),
-        (
-            lambda: random.multivariate_normal(KEY, [1, 2], [[2, 1], [1, 5]], COUNT).sum(1),
-            NormalDist(3, 3).cdf,
-        ),
-    ],
-)
-def test_draws_follow_their_distributions(draw: Any, distribution: Any) -> None:
-    fractions = [distribution(x) for x in sorted(draw().tolist())]
-    # By Kolmogorov's law, a right generator would fail for one key in 1,500.
-    assert_allclose(fractions, np.linspace(0, 1, COUNT), rtol=0, atol=2 / math.sqrt(COUNT))
-
-
-@pytest.mark.parametrize("mean", [0.3, 9.9, 10, 300])
-def test_poisson_counts(mean: float) -> None:
-    counts = np.bincount(random.poisson(KEY, mean, COUNT))
-    chances = [math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in range(len(counts))]
-    assert_allclose(counts.cumsum() / COUNT, np.cumsum(chances), rtol=0, atol=2 / math.sqrt(COUNT))
-
-
-@pytest.mark.parametrize(
-    ("draw", "message"),
-    [
-        (lambda: random.truncated_normal(KEY, [0, 0], 1, ()), "does not broadcast"),
-        (lambda: random.truncated_normal(KEY, 40, 50), "within 37"),
-        (lambda: random.truncated_normal(KEY, 2, 1), "must ascend"),
-        (lambda: random.multivariate_normal(KEY, np.ones((3, 2)), np.eye(2), ()), "broadcast"),
-        (lambda: random.multivariate_normal(KEY, [0], np.ones((3, 1, 1)), 1), "broadcast"),
-        (lambda: random.multivariate_normal(KEY, [0], np.eye(2)), "a row and a column"),
-    ],
-)
-def test_draws_refuse_parameters_that_do_not_fit(draw: Any, message: str) -> None:
-    with pytest.raises(ValueError, match=message):
-        draw().tolist()
-
-
-def test_choices() -> None:
-    chances = np.array([0, 0.2, 0.8, 0])
-    drawn = random.choice(KEY, 4, (COUNT,), p=chances)
-    assert_allclose(np.bincount(drawn, minlength=4) / COUNT, chances, rtol=0.05)
-    keys = rd.vmap(random.key)(rd.arange(COUNT))
-    pairs = np.asarray(rd.vmap(lambda key: random.choice(key, 4, (2,), False, chances))(keys))
-    assert (pairs.sum(1) == 3).all() and abs((pairs[:, 0] == 2).mean() - 0.8) < 0.01
-    assert sorted(random.choice(KEY, [[7, 8, 9]], 3, False, axis=1)[0].tolist()) == [7, 8, 9]
-    assert set(random.rademacher(KEY, 99).tolist()) == {-1, 1}
-    with pytest.raises(ValueError, match="too few candidates"):
-        random.choice(KEY, 4, 3, False, chances)
-
-
-@pytest.mark.parametrize("seed", [7, -1, 2**40 + 3])
-def test_a_traced_seed_gives_the_same_key(seed: int) -> None:
-    assert rd.jit(random.PRNGKey)(seed).tolist() == random.key(seed).tolist()
-
-
-def test_a_rejection_sampler_is_a_constant_or_refuses_a_derivative() -> None:
-    assert rd.grad(lambda scale: scale * random.gamma(KEY, 2.0))(3.0) == random.gamma(KEY, 2.0)
-    assert rd.isnan(random.gamma(KEY, [0, -1, NAN])).all()
-    with pytest.raises(TypeError, match="no derivative by its parameters"):
-        rd.grad(lambda a: random.gamma(KEY, a))(2.0)

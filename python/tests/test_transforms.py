@@ -1,19 +1,14 @@
 """`jit`, derivatives and trees."""
 
 import gc
-import os
-import re
 import weakref
 from collections import OrderedDict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
 import raddle as rd
-from numpy.testing import assert_allclose
 
 
 class Pair(NamedTuple):
@@ -162,119 +157,6 @@ def test_derivatives(wrap: Any) -> None:
     for function, argument in [(lambda x: x, 1), (lambda x: (x, x), 1.0), (rd.sin, x)]:
         with pytest.raises(TypeError, match="float"):
             wrap(rd.grad(function))(argument)
-
-
-def test_threads_share_a_function() -> None:
-    total = rd.jit(lambda x, n: rd.sum(x * n))
-    with ThreadPoolExecutor(4) as pool:
-        results = pool.map(lambda n: float(total(rd.ones(100_000 + n % 3), n)), range(60))
-    assert list(results) == [n * (100_000 + n % 3) for n in range(60)]
-
-
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_a_forked_child_computes() -> None:
-    total, x = rd.jit(lambda x: rd.sum(rd.exp(x))), rd.zeros(2_000_000)
-    assert total(x) == 2_000_000
-    if (child := os.fork()) == 0:
-        try:
-            os._exit(0 if total(x) + rd.sum(x + 1) == 4_000_000 else 1)
-        finally:
-            os._exit(2)
-    assert os.waitpid(child, 0)[1] == 0
-
-
-def test_random_numbers() -> None:
-    first, second = rd.random.split(rd.random.key(0))
-    normal = rd.random.normal(first, 10_000)
-    assert rd.array_equal(normal, rd.jit(lambda key: rd.random.normal(key, 10_000))(first))
-    assert_allclose([normal.mean(), normal.std()], [0, 1], atol=0.05)
-    assert_allclose(rd.random.uniform(second, 10_000, rd.float32, 2, 4).mean(), 3, atol=0.05)
-    assert_allclose(rd.random.bernoulli(rd.random.fold_in(first, 1), 0.2, 9999).mean(), 0.2, 0.1)
-    assert rd.unique(rd.random.randint(first, 100, 3, 6)).tolist() == [3, 4, 5]
-    assert rd.random.categorical(first, [[0.0, 99], [99, 0], [0, 0]], axis=0).tolist() == [1, 0]
-    assert sorted(rd.random.permutation(first, [7, 8, 9]).tolist()) == [7, 8, 9]
-
-
-def test_layers_and_losses() -> None:
-    nn, key = rd.nn, rd.random.key(0)
-    x = np.asarray(rd.random.normal(key, (2, 4, 6), rd.float32))
-    scores = np.exp(x) / np.exp(x).sum(-1, keepdims=True)
-    standard = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
-    norm, running = nn.BatchNorm.init(4)
-    conv, table = nn.Conv.init(key, 4, 3, [3], padding=[1]), nn.Embedding.init(key, 5, 2)
-    for got, want in [
-        (nn.relu(x), np.maximum(x, 0)),
-        (nn.leaky_relu(x, 0.5), np.maximum(x, x / 2)),
-        (nn.elu(x), np.where(x > 0, x, np.expm1(x))),
-        (nn.silu(x), x * nn.sigmoid(x)),
-        (nn.softplus(x), np.logaddexp(x, 0)),
-        (nn.gelu(x, approximate=False), x * (1 + rd.erf(x / 2**0.5)) / 2),
-        (nn.softmax(x), scores),
-        (nn.log_softmax(x), np.log(scores)),
-        (nn.dropout(key, x, 0.0), x),
-        (nn.one_hot([1], 3), [[0, 1, 0]]),
-        (nn.attention(x, x, x, is_causal=True)[:, 0], x[:, 0]),
-        (nn.max_pool(x, [2]), x.reshape(2, 4, 3, 2).max(-1)),
-        (nn.avg_pool(x, [2]), x.reshape(2, 4, 3, 2).mean(-1)),
-        (nn.cross_entropy(x, np.zeros((2, 4), int)), -np.log(scores[..., 0]).mean()),
-        (nn.binary_cross_entropy(x, x * 0), np.logaddexp(x, 0).mean()),
-        (nn.huber(x, x * 0, 99.0), nn.mse(x, x * 0) / 2),
-        (nn.LayerNorm.init(6)(x), standard),
-        (nn.GroupNorm.init(4, 4)(x), standard),
-        (nn.RmsNorm.init(6)(standard), standard),
-        (norm(x, running), x),
-        (norm.train(x, running)[1].mean, x.mean((0, 2)) / 10),
-        (rd.jit(lambda layer: layer(x))(conv), rd.conv(x, conv.weight, padding=1)),
-        (table([4]), table.weight[4:]),
-    ]:
-        assert_allclose(np.asarray(got), np.asarray(want), rtol=1e-4, atol=1e-5)
-
-
-@pytest.mark.parametrize("suffix", ["npz", "safetensors"])
-def test_training_and_checkpoints(suffix: str, tmp_path: Path) -> None:
-    rate = rd.optim.warmup(rd.optim.cosine_schedule(0.2, 0.0, 200), 5)
-    optimizer: Any = rd.optim.Adam(rate) if suffix == "npz" else rd.optim.Sgd(rate, momentum=0.5)
-    x = rd.random.normal(rd.random.key(0), (64, 3), rd.float32)
-
-    def loss(model: rd.nn.Linear) -> rd.Array:
-        return rd.nn.mse(model(x), 2 * x[:, :1] + 1)
-
-    @rd.jit(donate_argnums=(0, 1))
-    def step(model: rd.nn.Linear, state: Any) -> Any:
-        return optimizer.step(model, rd.optim.clip_by_global_norm(rd.grad(loss)(model), 5), state)
-
-    model = rd.nn.Linear.init(rd.random.key(1), 3, 1)
-    state = optimizer.init(model)
-    for _ in range(200):
-        model, state = step(model, state)
-    path = tmp_path / f"checkpoint.{suffix}"
-    rd.save(path, {"model": model, "state": state})
-    restored = rd.load(path, like={"model": model, "state": state})
-    assert loss(restored["model"]) < 1e-4 and rd.load(path)["state.step"] == 200
-    with pytest.raises(OSError, match="model.bias"):
-        rd.load(path, like={"model": {"bias": rd.zeros(9)}})
-    rd.save(tmp_path / "x.npy", x)
-    assert rd.array_equal(np.load(tmp_path / "x.npy"), rd.load(tmp_path / "x.npy"))
-
-
-@pytest.mark.parametrize(
-    "page",
-    [
-        "README.md",
-        "docs/python.md",
-        "docs/from-numpy-and-jax.md",
-        "docs/interop.md",
-        "docs/devices.md",
-        "docs/walkthrough.md",
-    ],
-)
-def test_the_examples_in_the_docs_run(page: str) -> None:
-    examples = re.findall(
-        r"```python\n(.*?)```", (Path(__file__).parents[2] / page).read_text(), re.DOTALL
-    )
-    assert examples
-    for example in examples:
-        exec(example, {"__name__": "__main__"})
 
 
 def test_an_object_that_could_change_unnoticed_is_refused() -> None:
