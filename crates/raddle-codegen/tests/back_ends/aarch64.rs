@@ -1,7 +1,7 @@
 //! What the AArch64 back end's code looks like, and the cases that random programs are too small for.
 
 use crate::generator;
-use crate::harness::{assert_runs, function, machine_code, reversal};
+use crate::harness::{assert_runs, function, machine_code, reversal, shuffle};
 use crate::listing::Listing;
 use fastrand::Rng;
 use raddle_codegen::InstructionSet::Neon;
@@ -51,12 +51,7 @@ fn common_shuffles_take_one_instruction() {
         (Lane::I64, &[1, 2], "ext"),
     ];
     for (lane, picks, expected) in cases {
-        let kind = Type { lane, lanes: picks.len() as u8 };
-        let function = function(|b, input, output| {
-            let [x, y] = [0, 16].map(|offset| b.load(kind, Address::new(input, offset)));
-            let shuffled = b.shuffle(x, y, |lane| picks[usize::from(lane)]);
-            b.store(Address::new(output, 0), shuffled);
-        });
+        let function = shuffle(lane, picks, 16);
         let work = Listing::new(&function, Neon).work().replace("ldr ", "").replace(" str", "");
         assert_eq!(work, expected, "{picks:?}");
     }

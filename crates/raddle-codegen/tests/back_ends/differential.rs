@@ -1,7 +1,7 @@
 //! Random programs must write the same bytes in each back end as in the interpreter.
 
 use crate::generator::{self, CASE_BYTES, SLOT_BYTES};
-use crate::harness::{interpreted, run_c, run_native};
+use crate::harness::{Outcome, interpreted, run_c, run_native};
 use fastrand::Rng;
 use raddle_codegen::InstructionSet;
 use raddle_kernel::{Program, Target};
@@ -11,13 +11,13 @@ fn agrees(
     target: Target,
     seeds: Range<u64>,
     cases: usize,
-    run: impl Fn(&Program, &[u8]) -> Vec<u8>,
+    run: impl Fn(&Program, &[u8]) -> Outcome,
 ) {
     for seed in seeds {
         let mut random = Rng::with_seed(seed);
         let (program, input) =
             (generator::program(&mut random, target, cases), generator::input(&mut random));
-        let (expected, actual) = (interpreted(&program, &input), run(&program, &input));
+        let (expected, actual) = (interpreted(&program, &input).bytes, run(&program, &input).bytes);
         if let Some(first) = expected.iter().zip(&actual).position(|(x, y)| x != y) {
             let (case, start) = (first / CASE_BYTES, first / SLOT_BYTES * SLOT_BYTES);
             panic!(
@@ -63,6 +63,10 @@ fn neon_agrees_with_the_interpreter() {
 
 #[test]
 fn c_agrees_with_the_interpreter() {
-    agrees(Target::AVX2, 0..1, 60, run_c);
-    agrees(Target::AVX512, 0..1, 30, run_c);
+    agrees(Target::AVX2, 0..1, 60, |program, input| run_c(program, "", input));
+}
+
+#[test]
+fn wide_c_agrees_with_the_interpreter() {
+    agrees(Target::AVX512, 0..1, 30, |program, input| run_c(program, "", input));
 }

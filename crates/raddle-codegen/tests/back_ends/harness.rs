@@ -26,16 +26,19 @@ pub fn program(
     program
 }
 
-/// What the interpreter writes over zeros.
-pub fn interpreted(program: &Program, input: &[u8]) -> Vec<u8> {
-    let mut output = vec![0; program.inputs[1].bytes];
-    interpret(
-        program,
-        &mut [Region::ReadOnly(input), Region::Writable(&mut output)],
-        &mut Vec::new(),
-    )
-    .unwrap();
-    output
+/// What a program wrote over zeros, and the failure that it left in its context.
+#[derive(PartialEq)]
+pub struct Outcome {
+    pub bytes: Vec<u8>,
+    pub failure: Failure,
+}
+
+/// Runs a program on the interpreter.
+pub fn interpreted(program: &Program, input: &[u8]) -> Outcome {
+    let mut bytes = vec![0; program.inputs[1].bytes];
+    let buffers = &mut [Region::ReadOnly(input), Region::Writable(&mut bytes)];
+    let failure = interpret(program, buffers, &mut Vec::new()).unwrap();
+    Outcome { bytes, failure }
 }
 
 /// The machine code of a program's functions.
@@ -44,8 +47,8 @@ pub fn machine_code(functions: &[Function], set: InstructionSet) -> MachineCode 
     back_end.link(&functions.iter().map(|x| back_end.compile(x).unwrap()).collect::<Vec<_>>())
 }
 
-/// What a native back end's code writes over zeros.
-pub fn run_native(program: &Program, set: InstructionSet, input: &[u8]) -> Vec<u8> {
+/// Runs a program as machine code.
+pub fn run_native(program: &Program, set: InstructionSet, input: &[u8]) -> Outcome {
     let code = Code::native(program, set, 1).unwrap();
     // SAFETY: the code was made from the program, and outlives the call.
     unsafe { run(code.entry(), program, input) }
@@ -68,6 +71,16 @@ pub fn function(build: impl FnOnce(&mut Builder, Value, Value)) -> Function {
     builder.finish()
 }
 
+/// Stores a shuffle of two vectors that lie `apart` bytes from each other.
+pub fn shuffle(lane: Lane, picks: &[u8], apart: i32) -> Function {
+    let kind = Type { lane, lanes: picks.len() as u8 };
+    function(|b, input, output| {
+        let [x, y] = [0, apart].map(|offset| b.load(kind, Address::new(input, offset)));
+        let shuffled = b.shuffle(x, y, |lane| picks[usize::from(lane)]);
+        b.store(Address::new(output, 0), shuffled);
+    })
+}
+
 /// Copies vectors in reverse order, all of which it holds at once.
 pub fn reversal(kind: Type, vectors: i32) -> Function {
     let at = |base, number: i32| Address::new(base, kind.bytes() as i32 * number);
@@ -77,19 +90,20 @@ pub fn reversal(kind: Type, vectors: i32) -> Function {
     })
 }
 
-/// What the C back end's code writes over zeros.
-pub fn run_c(program: &Program, input: &[u8]) -> Vec<u8> {
+/// Runs a program as C, with `prefix` before its source.
+pub fn run_c(program: &Program, prefix: &str, input: &[u8]) -> Outcome {
     let cache = tempfile::tempdir().unwrap();
-    let library = CLibrary::build_in(cache.path(), &c::print(program)).unwrap();
+    let library =
+        CLibrary::build_in(cache.path(), &(prefix.to_owned() + &c::print(program))).unwrap();
     // SAFETY: the library was built from the program, and outlives the call.
     unsafe { run(library.entry(), program, input) }
 }
 
-/// What `entry` writes over zeros. Reading past the end of the input faults.
+/// Calls `entry`. Reading past the end of the input faults.
 ///
 /// # Safety
 /// `entry` must be compiled from `program`, which the interpreter must accept with this input.
-unsafe fn run(entry: Entry, program: &Program, input: &[u8]) -> Vec<u8> {
+unsafe fn run(entry: Entry, program: &Program, input: &[u8]) -> Outcome {
     const LARGEST_PAGE: usize = 1 << 16;
     let end = input.len().next_multiple_of(LARGEST_PAGE);
     let mut guarded = MmapMut::map_anon(end + LARGEST_PAGE).unwrap();
@@ -108,7 +122,7 @@ unsafe fn run(entry: Entry, program: &Program, input: &[u8]) -> Vec<u8> {
         let arguments = [guard.sub(input.len()) as i64, output.as_mut_ptr() as i64, 0];
         entry(arguments.as_ptr(), &mut context);
     }
-    output.to_vec()
+    Outcome { bytes: output.to_vec(), failure: context.failure }
 }
 
 unsafe extern "C" fn in_turn(
@@ -122,6 +136,12 @@ unsafe extern "C" fn in_turn(
     assert_eq!(std::hint::black_box(&raw const probe) as usize % 16, 0);
     for number in 0..count {
         // SAFETY: generated code passes its own context, and a task with the arguments for it.
-        unsafe { task(arguments, &mut Context { task: number, ..context.read() }) };
+        unsafe {
+            let mut own = Context { task: number, failure: Failure::default(), ..*context };
+            task(arguments, &mut own);
+            if (*context).failure.check == 0 {
+                (*context).failure = own.failure;
+            }
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Tests that run generated code, or read it.
 
 mod aarch64;
+mod c_agrees;
 mod differential;
 mod generator;
 mod harness;

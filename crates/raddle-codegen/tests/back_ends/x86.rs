@@ -1,7 +1,7 @@
 //! What the x86 back end's code looks like.
 
 use crate::generator;
-use crate::harness::{assert_runs, function, machine_code, reversal};
+use crate::harness::{assert_runs, function, machine_code, reversal, shuffle};
 use crate::listing::Listing;
 use fastrand::Rng;
 use iced_x86::{CpuidFeature, Decoder, DecoderOptions};
@@ -220,13 +220,12 @@ fn common_shuffles_take_one_instruction() {
         (Lane::I64, &[0, 2, 4, 6, 9, 11, 13, 15], "vpermi2ps"),
     ];
     for (lane, picks, expected) in cases {
-        let kind = Type { lane, lanes: picks.len() as u8 };
-        let function = function(|b, input, output| {
-            let [x, y] = [0, 64].map(|offset| b.load(kind, Address::new(input, offset)));
-            let shuffled = b.shuffle(x, y, |lane| picks[usize::from(lane)]);
-            b.store(Address::new(output, 0), shuffled);
-        });
-        let set = if kind.bytes() == 64 { InstructionSet::Avx512 } else { InstructionSet::Avx2 };
+        let function = shuffle(lane, picks, 64);
+        let set = if lane.bytes() * picks.len() == 64 {
+            InstructionSet::Avx512
+        } else {
+            InstructionSet::Avx2
+        };
         assert_eq!(Listing::new(&function, set).work(), expected, "{picks:?}");
     }
 }

@@ -1,84 +1,25 @@
 //! Compiled C gives the bits that the interpreter does, with and without the x86 builtins.
+//!
+//! `scripts/test-arm` skips what needs a C compiler by this module's name.
 
+use crate::harness::{function, interpreted, program, run_c};
 use raddle_kernel::*;
-use raddle_runtime::CLibrary;
-use smallvec::SmallVec;
 use std::mem::offset_of;
 
 const INDEX: Type = Type::INDEX;
 const F32X8: Type = Type { lane: Lane::F32, lanes: 8 };
 const NUMBERS: [Lane; 4] = [Lane::I32, Lane::I64, Lane::F32, Lane::F64];
 
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line([u8; ALIGNMENT]);
-
-unsafe extern "C" fn in_order(
-    context: *mut Context,
-    task: Entry,
-    arguments: *const i64,
-    count: i64,
-) {
-    for number in 0..count {
-        // SAFETY: generated code passes its own context, and a function with its arguments.
-        unsafe {
-            let mut own = Context { task: number, failure: Failure::default(), ..*context };
-            task(arguments, &mut own);
-            if (*context).failure.check == 0 {
-                (*context).failure = own.failure;
-            }
-        }
-    }
-}
-
 /// Runs functions of one input and one result in every way, and compares the results' bytes.
 fn compare(functions: Vec<Function>, target: Target, input: &[u8], result_bytes: usize) {
-    let program = Program {
-        functions,
-        // An input, because the functions leave gaps in it.
-        inputs: vec![
-            Input { bytes: input.len(), written: false },
-            Input { bytes: result_bytes, written: true },
-        ],
-        results: vec![Destination::Input(1)],
-        externals: Vec::new(),
-        arena_bytes: 0,
-        scratch_bytes: 0,
-        checks: Vec::new(),
-    };
-    verify(&program, &target).unwrap();
-    let mut expected = vec![0; result_bytes];
-    let buffers = &mut [Region::ReadOnly(input), Region::Writable(&mut expected)];
-    let failure = interpret(&program, buffers, &mut Vec::new()).unwrap();
-    let (source, cache) = (raddle_codegen::c::print(&program), tempfile::tempdir().unwrap());
+    let program = program(functions, target, input.len(), result_bytes);
+    let expected = interpreted(&program, input);
     for prefix in ["", "#undef __AVX2__\n"] {
-        let library = CLibrary::build_in(cache.path(), &format!("{prefix}{source}")).unwrap();
-        let mut result = vec![Line([0; ALIGNMENT]); result_bytes.div_ceil(ALIGNMENT)];
-        let mut context = Context {
-            task: 0,
-            scratch: std::ptr::null_mut(),
-            scratch_bytes: 0,
-            failure: Failure::default(),
-            parallel: in_order,
-            external: library.entry(),
-            services: std::ptr::null(),
-        };
-        let arguments = [input.as_ptr() as i64, result.as_mut_ptr() as i64, 0];
-        // SAFETY: the interpreter found that the program stays inside buffers of these sizes.
-        unsafe { library.entry()(arguments.as_ptr(), &mut context) };
-        let differs =
-            result.iter().flat_map(|line| line.0).zip(&expected).position(|(x, y)| x != *y);
+        let found = run_c(&program, prefix, input);
+        let differs = found.bytes.iter().zip(&expected.bytes).position(|(x, y)| x != y);
         assert_eq!(differs, None, "first wrong byte, of {result_bytes}, with prefix {prefix:?}");
-        assert_eq!(context.failure, failure);
+        assert_eq!(found.failure, expected.failure);
     }
-}
-
-/// Builds a function from the addresses of the input and the result.
-fn function(body: impl FnOnce(&mut Builder, Value, Value)) -> Function {
-    let mut builder = Builder::default();
-    let (input, result) = (builder.argument(0), builder.argument(1));
-    body(&mut builder, input, result);
-    builder.finish()
 }
 
 fn indexed(base: Value, index: Value, scale: usize, offset: usize) -> Address {
@@ -185,7 +126,7 @@ fn every_operation(lane: Lane) {
                         b.store(indexed(result, pair, 8, filled), value);
                         filled += 8 * pairs;
                     }
-                    SmallVec::new()
+                    Values::new()
                 });
             }
         });
@@ -226,7 +167,7 @@ fn every_half_and_the_floats_between_them() {
                 }
                 b.store(indexed(result, index, 4, filled), digest);
                 filled += 4 * COUNT;
-                SmallVec::new()
+                Values::new()
             });
         }
     });
