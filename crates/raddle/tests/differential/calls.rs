@@ -224,3 +224,15 @@ fn a_trace_goes_on_after_a_panic_in_a_derivative_rule() -> Result<()> {
     assert_eq!(function.call(counting(3))?.to_vec::<f32>()?, [0.0, 2.0, 4.0]);
     Ok(())
 }
+
+#[test]
+fn other_threads_do_not_change_how_a_pending_graph_rounds() {
+    let values: Vec<_> = (0..64).map(|x| 1.0 + x as f32 / 97.0).collect();
+    let start = Array::from_slice(&values, [64]);
+    let run = |noise: usize| {
+        let y = (0..9).fold(start.clone(), |y, _| (&y + &y).sin());
+        std::thread::scope(|scope| drop(scope.spawn(|| (0..noise).for_each(|_| drop(&start + 1)))));
+        (y * &start - 1.0).to_vec::<f32>().unwrap()
+    };
+    assert_eq!(run(0), run(600));
+}

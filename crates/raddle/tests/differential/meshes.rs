@@ -169,6 +169,10 @@ fn a_bad_index_on_one_member_fails_the_call_on_all() {
     let error = total.call(&positions).unwrap_err();
     assert!(error.kind() == ErrorKind::Index && error.to_string().contains("77"), "{error}");
     assert_eq!(total.call(&(positions.zeros_like() + 2)).unwrap().item::<i64>().unwrap(), 48);
+    // The same with a table that is an argument.
+    let total = jit(|table: &Array, positions: &Array| table.get(positions).sum(..));
+    let error = total.call(arange(12), &positions).unwrap_err();
+    assert!(error.kind() == ErrorKind::Index && error.to_string().contains("77"), "{error}");
 }
 
 #[test]
@@ -183,12 +187,4 @@ fn a_few_rows_are_sent_alone() {
         &[table, (arange(6) * 97, Some(0))],
     );
     assert!(axis == Some(0) && transfers.iter().all(|x| x.bytes <= 400), "{transfers:?}");
-}
-
-#[test]
-fn every_member_hears_the_last_ones_failure() {
-    let rows = Array::from_slice(&[0i64, 1, 2, 3, 4, 9], 6).shard(&Sharding::split(mesh(3), 0));
-    let error =
-        jit(|a: &Vec<Array>| a[0].get(&a[1]).sum(..)).call(vec![arange(5), rows]).unwrap_err();
-    assert!(error.kind() == ErrorKind::Index && error.to_string().contains("9 "), "{error}");
 }

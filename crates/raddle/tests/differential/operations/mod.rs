@@ -32,6 +32,14 @@ impl Row {
         pairs.find(|&(dtype, name)| dtype == operands && name != "-").map(|pair| pair.1)
     }
 
+    /// The narrow and the wide type that its values are checked in.
+    fn dtypes(&self) -> [DType; 2] {
+        match self.result_type(DType::F64) {
+            Some(_) => [DType::F32, DType::F64],
+            None => [DType::I32, DType::I64],
+        }
+    }
+
     fn operands(&self, dtype: DType) -> Vec<Array> {
         let Definition::Cellwise { domain: (low, high), .. } = self.definition else {
             return table::OPERANDS.map(|cells| array(dtype, &[2, 3], cells)).into();
@@ -94,11 +102,7 @@ fn check_value(row: &Row, dtype: DType, backend: Backend) -> Verdict {
 #[test]
 fn values_match_their_definitions() {
     for_each_row(|row| {
-        let dtypes = match row.result_type(DType::F64) {
-            Some(_) => [DType::F32, DType::F64],
-            None => [DType::I32, DType::I64],
-        };
-        dtypes.into_iter().try_for_each(|dtype| {
+        row.dtypes().into_iter().try_for_each(|dtype| {
             check_value(row, dtype, Backend::Reference)?;
             families().try_for_each(|family| check_value(row, dtype, family.fastest))
         })
@@ -110,12 +114,8 @@ fn values_are_the_same_on_gpus() {
     let rows: Vec<_> = table::CELLWISE.iter().chain(table::LISTED).collect();
     for device in gpus(0) {
         for wide in [false, true] {
-            let dtype = |row: &Row| match row.result_type(DType::F64) {
-                Some(_) => [DType::F32, DType::F64][usize::from(wide)],
-                None => [DType::I32, DType::I64][usize::from(wide)],
-            };
             let operands: Vec<Vec<Array>> =
-                rows.iter().map(|row| row.operands(dtype(row))).collect();
+                rows.iter().map(|row| row.operands(row.dtypes()[usize::from(wide)])).collect();
             let apply = |operands: &Vec<Vec<Array>>| -> Vec<Array> {
                 rows.iter().zip(operands).map(|(row, x)| (row.call)(&x[0], &x[1])).collect()
             };

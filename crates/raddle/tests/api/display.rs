@@ -1,10 +1,7 @@
 //! Printing. Apart from the spelling of bools, the expected text is NumPy's.
 
-use raddle::{Array, Element, bf16, f16, jit};
-
-fn vector<T: Element>(elements: &[T]) -> Array {
-    Array::from_slice(elements, elements.len())
-}
+use crate::cells::vector;
+use raddle::{Array, bf16, f16, jit};
 
 fn counting(shape: &[usize]) -> Array {
     Array::from_owner((0..shape.iter().product::<usize>() as i32).collect::<Vec<_>>(), shape)

@@ -1,12 +1,14 @@
 //! Each test builds a C program that compares an exported function with raddle, bit for bit.
 
-use crate::workshop::{Workshop, definition};
+mod workshop;
+
 use raddle::callback::Elementwise;
 use raddle::{
     Array, Backend, DType, Dimension, ErrorKind, Settings, Source, arange, binding, debug,
     fori_loop, grad, jit, linalg, random, value_and_grad, vmap, while_loop,
 };
 use std::collections::BTreeMap;
+use workshop::{Workshop, definition};
 
 fn noise<const N: usize>(seed: u64, shape: [usize; N], dtype: DType) -> Array {
     let noise = random::normal(&random::Key::new(seed), shape, dtype);

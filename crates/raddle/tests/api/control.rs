@@ -1,22 +1,17 @@
-//! Loops, branches, batching and their derivatives, with the tools that debug them.
+//! Loops, branches, batching and their derivatives.
 
+use crate::cells::floats;
 use raddle::{
-    Array, DType, Dimension, ErrorKind, ScanOptions, Settings, Tree, arange, associative_scan,
-    checkpoint, cond, custom_jvp, custom_vjp, debug, eye, fori_loop, grad, hessian, jacfwd, jacrev,
-    jit, jvp, ones, reduce, scan, scan_with, stack, switch, vmap, vmap_axes, while_loop, zeros,
+    Array, DType, Dimension, ErrorKind, ScanOptions, Tree, arange, associative_scan, checkpoint,
+    cond, custom_jvp, custom_vjp, eye, fori_loop, grad, hessian, jacfwd, jacrev, jit, jvp, ones,
+    reduce, scan, scan_with, stack, switch, vmap, vmap_axes, while_loop,
 };
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
-
-#[track_caller]
-fn values(x: &Array) -> Vec<f64> {
-    x.astype(DType::F64).to_vec().unwrap()
-}
 
 #[track_caller]
 fn assert_close(found: &Array, expected: &Array) {
     assert_eq!(found.shape(), expected.shape());
-    let gaps = values(&((found - expected).abs() / (1 + expected.abs())));
+    let gaps = floats(&((found - expected).abs() / (1 + expected.abs())));
     assert!(gaps.iter().all(|&gap| gap < 1e-5), "{found} is not {expected}");
 }
 
@@ -31,13 +26,13 @@ fn differences(function: impl Fn(&Array) -> Array + Send + Sync, x: &Array) -> A
 }
 
 #[derive(Clone, Tree)]
-struct State {
-    first: Array,
-    second: Array,
-    matrix: Array,
+pub struct State {
+    pub first: Array,
+    pub second: Array,
+    pub matrix: Array,
 }
 
-fn state() -> State {
+pub fn state() -> State {
     State { first: arange(3), second: arange(3) * 5, matrix: arange(400).reshape([20, 20]) }
 }
 
@@ -62,13 +57,13 @@ fn scans_run_backward_and_for_a_length() {
     let backward = ScanOptions { reverse: true, ..ScanOptions::default() };
     let (total, after) =
         scan_with(|sum: Array, x: Array| (&sum + x, sum), 0.into(), &arange(4), backward);
-    assert_eq!((values(&total), values(&after)), (vec![6.0], vec![6.0, 5.0, 3.0, 0.0]));
+    assert_eq!((floats(&total), floats(&after)), (vec![6.0], vec![6.0, 5.0, 3.0, 0.0]));
 
     let powers = jit(|count: &Array| {
         let options = ScanOptions { length: count.to_size_in(0..=62).ok(), reverse: false };
         scan_with(|x: Array, (): ()| (&x * 2, x), 1.into(), &(), options).1
     });
-    assert_eq!(values(&powers.call(3).unwrap()), [1.0, 2.0, 4.0]);
+    assert_eq!(floats(&powers.call(3).unwrap()), [1.0, 2.0, 4.0]);
     assert_eq!(powers.call(0).unwrap().dims().unwrap(), [0]);
     assert!(powers.call(63).unwrap_err().message().contains("63 is not within"));
 }
@@ -84,16 +79,16 @@ fn collatz(start: &Array) -> Array {
 fn each_element_makes_its_own_trips_and_takes_its_own_branches() {
     // Zero would never reach one.
     let counts = vmap(|n: &Array| cond(&n.greater(0), || collatz(n), || n - 1))(&arange(10_000));
-    assert_eq!([0, 1, 27, 6171].map(|n| values(&counts.get(n))[0]), [-1.0, 0.0, 111.0, 261.0]);
+    assert_eq!([0, 1, 27, 6171].map(|n| floats(&counts.get(n))[0]), [-1.0, 0.0, 111.0, 261.0]);
 
     let table = Array::from([10i64, 20]);
     let choose =
         vmap(|i: &Array| switch(i, 3, |arm| if arm == 1 { table.get(i) } else { i * arm }));
-    assert_eq!(values(&choose(&Array::from([-7i64, 1, 99]))), [0.0, 20.0, 198.0]);
+    assert_eq!(floats(&choose(&Array::from([-7i64, 1, 99]))), [0.0, 20.0, 198.0]);
 
     let roots = vmap(|x: &Array| cond(&x.greater(0), || x.sqrt(), || -x));
     let slopes = grad(|x: &Array| roots(x).sum(..))(&Array::from([4.0, 0.0, -1.0]));
-    assert_eq!(values(&slopes), [0.25, -1.0, -1.0]);
+    assert_eq!(floats(&slopes), [0.25, -1.0, -1.0]);
 }
 
 #[test]
@@ -103,7 +98,7 @@ fn maps_take_any_axes_and_nest() {
     let (products, shared) =
         vmap_axes(column, [Some(1), None], [Some(1), None])(&(x.clone(), y.clone()));
     assert_close(&products, &(x.reshape([2, 3, 1]) * &y));
-    assert_eq!(values(&shared), [3.0]);
+    assert_eq!(floats(&shared), [3.0]);
     assert!(vmap_axes(Array::clone, 0, [None])(&x).error().unwrap().message().contains("differs"));
 }
 
@@ -148,12 +143,12 @@ fn a_custom_rule_holds_under_every_transform() {
         [&custom_jvp(Array::square, rule), &custom_vjp(Array::square, rule)];
     let (x, two) = (Array::from([2.0, 5.0]), Array::scalar(2.0));
     for square in squares {
-        assert_eq!(values(&jvp(square, &x, &x.ones_like()).1), [8.0, 125.0]);
-        assert_eq!(values(&vmap(grad(square))(&x)), [8.0, 125.0]);
+        assert_eq!(floats(&jvp(square, &x, &x.ones_like()).1), [8.0, 125.0]);
+        assert_eq!(floats(&vmap(grad(square))(&x)), [8.0, 125.0]);
         let until_large =
             vmap(|x: &Array| while_loop(|x| x.less(10), |x: Array| square(&x), x.clone()));
-        assert_eq!(values(&grad(|x: &Array| until_large(x).sum(..))(&x)), [8.0 * 64.0, 125.0]);
-        assert_eq!(values(&hessian(square)(&two)), [12.0]);
+        assert_eq!(floats(&grad(|x: &Array| until_large(x).sum(..))(&x)), [8.0 * 64.0, 125.0]);
+        assert_eq!(floats(&hessian(square)(&two)), [12.0]);
     }
 }
 
@@ -186,98 +181,10 @@ fn one_trace_serves_every_extent_of_a_dimension() {
     });
     let folded = folded.dynamic(0, 0, &batch).dynamic(1, -1, &batch);
     let call = |rows: i64, weights: i64| folded.call(arange(rows), ones([weights], DType::F64));
-    assert_eq!(values(&call(2, 2).unwrap()), [0.0, 1.0]);
-    assert_eq!(values(&call(1000, 1000).unwrap()), [249_500.0, 250_000.0]);
+    assert_eq!(floats(&call(2, 2).unwrap()), [0.0, 1.0]);
+    assert_eq!(floats(&call(1000, 1000).unwrap()), [249_500.0, 250_000.0]);
     assert!(call(1002, 1002).unwrap_err().message().contains("`batch` is 1002"));
     assert!(call(4, 6).unwrap_err().message().contains("`batch` is both 4 and 6"));
     assert_eq!(call(5, 5).unwrap_err().kind(), ErrorKind::Shape);
     assert_eq!(traces.load(Relaxed), 1);
-}
-
-#[test]
-fn values_are_shown_in_order_and_not_again_by_a_gradient() {
-    let shown = Arc::new(Mutex::new(Vec::new()));
-    let square = |x: Array| {
-        let shown = shown.clone();
-        let keep = move |x: &[Array]| shown.lock().map(|mut all| all.extend(values(&x[0]))).is_ok();
-        debug::show("keep", &[&x], keep).map_or_else(Array::failed, |()| x.square())
-    };
-    let take = || std::mem::take(&mut *shown.lock().unwrap());
-    let until_large = |x: &Array| while_loop(|x| x.less(100), square, x.clone());
-    assert_eq!(values(&grad(until_large)(&Array::scalar(2.0))), [1024.0]);
-    assert_eq!(take(), [2.0, 4.0, 16.0]);
-    assert_eq!(values(&vmap(|x: &Array| square(x.clone()))(&Array::from([3.0, 1.0]))), [9.0, 1.0]);
-    assert_eq!(take(), [3.0, 1.0]);
-    assert_eq!(debug::print("{} and {}", &[&arange(2)]).unwrap_err().kind(), ErrorKind::Value);
-}
-
-#[track_caller]
-fn assert_fails(error: Option<raddle::Error>, kind: ErrorKind, line: u32, words: &[&str]) {
-    let error = error.expect("it fails");
-    assert_eq!(
-        (error.kind(), error.line().file, error.line().line),
-        (kind, file!(), line),
-        "{error}"
-    );
-    assert!(words.iter().all(|word| error.message().contains(word)), "{error}");
-}
-
-#[test]
-fn a_check_fails_only_where_it_is_reached() {
-    let (line, check) = (line!(), |x: &Array| debug::check(&x.greater(0), "{0} is not in {x}"));
-    let root = |x: &Array| check(x).map_or_else(Array::failed, |()| x.sqrt());
-    let guarded = jit(|x: &Array| vmap(|x: &Array| cond(&x.greater(-5), || root(x), || -x))(x));
-    assert_eq!(values(&guarded.call(Array::from([4.0, -9.0])).unwrap()), [2.0, 9.0]);
-    let error = guarded.call(Array::from([4.0, -1.0])).err();
-    assert_fails(error, ErrorKind::Value, line, &["{0} is not in {x}"]);
-}
-
-#[test]
-fn the_first_nan_is_traced_to_its_line_in_a_gradient_too() {
-    let (line, root) = (line!(), |x: &Array| x.sqrt());
-    let length = |x: &Array| fori_loop(0, 2, |_, x: Array| root(&x) * root(&x), x.clone());
-    let (value, slope) = (jit(length), jit(|x: &Array| grad(length)(x)));
-    Settings::current().unwrap().with_nan_checks(true).scope(|| {
-        assert_eq!(values(&value.call(0.0).unwrap()), [0.0]);
-        assert_fails(value.call(-1.0).err(), ErrorKind::Value, line, &["NaN"]);
-        assert_fails(slope.call(0.0).err(), ErrorKind::Value, line, &["NaN"]);
-    });
-    assert!(values(&value.call(-1.0).unwrap())[0].is_nan());
-}
-
-#[test]
-fn a_carry_keeps_its_shape_and_type() {
-    let shrink = |_: &Array, carry: State| State { second: carry.second.get(1..), ..carry };
-    let (line, shrunk) = (line!(), fori_loop(0, 4, shrink, state()));
-    assert_fails(shrunk.first.error(), ErrorKind::Shape, line, &["second", "i64[3]", "i64[2]"]);
-    let halve = |carry: State| State { first: carry.first / 2, ..carry };
-    let (line, halved) = (line!(), while_loop(|x: &State| x.first.any(..), halve, state()));
-    assert_fails(halved.first.error(), ErrorKind::Type, line, &["first", "i64[3]", "f64[3]"]);
-}
-
-#[test]
-fn a_value_that_escapes_is_named() {
-    let (made, double) = (line!(), |x: &Array| x * 2);
-    let (used, increment) = (line!(), |x: Array| x + 1);
-    let leak = |x: &Array| {
-        let mut leaked = x.clone();
-        let keep = |_: &Array, x: Array| {
-            leaked = double(&x);
-            x
-        };
-        fori_loop(0, 3, keep, x.clone());
-        increment(leaked)
-    };
-    let (x, origin) = (zeros([5], DType::F32), format!("f32[5] made at {}:{made}", file!()));
-    assert_fails(jit(leak).call(&x).err(), ErrorKind::Trace, used, &[&origin]);
-    assert_fails(leak(&x).error(), ErrorKind::Trace, used, &["f32[5]", "outside"]);
-}
-
-#[test]
-fn an_index_that_goes_out_of_range_late_is_named() {
-    let x = ones([9000], DType::F64);
-    let (line, add) = (line!(), |i: &Array, total: Array| total + x.get(i));
-    let total = jit(|trips: &Array| fori_loop(0, trips, add, Array::from(0.0)));
-    assert_fails(total.call(10_000).err(), ErrorKind::Index, line, &["9000"]);
-    assert_eq!(values(&total.call(9000).unwrap()), [9000.0]);
 }

@@ -2,7 +2,6 @@
 //!
 //! The kinds of cases come from the Futhark compiler's tests and faults, and from Munksgaard et al.,
 //! "Memory Optimizations in an Array Language", SC22.
-#![cfg(feature = "ndarray")]
 #![allow(clippy::reversed_empty_ranges, reason = "a negative end counts from the back")]
 
 mod harness;

@@ -1,6 +1,6 @@
 //! Programs whose copy must vanish.
 
-use crate::harness::{Matrix, Name, Vector, changed, numbers, run, with_row};
+use super::harness::{Matrix, Name, Vector, changed, numbers, run, with_row};
 use ndarray::{Array3, Axis, NewAxis, s};
 use raddle::{Array, DType::*, arange, concatenate, cond, fori_loop, full, ones, zeros};
 

@@ -1,14 +1,11 @@
 //! The generator's known answers, and the distributions' moments and ranges.
 
+use crate::cells::floats;
 use raddle::random::{self, Key};
 use raddle::{Array, DType, Result, jit};
 use std::collections::BTreeSet;
 
 const COUNT: usize = 2000;
-
-fn floats(array: &Array) -> Vec<f64> {
-    array.astype(DType::F64).to_vec().unwrap()
-}
 
 /// The mean of `function` must be within four standard errors of `mean`.
 #[track_caller]

@@ -1,6 +1,6 @@
 //! The report names the line that causes each remaining copy, and the one that forbids its removal.
 
-use crate::harness::{Matrix, Vector, numbers, run};
+use super::harness::{Matrix, Vector, numbers, run};
 use raddle::{Array, concatenate, fori_loop};
 use std::panic::Location;
 use std::sync::OnceLock;

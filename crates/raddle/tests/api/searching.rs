@@ -1,17 +1,15 @@
 //! Searching, sets and series, against the same thing done on the host.
 
+use crate::cells::vector;
 use raddle::{Array, DType, ErrorKind, Indexing, Side, arange, grad, jit};
 use raddle::{broadcast_arrays, meshgrid};
-
-fn vector<T: raddle::Element>(elements: &[T]) -> Array {
-    Array::from_slice(elements, elements.len())
-}
 
 fn integers(x: &Array) -> Vec<i64> {
     x.astype(DType::I64).to_vec().unwrap()
 }
 
-fn floats(x: &Array) -> Vec<f64> {
+/// The array must be `f64` already.
+fn doubles(x: &Array) -> Vec<f64> {
     x.to_vec().unwrap()
 }
 
@@ -26,7 +24,7 @@ fn samples() -> impl Iterator<Item = Vec<i64>> {
 fn descending_sorts_are_stable() {
     let x = Array::from_slice(&[1.0, f64::NAN, 1.0, 2.0, 0.0, -0.0, 0.0, -1.0], [2, 4]);
     assert_eq!(integers(&x.argsort_descending(1)), [1, 3, 0, 2, 0, 1, 2, 3]);
-    assert_eq!(floats(&x.sort_descending(1).get((0, 1..))), [2.0, 1.0, 1.0]);
+    assert_eq!(doubles(&x.sort_descending(1).get((0, 1..))), [2.0, 1.0, 1.0]);
     assert_eq!(integers(&x.top_k(2, -1).1), [1, 3, 0, 1]);
     assert_eq!(x.top_k(3, 0).0.error().unwrap().kind(), ErrorKind::Shape);
 }
@@ -88,7 +86,7 @@ fn a_traced_mask_selects_a_run_time_number_of_cells() {
         assert!((0..6).map(|x| if x > floor { -x } else { x }).eq(integers(&negated)));
     }
     let slope = grad(|x: &Array| x.get(x.greater(0)).square().mean(..));
-    assert_eq!(floats(&slope(&vector(&[1.0, -2.0, 3.0]))), [1.0, 0.0, 3.0]);
+    assert_eq!(doubles(&slope(&vector(&[1.0, -2.0, 3.0]))), [1.0, 0.0, 3.0]);
     assert_eq!(integers(&x.count_nonzero(1)), [2, 3]);
 }
 
@@ -106,7 +104,7 @@ fn repeats_and_bins_undo_each_other() {
         assert_eq!(integers(&both.call(&x).unwrap()), counts);
     }
     let x = vector(&[2, 0, 2]);
-    assert_eq!(floats(&x.bincount(Some(&vector(&[0.5, 1.0, 2.0])), 0)), [1.0, 0.0, 2.5]);
+    assert_eq!(doubles(&x.bincount(Some(&vector(&[0.5, 1.0, 2.0])), 0)), [1.0, 0.0, 2.5]);
     assert_eq!(integers(&x.repeat_each(&vector(&[2]), 0)), [2, 2, 0, 0, 2, 2]);
     for refused in
         [x.repeat_each(&(&x - 1), 0), x.repeat_each_to(&x, 0, 5), (&x - 1).bincount(None, 0)]
@@ -121,17 +119,17 @@ fn repeats_and_bins_undo_each_other() {
 fn interpolation_is_linear_between_knots() {
     let (knots, values) = (vector(&[0.0, 1.0, 3.0]), vector(&[2.0, 4.0, 0.0]));
     let x = vector(&[f64::NEG_INFINITY, 0.0, 0.5, 2.0, 3.0, 9.0]);
-    assert_eq!(floats(&x.interp(&knots, &values)), [2.0, 2.0, 3.0, 2.0, 0.0, 0.0]);
+    assert_eq!(doubles(&x.interp(&knots, &values)), [2.0, 2.0, 3.0, 2.0, 0.0, 0.0]);
     let ends = x.interp_or(&knots, &values, Some(&7.into()), Some(&8.into()));
-    assert_eq!(floats(&ends), [7.0, 2.0, 3.0, 2.0, 0.0, 8.0]);
+    assert_eq!(doubles(&ends), [7.0, 2.0, 3.0, 2.0, 0.0, 8.0]);
     let slopes = grad(|x: &Array| x.interp(&knots, &values).sum(..))(&x);
-    assert_eq!(floats(&slopes), [0.0, 2.0, 2.0, -2.0, 0.0, 0.0]);
+    assert_eq!(doubles(&slopes), [0.0, 2.0, 2.0, -2.0, 0.0, 0.0]);
 }
 
 #[test]
 fn nextafter_steps_one_float() {
     let cells = [0.0, -0.0, 1.0, -1.0, 5e-324, f64::MAX, f64::INFINITY, f64::NEG_INFINITY];
-    let next = floats(&vector(&cells).expand_dims(1).nextafter(vector(&cells)));
+    let next = doubles(&vector(&cells).expand_dims(1).nextafter(vector(&cells)));
     for (at, next) in next.into_iter().enumerate() {
         let (x, y) = (cells[at / cells.len()], cells[at % cells.len()]);
         let expected = if x == y {
@@ -149,7 +147,7 @@ fn nextafter_steps_one_float() {
 fn series_and_grids_have_numpys_values() {
     let x = Array::from_slice(&[200u8, 100, 3, 4], [2, 2]);
     assert_eq!(x.sum_as(1, DType::U8).to_vec::<u8>().unwrap(), [44, 7]);
-    assert_eq!(floats(&x.prod_as(0, DType::F64)), [600.0, 400.0]);
+    assert_eq!(doubles(&x.prod_as(0, DType::F64)), [600.0, 400.0]);
     assert_eq!(integers(&x.cumulative_sum(1, None, true)), [0, 200, 300, 0, 3, 7]);
     assert_eq!(integers(&x.cumulative_prod(0, Some(DType::U8), true)), [1, 1, 200, 100, 88, 144]);
     assert_eq!(integers(&x.trace(0)), [204]);

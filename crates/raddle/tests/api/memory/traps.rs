@@ -1,6 +1,6 @@
 //! Programs in which the obvious placement is wrong. A copy may still go by other means, so only results count.
 
-use crate::harness::{Name, Vector, changed, numbers, permutation, run, with_row};
+use super::harness::{Name, Vector, changed, numbers, permutation, run, with_row};
 use ndarray::{Axis, s};
 use raddle::{Array, DType::*, ErrorKind, Slice, arange, concatenate, cond, fori_loop, zeros};
 

@@ -1,5 +1,6 @@
 //! The user's functions under every transform, on every kind of engine.
 
+use crate::cells::{floats, vector};
 use raddle::callback::{Callback, Elementwise};
 use raddle::{
     Array, Backend, Complex, DType, Dimension, ErrorKind, Settings, arange, cond, custom_jvp,
@@ -15,14 +16,6 @@ fn everywhere(body: impl Fn()) {
     settings.with_device("emulator".parse().unwrap()).scope(&body);
 }
 
-fn floats(values: &[f64]) -> Array {
-    Array::from_slice(values, [values.len()])
-}
-
-fn cells(x: &Array) -> Vec<f64> {
-    x.astype(DType::F64).to_vec().unwrap()
-}
-
 #[test]
 fn scalars_are_mapped_in_loops_branches_and_batches() {
     let power = Elementwise::new(
@@ -30,21 +23,21 @@ fn scalars_are_mapped_in_loops_branches_and_batches() {
         |x: f64, n: i32| if n < 0 { Err("negative") } else { Ok(x.powi(n)) },
     );
     everywhere(|| {
-        let x = floats(&[2.0, 3.0]);
+        let x = vector(&[2.0, 3.0]);
         assert_eq!(
-            cells(&power.call(&[&x, &arange(3).expand_dims(1)])),
+            floats(&power.call(&[&x, &arange(3).expand_dims(1)])),
             [1.0, 1.0, 2.0, 3.0, 4.0, 9.0]
         );
         let series =
             |x: &Array| fori_loop(0, 4, |i, sum: Array| sum + power.call(&[x, i]), x.zeros_like());
-        assert_eq!(cells(&jit(|x: &Array| vmap(series)(x)).call(&x).unwrap()), [15.0, 40.0]);
+        assert_eq!(floats(&jit(|x: &Array| vmap(series)(x)).call(&x).unwrap()), [15.0, 40.0]);
         let guarded =
             |n: &Array| cond(&n.less(0), || Array::scalar(0.0), || power.call(&[&2.into(), n]));
-        assert_eq!(cells(&vmap(guarded)(&(arange(4) - 1))), [0.0, 1.0, 2.0, 4.0]);
+        assert_eq!(floats(&vmap(guarded)(&(arange(4) - 1))), [0.0, 1.0, 2.0, 4.0]);
         let squares =
             jit(|x: &Array| power.call(&[x, &2.into()])).dynamic(0, 0, &Dimension::new("n", 0..=9));
-        assert_eq!(cells(&squares.call(&x).unwrap()), [4.0, 9.0]);
-        assert_eq!(cells(&squares.call(floats(&[])).unwrap()), [0.0; 0]);
+        assert_eq!(floats(&squares.call(&x).unwrap()), [4.0, 9.0]);
+        assert_eq!(floats(&squares.call(vector::<f64>(&[])).unwrap()), [0.0; 0]);
         assert_eq!(power.call(&[&x, &x]).error().unwrap().kind(), ErrorKind::Type);
         assert_eq!(power.call(&[&x]).error().unwrap().message(), "`power` takes 2 operands, not 1");
     });
@@ -69,12 +62,12 @@ fn slices_have_their_own_types() {
         let (kept, counts) =
             vmap(positives)(&Array::from_slice(&[1f32, -2.0, 3.0, -4.0, -5.0, 6.0], [2, 3]));
         assert_eq!(
-            (cells(&kept), cells(&counts)),
+            (floats(&kept), floats(&counts)),
             (vec![1.0, 3.0, 0.0, 6.0, 0.0, 0.0], vec![2.0, 1.0])
         );
-        assert_eq!(cells(&positives(&zeros([0], DType::F32)).1), [0.0]);
+        assert_eq!(floats(&positives(&zeros([0], DType::F32)).1), [0.0]);
         assert_eq!(
-            positives(&floats(&[1.0])).0.error().unwrap().message(),
+            positives(&vector(&[1.0])).0.error().unwrap().message(),
             "`split` gives (f32, u8), not (f64, u8)"
         );
         let z = Array::from_slice(&[Complex::new(1.0, 2.0)], [1]);
@@ -95,25 +88,25 @@ fn derivatives_are_given_or_refused() {
     });
     let flip = move |x: &Array| flip.call(&[x], x);
     everywhere(|| {
-        let x = floats(&[1.0, 2.0]);
+        let x = vector(&[1.0, 2.0]);
         let slope = grad(|x: &Array| direct.call(&[x]));
-        assert_eq!(cells(&vmap(&slope)(&x)), [3.0, 12.0]);
-        assert_eq!(cells(&vmap(grad(&slope))(&x)), [6.0, 12.0]);
+        assert_eq!(floats(&vmap(&slope)(&x)), [3.0, 12.0]);
+        assert_eq!(floats(&vmap(grad(&slope))(&x)), [6.0, 12.0]);
         let twice =
             |x: &Array| fori_loop(0, 2, |_, x: Array| direct.call(&[&x]), x.clone()).sum(..);
-        assert_eq!(cells(&grad(twice)(&x)), [9.0, 2304.0]);
+        assert_eq!(floats(&grad(twice)(&x)), [9.0, 2304.0]);
         let forward = custom_jvp(
             |x: &Array| plain.call(&[x]),
             |x: &Array, tangent: &Array| 3 * x * x * tangent,
         );
-        assert_eq!(cells(&grad(|x: &Array| forward(x).sum(..))(&x)), [3.0, 12.0]);
+        assert_eq!(floats(&grad(|x: &Array| forward(x).sum(..))(&x)), [3.0, 12.0]);
         let back = flip.clone();
         let reverse = custom_vjp(&flip, move |_: &Array, cotangent: &Array| back(cotangent));
-        assert_eq!(cells(&grad(|y: &Array| (reverse(y) * &x).sum(..))(&x)), [2.0, 1.0]);
+        assert_eq!(floats(&grad(|y: &Array| (reverse(y) * &x).sum(..))(&x)), [2.0, 1.0]);
         let refused = grad(|x: &Array| plain.call(&[x]).sum(..))(&x).error().unwrap();
         assert!(refused.message().starts_with("`cube` has no derivative"), "{refused}");
         assert_eq!(
-            cells(&grad(|x: &Array| (x * plain.call(&[&x.stop_gradient()])).sum(..))(&x)),
+            floats(&grad(|x: &Array| (x * plain.call(&[&x.stop_gradient()])).sum(..))(&x)),
             [1.0, 8.0]
         );
     });
@@ -132,7 +125,7 @@ fn the_first_panic_or_error_comes_back() {
             (error.message(), error.line().file),
             ("`fussy` failed: it panicked: not 77", file!())
         );
-        assert_eq!(cells(&function.call(&(arange(400) % 2)).unwrap()), [200.0]);
+        assert_eq!(floats(&function.call(&(arange(400) % 2)).unwrap()), [200.0]);
         let error = parse.call(&[&Array::from_slice(b"1x", [2])]).error().unwrap();
         assert!(error.reason().unwrap().is::<std::num::ParseIntError>());
     });
@@ -142,9 +135,9 @@ fn the_first_panic_or_error_comes_back() {
 fn closures_of_one_name_share_no_code() {
     let x = arange(2);
     let adding = |amount: i64| Elementwise::new("add", move |x: i64| x + amount);
-    assert_eq!([1, 2].map(|amount| cells(&adding(amount).call(&[&x]))), [[1.0, 2.0], [2.0, 3.0]]);
+    assert_eq!([1, 2].map(|amount| floats(&adding(amount).call(&[&x]))), [[1.0, 2.0], [2.0, 3.0]]);
     let both = jit(|x: &Array| adding(1).call(&[x]) * adding(2).call(&[x]));
-    assert_eq!(cells(&both.call(&x).unwrap()), [2.0, 6.0]);
+    assert_eq!(floats(&both.call(&x).unwrap()), [2.0, 6.0]);
 }
 
 #[test]
@@ -155,8 +148,8 @@ fn a_callback_may_call_raddle() {
     everywhere(|| {
         let rows = arange(120).reshape([60, 2]).astype(DType::F64);
         assert_eq!(
-            cells(&vmap(|x: &Array| outer.call(&[x], x))(&rows)),
-            cells(&(2 * rows.cumsum(1) + 1))
+            floats(&vmap(|x: &Array| outer.call(&[x], x))(&rows)),
+            floats(&(2 * rows.cumsum(1) + 1))
         );
         let misfit = outer.call(&[&rows.get(0)], &rows).error().unwrap();
         assert_eq!(misfit.message(), "`outer` failed: result 0 has the shape [2], not [60, 2]");
@@ -195,11 +188,11 @@ fn c_functions_take_scalars_or_arrays() {
     everywhere(|| {
         let odd = is_odd.call(&[&(arange(2) - 2)]);
         assert_eq!(
-            cells(&mixed.call(&[&(-2).into(), &1.5.into(), &8.into(), &0.5.into(), &odd])),
+            floats(&mixed.call(&[&(-2).into(), &1.5.into(), &8.into(), &0.5.into(), &odd])),
             [1.0, -1.0]
         );
-        let of = |pair: [f64; 2]| difference.call(&[&floats(&pair)], &Array::scalar(0.0));
-        assert_eq!(cells(&of([5.0, 3.0])), [2.0]);
+        let of = |pair: [f64; 2]| difference.call(&[&vector(&pair)], &Array::scalar(0.0));
+        assert_eq!(floats(&of([5.0, 3.0])), [2.0]);
         assert_eq!(of([0.0, 1.0]).error().unwrap().message(), "`difference` failed: it returned 3");
     });
 }

@@ -1,6 +1,6 @@
-//! Run-time sizes at their edges: requirements that fail, bounds that are huge, and offsets that move.
+//! Run-time sizes at their edges: requirements that fail, and bounds that are huge.
 
-use raddle::{Array, DType, ErrorKind, Size, arange, grad, jit, ones, zeros};
+use raddle::{Array, DType, ErrorKind, Size, arange, grad, jit, ones};
 
 fn ten() -> Array {
     Array::from_slice(&[1f32; 10], [10])
@@ -62,34 +62,4 @@ fn bands_share_out_any_extent_below_its_bound() {
         assert_eq!(sum.item::<i64>().unwrap(), count * (count - 1) / 2);
         assert!(tripled.to_vec::<i64>().unwrap().into_iter().eq((0..count).map(|x| 3 * x)));
     }
-}
-
-#[test]
-fn a_small_read_of_an_updated_array_does_not_copy_it() {
-    let step = jit(|x: Array| x.at(1).set(x.get(0) + 1.0));
-    let step = step.compile(zeros([1 << 16], DType::F32)).unwrap();
-    assert_eq!(step.report().copied_bytes, 0);
-    let result = step.call(ones([1 << 16], DType::F32)).unwrap();
-    assert_eq!(result.get(..3).to_vec::<f32>().unwrap(), [1.0, 2.0, 1.0]);
-}
-
-#[test]
-fn host_positions_outside_jit_read_and_write_the_right_cells() {
-    let mut x = arange(40).reshape([20, 2]);
-    for row in 0..19 {
-        assert_eq!(x.get((row, 1)).item::<i64>().unwrap(), (row + 1) * (row + 1));
-        x = x.at(row + 1).add(x.get(row));
-    }
-}
-
-#[test]
-fn other_threads_do_not_change_how_a_pending_graph_rounds() {
-    let values: Vec<_> = (0..64).map(|x| 1.0 + x as f32 / 97.0).collect();
-    let start = Array::from_slice(&values, [64]);
-    let run = |noise: usize| {
-        let y = (0..9).fold(start.clone(), |y, _| (&y + &y).sin());
-        std::thread::scope(|scope| drop(scope.spawn(|| (0..noise).for_each(|_| drop(&start + 1)))));
-        (y * &start - 1.0).to_vec::<f32>().unwrap()
-    };
-    assert_eq!(run(0), run(600));
 }

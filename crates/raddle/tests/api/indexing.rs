@@ -1,7 +1,7 @@
 //! Indexing and updates, with known and with run-time positions.
 
 use raddle::{Array, DType, Ellipsis, Index, NewAxis, Padding, Result, Size, Slice};
-use raddle::{arange, concatenate, grad, jit, zeros};
+use raddle::{arange, concatenate, grad, jit, ones, zeros};
 
 fn list(values: &[i64]) -> Array {
     Array::from_slice(values, values.len())
@@ -153,4 +153,22 @@ fn gradients_gather_what_was_read_twice() -> Result<()> {
     let slope = grad(|x: &Array| x.get(list(&[2, -1, 0])).at(2).set(0).square().sum(..))(&x);
     assert_eq!(slope.to_vec::<f64>()?, [0.0, 0.0, 12.0]);
     Ok(())
+}
+
+#[test]
+fn a_small_read_of_an_updated_array_does_not_copy_it() {
+    let step = jit(|x: Array| x.at(1).set(x.get(0) + 1.0));
+    let step = step.compile(zeros([1 << 16], DType::F32)).unwrap();
+    assert_eq!(step.report().copied_bytes, 0);
+    let result = step.call(ones([1 << 16], DType::F32)).unwrap();
+    assert_eq!(result.get(..3).to_vec::<f32>().unwrap(), [1.0, 2.0, 1.0]);
+}
+
+#[test]
+fn host_positions_outside_jit_read_and_write_the_right_cells() {
+    let mut x = arange(40).reshape([20, 2]);
+    for row in 0..19 {
+        assert_eq!(x.get((row, 1)).item::<i64>().unwrap(), (row + 1) * (row + 1));
+        x = x.at(row + 1).add(x.get(row));
+    }
 }

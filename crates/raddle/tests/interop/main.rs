@@ -1,5 +1,0 @@
-//! Exported C, and calls of the user's own functions.
-
-mod callbacks;
-mod export;
-mod workshop;
