@@ -12,7 +12,11 @@ use faer::linalg::triangular_solve::{
     solve_unit_upper_triangular_in_place_with_conj as solve_unit_upper,
     solve_upper_triangular_in_place_with_conj as solve_upper,
 };
+use faer::perm::swap_rows_idx;
 use faer::{Conj, Mat, Par, Side, c64};
+
+/// Gives a fresh copy of a matrix.
+type Source<'a, T> = &'a dyn Fn() -> Mat<T>;
 
 /// `L` and `U` in one matrix. Row `i` of their product is row `order[i]` of the original.
 struct Lu<T> {
@@ -30,7 +34,8 @@ fn has_zero_pivot<T: Number>(matrix: &Mat<T>) -> bool {
 
 impl<T: Number> Lu<T> {
     /// The factors and the sign of the permutation, unless the matrix is singular.
-    fn new(mut factors: Mat<T>) -> Option<(Lu<T>, f64)> {
+    fn new(matrix: Source<T>) -> Option<(Lu<T>, f64)> {
+        let mut factors = matrix();
         let size = factors.nrows();
         let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);
         let scratch = lu_in_place_scratch::<usize, T>(size, size, Par::Seq, Default::default());
@@ -44,8 +49,39 @@ impl<T: Number> Lu<T> {
             stack,
             Default::default(),
         );
+        // `faer` multiplies by each pivot's reciprocal, and a subnormal's overflows.
+        if diagonal(&factors).any(|pivot| pivot.magnitude().is_subnormal()) {
+            drop(factors);
+            return Lu::by_division(matrix());
+        }
         let sign = if info.transposition_count % 2 == 0 { 1.0 } else { -1.0 };
         (!has_zero_pivot(&factors)).then_some((Lu { factors, order }, sign))
+    }
+
+    fn by_division(mut factors: Mat<T>) -> Option<(Lu<T>, f64)> {
+        let size = factors.nrows();
+        let (mut order, mut sign) = (Vec::from_iter(0..size), 1.0);
+        for step in 0..size {
+            let magnitude = |row: &usize| factors[(*row, step)].magnitude();
+            let best = (step..size).rev().max_by(|x, y| magnitude(x).total_cmp(&magnitude(y)));
+            let best = best.filter(|best| magnitude(best) != 0.0)?;
+            if best != step {
+                swap_rows_idx(factors.as_mut(), best, step);
+                order.swap(best, step);
+                sign = -sign;
+            }
+            let pivot = factors[(step, step)];
+            for row in step + 1..size {
+                let share = factors[(row, step)].widen() / pivot.magnitude() * pivot.phase().conj();
+                factors[(row, step)] = T::narrow(share);
+                for column in step + 1..size {
+                    let rest =
+                        factors[(row, column)].widen() - share * factors[(step, column)].widen();
+                    factors[(row, column)] = T::narrow(rest);
+                }
+            }
+        }
+        Some((Lu { factors, order }, sign))
     }
 
     fn solve(&self, sides: &Mat<T>, adjoint: bool) -> Mat<T> {
@@ -80,11 +116,11 @@ impl<T: Number> Lu<T> {
     }
 }
 
-fn determinant_of<T: Number>(matrix: Mat<T>) -> c64 {
+fn determinant_of<T: Number>(matrix: Source<T>) -> c64 {
     Lu::new(matrix).map_or(c64::ZERO, |(lu, sign)| lu.product() * sign)
 }
 
-pub fn lu<T: Number>(matrix: Mat<T>, results: &mut [&mut [u8]]) -> Option<()> {
+pub fn lu<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
     let (lu, _) = Lu::new(matrix)?;
     write(results[0], &lu.factors);
     write_all(results[1], lu.order.iter().map(|&row| row as i64));
@@ -116,12 +152,12 @@ pub fn solve<T: Number>(
     Some(())
 }
 
-pub fn determinant<T: Number>(matrix: Mat<T>, results: &mut [&mut [u8]]) -> Option<()> {
+pub fn determinant<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
     write_all(results[0], [T::narrow(determinant_of(matrix))]);
     Some(())
 }
 
-pub fn log_determinant<T: Number>(matrix: Mat<T>, results: &mut [&mut [u8]]) -> Option<()> {
+pub fn log_determinant<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
     let (sign, logarithm) = Lu::new(matrix).map_or((c64::ZERO, f64::NEG_INFINITY), |(lu, sign)| {
         let (phase, logarithm) = lu.log_product();
         (phase * sign, logarithm)
@@ -131,19 +167,19 @@ pub fn log_determinant<T: Number>(matrix: Mat<T>, results: &mut [&mut [u8]]) -> 
     Some(())
 }
 
-pub fn cofactors<T: Number>(matrix: Mat<T>, results: &mut [&mut [u8]]) -> Option<()> {
-    let size = matrix.nrows();
-    let (factor, adjugate) = match Lu::new(matrix.clone()) {
+pub fn cofactors<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
+    let size = (results[0].len() / size_of::<T>()).isqrt();
+    let (factor, adjugate) = match Lu::new(matrix) {
         Some((lu, sign)) if lu.product().norm().is_normal() => {
             (lu.product() * sign, lu.solve(&identity(size), false))
         }
         // With no inverse to scale, each singular value gives way to the product of the others.
         _ => {
-            let Singular { values, left, right } = Singular::new(matrix, Vectors::Reduced)?;
+            let Singular { values, left, right } = Singular::new(matrix(), Vectors::Reduced)?;
             let others = |at: usize| values[..at].iter().chain(&values[at + 1..]).product();
             let adjugate =
                 weighted_product(&right, &(0..size).map(others).collect::<Vec<_>>(), &left);
-            (determinant_of(left) * determinant_of(right).conj(), adjugate)
+            (determinant_of(&|| left.clone()) * determinant_of(&|| right.clone()).conj(), adjugate)
         }
     };
     write_with(results[0], size, &|row, column| {

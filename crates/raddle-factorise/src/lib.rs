@@ -104,20 +104,20 @@ impl Task {
                 .for_each(|bytes| matrix::write_all(bytes, std::iter::repeat(f64::NAN)));
             return Some(());
         }
-        let matrix = read::<T>(operands[0], self.rows, self.columns);
+        let matrix = &|| read::<T>(operands[0], self.rows, self.columns);
         match self.job {
             Job::Solve { .. } => unreachable!("a system is solved above"),
             Job::Lu => elimination::lu(matrix, results),
             Job::Determinant => elimination::determinant(matrix, results),
             Job::LogDeterminant => elimination::log_determinant(matrix, results),
             Job::Cofactors => elimination::cofactors(matrix, results),
-            Job::Cholesky => elimination::cholesky(matrix, results),
-            Job::Qr(vectors) => orthogonal::qr(matrix, vectors, results),
-            Job::Eigh(vectors) => orthogonal::eigh(matrix, vectors, results),
-            Job::Eig(vectors) => orthogonal::eig(matrix, vectors, results),
-            Job::Svd(vectors) => orthogonal::svd(matrix, vectors, results),
+            Job::Cholesky => elimination::cholesky(matrix(), results),
+            Job::Qr(vectors) => orthogonal::qr(matrix(), vectors, results),
+            Job::Eigh(vectors) => orthogonal::eigh(matrix(), vectors, results),
+            Job::Eig(vectors) => orthogonal::eig(matrix(), vectors, results),
+            Job::Svd(vectors) => orthogonal::svd(matrix(), vectors, results),
             Job::PseudoInverse => {
-                orthogonal::pseudo_inverse(matrix, matrix::cells(operands[1]).next()?, results)
+                orthogonal::pseudo_inverse(matrix(), matrix::cells(operands[1]).next()?, results)
             }
         }
     }
