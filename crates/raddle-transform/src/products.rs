@@ -1,8 +1,9 @@
-//! The forward rules of products and scans. They never divide, so they hold at zeros, to any order.
+//! The derivative rules of products and scans. They never divide, so they hold at zeros, to any order.
 
 use crate::builder::{Builder, offset_index};
 use raddle_base::{Affine, BinaryOp, Combiner, Lmad, Shape, Size};
-use raddle_graph::{Axes, Op, Value};
+use raddle_graph::{Axes, Loop, Op, Value};
+use std::convert::Infallible;
 
 /// An axis, and whether it is walked from its end.
 type Direction = (usize, bool);
@@ -57,42 +58,78 @@ impl Builder<'_> {
         others
     }
 
-    /// The tangent of a running product, minimum or maximum `y` of `x`.
-    pub fn scan_tangent(
+    /// The factors in `y' = carried * before' + fresh * x'`, each step of a running product, minimum or maximum.
+    fn scan_factors(
         &mut self,
         direction: Direction,
         combiner: Combiner,
-        x: Value,
-        y: Value,
-        tangent: Value,
-    ) -> Value {
+        [x, y]: [Value; 2],
+    ) -> [Value; 2] {
         let dtype = self.kind(x).dtype;
         let before = self.shift(y, direction, 1, combiner.neutral(dtype).to_float());
-        // Each step is `y' = carried * before' + fresh * x'`.
-        let (mut carried, fresh) = match combiner {
-            Combiner::Multiply => (x, before),
+        match combiner {
+            Combiner::Multiply => [x, before],
             _ => {
                 let wins = [before, x].map(|value| {
                     let wins = self.equal(value, y);
                     self.cast(wins, dtype)
                 });
                 let count = self.add(wins[0], wins[1]);
-                (self.divide(wins[0], count), self.divide(wins[1], count))
+                wins.map(|wins| self.divide(wins, count))
             }
-        };
-        let (mut tangent, ones) = (self.multiply(tangent, fresh), self.like(x, 1.0));
-        for steps in self.doublings(x, direction.0) {
-            let earlier = self.shift(tangent, direction, steps, 0.0);
-            // Where nothing lies that far back, an infinite factor must not meet the filler.
-            let (reaches, zeros) = (self.shift(ones, direction, steps, 0.0), self.like(x, 0.0));
-            let is_beyond = self.equal(reaches, zeros);
-            let factor = self.select(is_beyond, zeros, carried);
-            let brought = self.multiply(earlier, factor);
-            tangent = self.add(tangent, brought);
-            let earlier = self.shift(carried, direction, steps, 0.0);
-            carried = self.multiply(carried, earlier);
         }
-        tangent
+    }
+
+    /// The tangent of such a scan, whose operand and result are `ends`.
+    pub fn scan_tangent(
+        &mut self,
+        direction: Direction,
+        combiner: Combiner,
+        ends: [Value; 2],
+        tangent: Value,
+    ) -> Value {
+        let [carried, fresh] = self.scan_factors(direction, combiner, ends);
+        // Nothing comes before the first cell, where an infinite factor must not meet that zero.
+        let later = self.shift(carried, (direction.0, !direction.1), 1, 0.0);
+        let (carried, terms) =
+            (self.shift(later, direction, 1, 0.0), self.multiply(tangent, fresh));
+        self.recurrence(direction, carried, terms)
+    }
+
+    /// The transpose of [`Builder::scan_tangent`].
+    pub fn scan_cotangent(
+        &mut self,
+        (axis, reverse): Direction,
+        combiner: Combiner,
+        ends: [Value; 2],
+        cotangent: Value,
+    ) -> Value {
+        let [carried, fresh] = self.scan_factors((axis, reverse), combiner, ends);
+        let later = self.shift(carried, (axis, !reverse), 1, 0.0);
+        let totals = self.recurrence((axis, !reverse), later, cotangent);
+        self.multiply(totals, fresh)
+    }
+
+    /// Each cell is the one before it times its factor, plus its term. They are taken in turn, since a product of
+    /// several factors may overflow where no cell does.
+    fn recurrence(&mut self, (axis, reverse): Direction, factors: Value, terms: Value) -> Value {
+        let (mut kind, source) = (self.kind(terms), self.source);
+        let (shape, length) = (kind.shape.clone(), kind.shape.remove(axis));
+        let start = self.graph.fill(&kind, 0.0, source);
+        let Ok(body) = self.graph.loop_body((&length, &[start]), source, |graph, at, before| {
+            let (mut builder, mut index) =
+                (Builder { graph, source }, Affine::identity(kind.rank()));
+            index.insert(axis, Affine::constant(at));
+            let [factor, term] =
+                [factors, terms].map(|x| builder.view(x, index.clone(), &kind.shape));
+            let brought = builder.multiply(before[0], factor);
+            Ok::<_, Infallible>(vec![builder.add(brought, term); 2])
+        });
+        let repeat = Loop { reverse, ..Loop::new(body, length) };
+        let (stack, mut index) =
+            (self.graph.add_loop(repeat, &[start], source)[1], Affine::identity(shape.len()));
+        index[..=axis].rotate_right(1);
+        self.view(stack, index, &shape)
     }
 
     /// The tangent of a scatter that multiplies.

@@ -125,7 +125,7 @@ impl Builder<'_> {
             }
             Op::Scan { axis, combiner, reverse } => {
                 let tangent = self.or_zeros(tangents[0], operands[0]);
-                self.scan_tangent((axis, reverse), combiner, operands[0], result, tangent)
+                self.scan_tangent((axis, reverse), combiner, [operands[0], result], tangent)
             }
             Op::Sort => {
                 let (shape, order) = (&node.kind.shape, self.apply(Op::ArgSort, operands));

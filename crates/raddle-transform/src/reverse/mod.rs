@@ -87,6 +87,12 @@ fn pull_back(
             (op, _) if op.is_control() => this.control(value)?,
             // An empty value adds nothing to any cotangent, and an empty view may point anywhere.
             _ if node.kind.count() == 0 => {}
+            (&Op::Scan { axis, combiner, reverse }, _) if combiner != Combiner::Add => {
+                let (ends, cotangent) = ([node.operands[0], value], this.take(value));
+                let term = cotangent
+                    .map(|x| this.builder.scan_cotangent((axis, reverse), combiner, ends, x));
+                this.give(ends[0], term);
+            }
             (_, Some(cotangent)) => this.node(&node, cotangent),
             (_, None) => {}
         }
@@ -105,7 +111,7 @@ struct Transposer<'a> {
 }
 
 impl Transposer<'_> {
-    /// Gives the linear nodes, and the loops, branches and calls, in order.
+    /// Gives the linear nodes, and the loops, branches, calls and other scans, in order.
     fn linearise(&mut self, nodes: &[Value]) -> Result<Vec<Value>> {
         let (graph, mut steps) = (&mut *self.builder.graph, Vec::new());
         for &value in nodes {
@@ -120,6 +126,14 @@ impl Transposer<'_> {
                         self.cotangents.insert(tangent, None);
                     }
                 }
+                steps.push(value);
+                continue;
+            }
+            // Its tangent is a loop, so it is transposed as a whole.
+            if matches!(graph[value].op, Op::Scan { combiner, .. } if combiner != Combiner::Add) {
+                let tangent = graph.placeholder(graph[value].kind.clone(), graph[value].source);
+                self.tangents.values.insert(value, tangent);
+                self.cotangents.insert(tangent, None);
                 steps.push(value);
                 continue;
             }
