@@ -40,6 +40,28 @@ impl Graph {
     /// The invariant nodes of `body` for which `may_move` holds, and whose inputs can move too. A view
     /// moves only for the sake of other work, so that its derivative stays as small as its operand.
     fn invariants(&self, body: &Region, may_move: impl Fn(Value) -> bool) -> FxHashSet<Value> {
+        let staying = self.staying(body, may_move);
+        // A negation folds into the operation that uses it.
+        let is_slight = |x: Value| {
+            self[x].op.is_free() || self[x].op == Op::Scalar(ScalarOp::Unary(UnaryOp::Negate))
+        };
+        self.with_inputs(body, |x| !staying.contains(&x) && !is_slight(x))
+    }
+
+    /// The nodes of `body` that are wanted, and all that they are made from.
+    fn with_inputs(&self, body: &Region, is_wanted: impl Fn(Value) -> bool) -> FxHashSet<Value> {
+        let mut found = FxHashSet::default();
+        for &value in body.nodes.iter().rev() {
+            if is_wanted(value) || found.contains(&value) {
+                found.insert(value);
+                self.for_each_input(value, |input| _ = found.insert(input));
+            }
+        }
+        found
+    }
+
+    /// The parameters of `body`, and its nodes that cannot leave it.
+    fn staying(&self, body: &Region, may_move: impl Fn(Value) -> bool) -> FxHashSet<Value> {
         let mut staying: FxHashSet<_> = body.parameters.iter().copied().collect();
         let mut is_checked = false;
         for &value in &body.nodes {
@@ -51,17 +73,7 @@ impl Graph {
                 is_checked |= self[value].has_effect;
             }
         }
-        let mut moving = FxHashSet::default();
-        for &value in body.nodes.iter().rev().filter(|value| !staying.contains(value)) {
-            // A negation folds into the operation that uses it.
-            let is_slight = self[value].op.is_free()
-                || self[value].op == Op::Scalar(ScalarOp::Unary(UnaryOp::Negate));
-            if !is_slight || moving.contains(&value) {
-                moving.insert(value);
-                self.for_each_input(value, |used| _ = moving.insert(used));
-            }
-        }
-        moving
+        staying
     }
 
     fn hoist(&mut self, body: &mut Region, moving: &FxHashSet<Value>) {
@@ -72,7 +84,7 @@ impl Graph {
     /// plain arithmetic on what it captures. Its results can then leave it.
     pub fn lift_sizes(&mut self, region: &mut Region) {
         let shapes = region.results.iter().flat_map(|&result| &self[result].kind.shape);
-        let mut wanted: FxHashSet<_> =
+        let wanted: FxHashSet<_> =
             shapes.flat_map(Size::atoms).map(|atom| Value(atom.id)).collect();
         if wanted.iter().all(|&atom| self.is_in_scope(atom)) {
             return;
@@ -96,13 +108,26 @@ impl Graph {
             );
             is_checked |= !varies && matches!(node.op, Op::Require(_));
         }
-        wanted.retain(|atom| !staying.contains(atom));
-        for &value in region.nodes.iter().rev() {
-            if wanted.contains(&value) {
-                self.for_each_input(value, |input| _ = wanted.insert(input));
-            }
-        }
-        self.hoist(region, &wanted);
+        let moving = self.with_inputs(region, |x| wanted.contains(&x) && !staying.contains(&x));
+        self.hoist(region, &moving);
+    }
+
+    /// Moves `result` out of the `body` of a loop of `trips`, which has just ended, so that it has a value even if
+    /// there is no trip. It says whether it could.
+    pub fn lift_result(&mut self, body: &mut Region, trips: &Size, result: Value) -> bool {
+        let can_move = |may_move: &dyn Fn(Value) -> bool| {
+            Some(self.staying(body, may_move)).filter(|staying| !staying.contains(&result))
+        };
+        let moving = if can_move(&|x| self.is_harmless(x)).is_some() {
+            self.with_inputs(body, |x| x == result)
+        // A loop that is known to have no trip is traced without its checks.
+        } else if let Some(staying) = can_move(&|_| trips.greatest(self) > 0) {
+            self.with_inputs(body, |x| x == result || self[x].has_effect && !staying.contains(&x))
+        } else {
+            return false;
+        };
+        self.hoist(body, &moving);
+        true
     }
 
     /// A bool scalar: whether the loop makes a trip.

@@ -10,10 +10,10 @@ mod rules;
 use crate::builder::Builder;
 use raddle_base::{Affine, Comparison, Shape, Size, Source};
 use raddle_graph::{Copier, Graph, Loop, Op, Reach, Region, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 /// Adds the map whose body has just ended. Each result has the elements along its first axis or, where
-/// the flag is false, is the same for all and has no such axis.
+/// the flag is false, is the same for all and has no such axis. Without an element, that means nothing.
 pub fn add_map(
     graph: &mut Graph,
     body: Region,
@@ -31,41 +31,22 @@ pub fn add_map(
         copier,
         batched,
     };
-    let may_be_empty = extent.least(batcher.builder.graph) <= 0;
-    let is_shared = |&result: &Value| !batcher.varies.contains(result);
-    let shared: Vec<_> = body.results.iter().map(is_shared).collect();
-    let stays_a_map = *extent == 0 || body.nodes.iter().any(|&value| batcher.is_ragged(value));
-    // What all elements share runs once, even if there are none, and then it must not fail.
-    let needs_an_element = may_be_empty && batcher.may_fail_alone(&body);
-    if !stays_a_map && !needs_an_element {
-        return batcher.batch(&body);
-    }
-    // A batch that is known to be empty was traced without the checks that its bounds made vacuous.
-    let may_check = stays_a_map && *extent != 0;
-    let outside = |(&result, &is_shared): (&Value, &bool)| {
-        (is_shared && may_be_empty).then_some(())?;
-        batcher
-            .outside(&body, result, false)
-            .or_else(|| may_check.then(|| batcher.outside(&body, result, true))?)
-    };
-    let outside: Vec<_> = body.results.iter().zip(&shared).map(outside).collect();
-    if stays_a_map {
+    let shared: Vec<_> = body.results.iter().map(|&x| !batcher.varies.contains(x)).collect();
+    if extent.greatest(batcher.builder.graph) <= 0
+        || body.nodes.iter().any(|&x| batcher.is_ragged(x))
+    {
         let stacks = batcher.builder.graph.add_loop(Loop::new(body, extent.clone()), &[], source);
-        let result = |(position, stack): (usize, Value)| match shared[position] {
-            true => (outside[position].unwrap_or_else(|| batcher.builder.first_of(stack)), false),
+        let result = |(stack, is_shared)| match is_shared {
+            true => (batcher.builder.first_of(stack), false),
             false => (stack, true),
         };
-        return stacks.into_iter().enumerate().map(result).collect();
+        return stacks.into_iter().zip(shared).map(result).collect();
     }
-    // A shared result that can fail is wanted even so.
-    if outside.iter().zip(&shared).any(|(outside, &is_shared)| is_shared && outside.is_none()) {
-        return batcher.batch(&body);
+    // What all elements share runs once, even if there are none, and then it must not fail.
+    match extent.least(batcher.builder.graph) <= 0 && batcher.may_fail_alone(&body) {
+        true => batcher.batch_unless_empty(&body),
+        false => batcher.batch(&body),
     }
-    let mut stacks = batcher.batch_unless_empty(&body).into_iter();
-    let result = |outside: Option<Value>| {
-        outside.map(|x| (x, false)).or_else(|| Some((stacks.next()?, true)))
-    };
-    outside.into_iter().filter_map(result).collect()
 }
 
 struct Batcher<'a> {
@@ -133,65 +114,34 @@ impl Batcher<'_> {
         body.results.iter().map(|&result| self.operand(result)).collect()
     }
 
-    /// The results that vary, from a branch that is taken only if there is an element.
-    fn batch_unless_empty(&mut self, body: &Region) -> Vec<Value> {
+    /// As [`Batcher::batch`], in a branch that is taken only if there is an element.
+    fn batch_unless_empty(&mut self, body: &Region) -> Vec<(Value, bool)> {
         let [zero, extent] = [&Size::ZERO, &self.extent].map(|size| self.builder.number(size));
         let has_any = self.builder.compare(Comparison::Less, zero, extent);
         self.builder.graph.open_region();
-        let found = self.batch(body).into_iter().zip(&body.results);
-        let stack = |(found, _)| self.builder.batch_of(found, &self.extent);
-        let stacks: Vec<_> = found.filter(|x| self.varies.contains(*x.1)).map(stack).collect();
-        let taken = self.builder.graph.close_region(stacks.clone());
+        let (results, flags): (Vec<_>, Vec<_>) = self.batch(body).into_iter().unzip();
+        let taken = self.builder.graph.close_region(results.clone());
         self.builder.graph.open_region();
-        let empty = stacks.iter().map(|&stack| self.builder.like(stack, 0.0)).collect();
-        let skipped = self.builder.graph.close_region(empty);
-        self.builder.graph.add_branch(has_any, vec![skipped, taken], self.builder.source)
+        let zeros = results.iter().map(|&result| self.builder.like(result, 0.0)).collect();
+        let (skipped, source) = (self.builder.graph.close_region(zeros), self.builder.source);
+        self.builder
+            .graph
+            .add_branch(has_any, vec![skipped, taken], source)
+            .into_iter()
+            .zip(flags)
+            .collect()
     }
 
-    /// Whether `value` neither checks nor prints.
-    fn is_silent(&self, value: Value) -> bool {
-        let graph = &*self.builder.graph;
-        graph.all_within(value, &mut |x| {
-            !graph[x].has_effect && !matches!(graph[x].op, Op::Check(_))
-        })
-    }
-
-    /// Whether it also rests on no check before it.
-    fn is_harmless(&self, value: Value) -> bool {
-        let graph = &*self.builder.graph;
-        self.is_silent(value) && graph.all_within(value, &mut |x| graph.needs_no_check(x))
-    }
-
+    /// Whether what the elements share may check or print, or rest on a check.
     fn may_fail_alone(&self, body: &Region) -> bool {
-        // A loop or a branch that varies may still hold checks that do not.
-        let may_be_shared =
-            |x: Value| !self.varies.contains(x) || self.builder.graph[x].op.is_control();
-        !body.nodes.iter().all(|&x| self.is_silent(x))
-            && body.nodes.iter().any(|&x| may_be_shared(x) && !self.is_harmless(x))
-    }
-
-    /// A result that all elements share, computed before the map: after the checks that they share or, unless it
-    /// `may_check`, only if it needs none.
-    fn outside(&mut self, body: &Region, result: Value, may_check: bool) -> Option<Value> {
-        let (mut needed, mut nodes) = (FxHashSet::from_iter([result]), Vec::new());
         let graph = &*self.builder.graph;
-        let first_check = body.nodes.iter().position(|&x| graph[x].has_effect);
-        for (position, &value) in body.nodes.iter().enumerate().rev() {
-            let is_shared = !self.varies.contains(value);
-            if needed.contains(&value) || may_check && is_shared && graph[value].has_effect {
-                // An atom's bounds may rest on any check before it.
-                let is_proved = first_check.is_none_or(|first| first > position)
-                    || graph.all_within(value, &mut |x| !matches!(graph[x].op, Op::Atom { .. }));
-                let is_quiet = graph.all_within(value, &mut |x| !graph[x].op.prints());
-                (is_shared && (may_check && is_quiet || is_proved && self.is_harmless(value)))
-                    .then_some(())?;
-                graph.for_each_input(value, |input| _ = needed.insert(input));
-                nodes.push(value);
-            }
-        }
-        let mut copier = Copier::default();
-        nodes.into_iter().rev().for_each(|x| copier.node(self.builder.graph, x));
-        Some(copier.value(result))
+        let mut is_silent = |x: Value| !graph[x].has_effect && !matches!(graph[x].op, Op::Check(_));
+        // A loop or a branch that varies may still hold checks that do not.
+        let mut shared =
+            body.nodes.iter().filter(|&&x| !self.varies.contains(x) || graph[x].op.is_control());
+        !body.nodes.iter().all(|&x| graph.all_within(x, &mut is_silent))
+            && !shared
+                .all(|&x| graph.all_within(x, &mut |x| is_silent(x) && graph.needs_no_check(x)))
     }
 
     fn differs(&self, size: &Size) -> bool {

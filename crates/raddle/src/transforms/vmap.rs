@@ -6,7 +6,7 @@ use crate::engine::record::{Problem, site};
 use crate::engine::trace::{self, Nesting};
 use crate::ops::Checked;
 use crate::ops::axes::resolve;
-use crate::ops::shapes::broadcast;
+use crate::ops::shapes::{broadcast, require_at_most};
 use crate::ops::views::move_axes;
 use crate::tree::{failed_like, with_arrays};
 use crate::{Array, Tree};
@@ -109,24 +109,36 @@ pub fn vmap_axes<T: Tree, R: Tree>(
                 (arrays_of(&result), result)
             });
             let stacks = own(site, || {
-                let (body, named) = (body?, result.named());
+                let (mut body, named) = (body?, result.named());
                 let out_axes = entries(&out_axes, named.len(), "`out_axes`")?;
                 named.iter().try_for_each(|(path, array)| {
                     require_settled(array, || name_of("the result", path))
                 })?;
-                let found = trace::with_active(|trace| {
-                    raddle_transform::add_map(&mut trace.graph, body, &extent, site.source)
+                let (lifted, found) = trace::with_active(|trace| {
+                    let (graph, results) = (&mut trace.graph, body.results.clone());
+                    let may_be_empty = extent.least(graph) <= 0;
+                    let lift = |(result, axis): (_, &Option<_>)| {
+                        let is_wanted = may_be_empty && axis.is_none();
+                        (is_wanted && graph.lift_result(&mut body, &extent, result))
+                            .then_some(result)
+                    };
+                    let lifted: Vec<_> = results.into_iter().zip(&out_axes).map(lift).collect();
+                    (lifted, raddle_transform::add_map(graph, body, &extent, site.source))
                 });
                 let stack = |(position, (value, varies)): (usize, (_, bool))| {
                     let ((path, like), axis): (&(String, &Array), Option<isize>) =
                         (&named[position], out_axes[position]);
-                    let array = trace::array_like(value, like);
+                    let array = trace::array_like(lifted[position].unwrap_or(value), like);
                     match axis {
                         None if varies => Err(Problem::value(format!(
                             "{} differs between elements, so it needs an axis",
                             name_of("the result", path)
                         ))),
-                        None => Ok(array),
+                        None if lifted[position].is_some() => Ok(array),
+                        None => require_at_most(&Size::ONE, &extent, || {
+                            "a result without an axis rests on a check or a loop, so it needs an element".into()
+                        })
+                        .map(|()| array),
                         Some(axis) => {
                             let shape = [std::slice::from_ref(&extent), like.shape()].concat();
                             move_axes(
