@@ -18,7 +18,7 @@ const MOST_OPERATIONS: usize = 1 << 22;
 /// The most loops and branches inside one another. Passes recurse on these, though never along a chain.
 const DEEPEST_NESTING: usize = 128;
 /// The most loops among those. The plan's checker goes round each twice, so each level multiplies its work.
-const DEEPEST_LOOPS: u8 = 10;
+const DEEPEST_LOOPS: u8 = 128;
 
 /// What becomes of the host scalars that a traced function uses.
 #[derive(Clone, Copy, PartialEq)]

@@ -217,7 +217,7 @@ pub fn check_sharing(
     let part = |head: usize, tenants: &mut Tenants| {
         Tenants(touched(head).iter().filter_map(|x| tenants.0.remove_entry(x)).collect())
     };
-    follow(steps, 0, &mut tenants, (&step, &part))?;
+    follow(steps, (0, true), &mut tenants, (&step, &part))?;
     for &array in arrays.results.iter().filter(|&&array| shared.contains(&arrays.storage(array))) {
         if !read(&mut tenants, &arrays.whole(array), &arrays[array].shape) {
             return Err(fault(steps[steps.len() - 1], "ends with a result overwritten"));

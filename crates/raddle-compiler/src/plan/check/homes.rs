@@ -89,6 +89,14 @@ fn are_side_by_side(storages: BTreeSet<StorageId>, plan: &Plan, arrays: &Arrays)
     arena.evicted.is_empty()
 }
 
+/// Buffers that are exchanged may be in any of each other's homes, so they count as one: the first of them.
+type Rings = FxHashMap<StorageId, Vec<StorageId>>;
+
+fn members(rings: &Rings, storage: StorageId) -> impl Iterator<Item = StorageId> {
+    let ring = rings.get(&storage);
+    ring.into_iter().flatten().copied().chain(ring.is_none().then_some(storage))
+}
+
 /// Checks that no buffer is read after another has been given its bytes.
 pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
     let (arrays, groups) = (&schedule.arrays, &schedule.groups);
@@ -96,11 +104,10 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
         .iter()
         .filter(|group| !group.axes.is_empty())
         .try_for_each(|group| check_bands(group, plan, arrays))?;
-    // Buffers that are exchanged may be in any of each other's homes, so they count as one: the first of them.
-    let mut rings: FxHashMap<StorageId, Vec<StorageId>> = FxHashMap::default();
+    let mut rings = Rings::default();
     for pair in exchanges(schedule) {
-        let ring = |x| rings.get(&StorageId(x)).cloned().unwrap_or_else(|| vec![StorageId(x)]);
-        let joined: BTreeSet<_> = pair.into_iter().flat_map(ring).collect();
+        let joined: BTreeSet<_> =
+            pair.into_iter().flat_map(|x| members(&rings, StorageId(x))).collect();
         rings.extend(joined.iter().map(|&member| (member, joined.iter().copied().collect())));
     }
     let own = |position: usize| groups[position].works.iter().flat_map(|work| arrays.effects(work));
@@ -114,11 +121,9 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
     }
     let ends: FxHashMap<_, _> =
         schedule.constructs().into_iter().map(|x| (x.first, x.last)).collect();
-    let members =
-        |storage: StorageId| rings.get(&storage).cloned().unwrap_or_else(|| vec![storage]);
     // The start and the bytes of each home that a buffer may be in, as if a thread's own memory came after the arena.
     let places = |storage: StorageId| {
-        members(storage).into_iter().filter_map(|x| {
+        members(&rings, storage).filter_map(|x| {
             match (&plan.homes[x.0], arrays.storages[x.0].bytes) {
                 (&Home::Arena(offset), bytes @ 1..) => Some((offset, bytes)),
                 (&Home::Private(offset), bytes @ 1..) => {
@@ -163,7 +168,7 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
             }
         }
         for (storage, _) in effects(position).filter(|effect| effect.1) {
-            for member in members(storage) {
+            for member in members(&rings, storage) {
                 match (&plan.homes[member.0], arrays.storages[member.0].bytes) {
                     (Home::Scratch(_), _) if lives[&storage] != [position; 2] => {
                         return Err(fault(
@@ -197,5 +202,5 @@ pub fn check_plan(schedule: &Schedule, plan: &Plan) -> Result<()> {
             Ok(())
         }
     };
-    follow(&heads, 0, &mut Occupancy::default(), (&step, &part)).map(drop)
+    follow(&heads, (0, true), &mut Occupancy::default(), (&step, &part)).map(drop)
 }

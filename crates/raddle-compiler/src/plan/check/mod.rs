@@ -29,11 +29,14 @@ trait State: Clone {
 }
 
 /// Follows `state` through the steps from `position` to the end of their block, and gives the position of
-/// that. Loops go round twice, and `step` meets a loop's head before each trip. `part` takes out of a state all that
-/// the branch at a position can see or change, so that its arms need not each copy the rest.
+/// that. `step` meets a loop's head before each trip. `part` takes out of a state all that the branch at a position
+/// can see or change, so that its arms need not each copy the rest.
+///
+/// Loops go round twice if it `is_thorough`. Those inside do so only on the second trip, or each level would double
+/// the work.
 fn follow<S: State>(
     steps: &[&Work],
-    mut position: usize,
+    (mut position, is_thorough): (usize, bool),
     state: &mut S,
     visitors @ (step, part): (&impl Fn(usize, &mut S) -> Result<()>, &impl Fn(usize, &mut S) -> S),
 ) -> Result<usize> {
@@ -44,9 +47,9 @@ fn follow<S: State>(
         match work.control {
             Some(Control::Repeat(_)) => {
                 let head = position;
-                for _ in 0..2 {
+                for trip in 0..=usize::from(is_thorough) {
                     step(head, state)?;
-                    position = follow(steps, head + 1, state, visitors)?;
+                    position = follow(steps, (head + 1, trip > 0), state, visitors)?;
                 }
             }
             Some(Control::Choose(_)) => {
@@ -54,7 +57,7 @@ fn follow<S: State>(
                 let before = part(position, state);
                 while !matches!(steps[position].control, Some(Control::End)) {
                     let mut arm = before.clone();
-                    position = follow(steps, position + 1, &mut arm, visitors)?;
+                    position = follow(steps, (position + 1, is_thorough), &mut arm, visitors)?;
                     state.join(arm);
                 }
             }
