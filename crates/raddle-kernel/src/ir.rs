@@ -242,6 +242,11 @@ impl Address {
     pub fn new(base: Value, offset: i32) -> Address {
         Address { base, index: None, offset }
     }
+
+    /// The cell `further` beyond the one with this `number`, in an array at `base` whose cells have so many `bytes`.
+    pub fn cell(base: Value, bytes: usize, number: Value, further: i64) -> Address {
+        Address { base, index: Some((number, bytes as u8)), offset: further as i32 * bytes as i32 }
+    }
 }
 
 /// Consecutive lanes in memory.

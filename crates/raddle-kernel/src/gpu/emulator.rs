@@ -2,12 +2,13 @@
 //!
 //! The threads of a block take each instruction in turn, and those that have parted ways wait.
 
-use super::{Atomic, EmulatedMemory, Geometry, Gpu, Matrices, Product, Program, Space, record};
+use super::memory::{ATOMIC, FAILURE};
+use super::{Atomic, EmulatedMemory, Geometry, Gpu, Program, Space, record};
 use crate::fold::{evaluate_lane, signed};
 use crate::interpreter::extend;
 use crate::ir::*;
 use crate::print::fault_at;
-use raddle_base::{DType, Error, ErrorKind, Result, Scalar};
+use raddle_base::{Error, ErrorKind, Result};
 
 const OPERATION: &str = "emulate";
 
@@ -55,43 +56,8 @@ pub fn emulate(
     outcome.map_err(|(value, problem)| fault_at(OPERATION, &program.code, id, value, &problem))
 }
 
-fn internal(problem: String) -> Error {
+pub(super) fn internal(problem: String) -> Error {
     Error::new(ErrorKind::Internal, OPERATION, problem)
-}
-
-/// Computes `product` on the buffers at these addresses, as a library would.
-pub fn multiply(product: &Product, addresses: [u64; 3], memory: &mut EmulatedMemory) -> Result<()> {
-    let &Product { batch, rows, columns, depth, matrices, .. } = product;
-    let extents = [[rows, depth], [depth, columns], [rows, columns]];
-    if matrices
-        .iter()
-        .zip(extents)
-        .any(|(x, extents)| x.leading < extents[usize::from(x.is_transposed)])
-    {
-        return Err(internal(format!("the columns of {product:?} overlap")));
-    }
-    let address = |which: usize, item: i64, [row, column]: [i64; 2]| {
-        let Matrices { dtype, offset, leading, stride, is_transposed } = matrices[which];
-        let within = if is_transposed { row * leading + column } else { column * leading + row };
-        addresses[which] + (offset + item * stride + within) as u64 * dtype.bytes() as u64
-    };
-    for cell in 0..batch * rows * columns {
-        let (item, row, column) = (cell / (rows * columns), cell % rows, cell / rows % columns);
-        let mut sum = 0.0;
-        for along in 0..depth {
-            let [first, second] =
-                [(0, [row, along]), (1, [along, column])].map(|(which, place)| {
-                    let dtype = matrices[which].dtype;
-                    let bytes = memory.download(address(which, item, place), dtype.bytes());
-                    bytes.map(|bytes| Scalar::read(dtype, bytes).to_float()).map_err(internal)
-                });
-            sum = first?.mul_add(second?, sum);
-            sum = if matrices[2].dtype == DType::F64 { sum } else { f64::from(sum as f32) };
-        }
-        let bytes: Vec<_> = Scalar::from_float(matrices[2].dtype, sum).to_bytes().collect();
-        memory.upload(address(2, item, [row, column]), &bytes).map_err(internal)?;
-    }
-    Ok(())
 }
 
 /// The instruction that went wrong, and how.
@@ -230,13 +196,14 @@ impl Emulation<'_> {
                         Atomic::GreaterUnsigned => old.max(x),
                     };
                     let place = self.place(address, thread);
-                    self.memory.update(thread as u16, place, lane.bytes(), update)?;
+                    self.memory.update([thread as u16, ATOMIC], place, lane.bytes(), update)?;
                 }
                 Gpu::Fail(operands) => {
                     let [start, failure @ ..] = operands.map(|x| self.scalar(x, thread));
                     for (address, word) in (start..).step_by(8).zip(record::words(failure)) {
                         let place = (address, Space::Global);
-                        self.memory.update(thread as u16, place, 8, |old| old.min(word))?;
+                        self.memory
+                            .update([thread as u16, FAILURE], place, 8, |old| old.min(word))?;
                     }
                 }
                 Gpu::Barrier(_) | Gpu::Attempt(_) => {}

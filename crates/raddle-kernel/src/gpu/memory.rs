@@ -17,8 +17,10 @@ const CAPACITY: usize = 1 << 28;
 type Actor = u16;
 /// Several threads of the warp whose number is added.
 const WARP: Actor = 1 << 12;
-const SEVERAL: Actor = Actor::MAX - 1;
-const ATOMIC: Actor = Actor::MAX;
+const SEVERAL: Actor = Actor::MAX - 2;
+pub(super) const ATOMIC: Actor = Actor::MAX - 1;
+/// An atomic update of the record, which other threads may read meanwhile.
+pub(super) const FAILURE: Actor = Actor::MAX;
 
 /// A time above an actor. Time 0 means never.
 #[derive(Clone, Copy, Default)]
@@ -181,7 +183,7 @@ impl EmulatedMemory {
                 return Err(format!("it reads bytes {range:?}, which nothing wrote"));
             } else if invariant && written.time() >= clock.launch {
                 return Err(format!("bytes {range:?} are invariant, but the kernel wrote them"));
-            } else if written.actor() != ATOMIC && clock.races(*written, thread) {
+            } else if written.actor() != FAILURE && clock.races(*written, thread) {
                 return Err(format!(
                     "data race: it reads bytes {range:?}, which another thread writes"
                 ));
@@ -220,21 +222,27 @@ impl EmulatedMemory {
         Ok(&mut allocation.bytes[range])
     }
 
-    /// Replaces the integer at `place`. Other threads may read it meanwhile, as they do the record.
+    /// Replaces the integer at `place`, as an [`ATOMIC`] or a [`FAILURE`].
     pub(super) fn update(
         &mut self,
-        thread: Actor,
+        [thread, kind]: [Actor; 2],
         place: (u64, Space),
         length: usize,
         update: impl FnOnce(u64) -> u64,
     ) -> Result<(), String> {
         let clock = self.clock;
         let (allocation, range) = self.locate(place, length)?;
-        for [written, _] in &mut allocation.history[range.clone()] {
-            if written.time() == 0 || written.actor() != ATOMIC && clock.races(*written, thread) {
+        for [written, read] in &mut allocation.history[range.clone()] {
+            if kind == ATOMIC && clock.races(*read, thread) {
+                return Err(format!(
+                    "data race: it updates bytes {range:?}, which another thread reads"
+                ));
+            } else if written.time() == 0
+                || written.actor() != kind && clock.races(*written, thread)
+            {
                 return Err(format!("it updates bytes {range:?} before they are surely written"));
             }
-            *written = clock.stamp(ATOMIC);
+            *written = clock.stamp(kind);
         }
         let bytes = &mut allocation.bytes[range];
         let new = update(crate::interpreter::extend(bytes, crate::Memory::Lane));

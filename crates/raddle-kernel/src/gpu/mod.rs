@@ -4,11 +4,13 @@
 //! to 16 bytes at once, and every access must be aligned to its size.
 
 mod emulator;
+mod library;
 mod memory;
 mod program;
 pub mod record;
 
-pub use emulator::{emulate, multiply};
+pub use emulator::emulate;
+pub use library::multiply;
 pub use memory::EmulatedMemory;
 pub use program::*;
 

@@ -9,7 +9,7 @@ use crate::Failure;
 pub const FAILED: usize = 0;
 /// The word that counts how often the recording in progress has been replayed.
 pub const REPLAYS: usize = 11;
-/// What the [`FAILED`] word holds until then.
+/// What the [`FAILED`] word holds while nothing has failed.
 pub const NONE: u64 = u64::MAX;
 
 /// The record at the start of a call.

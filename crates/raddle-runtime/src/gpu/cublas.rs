@@ -1,13 +1,13 @@
 //! Products of matrices, by cuBLASLt.
 
-use super::cuda::{Cuda, Handle};
-use super::{Driver, failure};
+use super::cuda::Handle;
+use super::{Gpu, GpuMemory, failure};
+use crate::Device;
 use cudarc::cublaslt::result::{self, CublasError};
 use cudarc::cublaslt::sys;
-use raddle_base::{DType, Error, ErrorKind, Result};
+use raddle_base::{DType, Error, Result};
 use raddle_kernel::gpu::{Matrices, Product};
 use std::ffi::c_void;
-use std::sync::LazyLock;
 
 /// What NVIDIA recommends for Hopper.
 const WORKSPACE_BYTES: usize = 32 << 20;
@@ -24,7 +24,7 @@ fn value<T>(value: &T) -> (*const c_void, usize) {
 /// The library on one device, for the life of the process. All products are in one queue, and so share a workspace.
 pub struct Library {
     handle: Handle<sys::cublasLtContext>,
-    workspace: u64,
+    workspace: GpuMemory,
 }
 
 /// The descriptions of one product, and the algorithm for it.
@@ -50,18 +50,19 @@ fn alignment(&Matrices { dtype, offset, stride, .. }: &Matrices) -> u32 {
 }
 
 impl Library {
-    /// Without it, raddle's own kernels multiply.
-    pub fn is_installed() -> bool {
+    /// Whether there is one that a driver for this major version of CUDA can run. Otherwise raddle's own kernels
+    /// multiply.
+    pub fn is_installed(driver: usize) -> bool {
         // SAFETY: the library is NVIDIA's. `cudarc` panics on a missing one unless it is asked first.
-        static IS_INSTALLED: LazyLock<bool> = LazyLock::new(|| unsafe { sys::is_culib_present() });
-        *IS_INSTALLED
+        unsafe {
+            sys::is_culib_present()
+                && (12..=driver).contains(&(sys::cublasLtGetCudartVersion() / 1000))
+        }
     }
 
     /// The device's context must be this thread's, here and below.
-    pub fn open(cuda: &Cuda) -> Result<Library> {
-        let full =
-            || Error::new(ErrorKind::Limit, "allocate", "the device has no memory for cuBLASLt");
-        let workspace = cuda.allocate(WORKSPACE_BYTES)?.ok_or_else(full)?;
+    pub fn open(device: Device) -> Result<Library> {
+        let workspace = Gpu::open(device)?.allocate(WORKSPACE_BYTES)?;
         Ok(Library { handle: Handle(result::create_handle().map_err(refusal)?), workspace })
     }
 
@@ -185,7 +186,7 @@ impl Library {
                 third,
                 layouts[2],
                 &plan.algorithm,
-                self.workspace as _,
+                self.workspace.address() as _,
                 WORKSPACE_BYTES,
                 stream.cast(),
             )

@@ -2,6 +2,7 @@
 
 use super::cublas::{Library, Plan};
 use super::{Command, Driver, Module, Watch, failure, nvrtc};
+use crate::Device;
 use cudarc::driver::sys::{self, CUresult};
 use raddle_base::{Error, Result};
 use raddle_codegen::c::gpu::{Language, symbol};
@@ -41,14 +42,18 @@ fn made<T>(make: impl FnOnce(*mut *mut T) -> CUresult) -> Result<Handle<T>> {
 type Stage = (Handle<c_void>, Handle<sys::CUevent_st>);
 
 pub struct Cuda {
+    index: u16,
     context: Handle<sys::CUctx_st>,
-    pub(super) stream: Handle<sys::CUstream_st>,
+    stream: Handle<sys::CUstream_st>,
     capability: i32,
+    has_library: bool,
     /// The next to be used is the first.
     stages: Mutex<Vec<Stage>>,
     library: OnceLock<Library>,
     /// One product may be several launches that share the workspace, and no other may come between them.
     products: Mutex<()>,
+    /// The context may not be synchronised while one of its streams is capturing.
+    capturing: Mutex<()>,
 }
 
 /// While it lives, the context is this thread's. Whatever was before is then restored, for other libraries.
@@ -117,7 +122,10 @@ impl Cuda {
             };
             let stages = Mutex::new((0..STAGES).map(stage).collect::<Result<_>>()?);
             Ok(Cuda {
+                index,
                 context,
+                has_library: Library::is_installed(version as usize / 1000),
+                capturing: Mutex::default(),
                 stream: new_stream()?,
                 capability: 10 * major + minor,
                 stages,
@@ -135,7 +143,8 @@ impl Cuda {
         // A failure is not kept, since there may be memory for the workspace later.
         self.in_turn(|| match self.library.get() {
             Some(library) => Ok(library),
-            None => Library::open(self).map(|library| self.library.get_or_init(|| library)),
+            None => Library::open(Device::CUDA.nth(self.index))
+                .map(|library| self.library.get_or_init(|| library)),
         })
     }
 
@@ -147,7 +156,7 @@ impl Cuda {
 
 impl Driver for Cuda {
     fn geometry(&self) -> Geometry {
-        Geometry { has_library: Library::is_installed(), ..Geometry::CUDA }
+        Geometry { has_library: self.has_library, ..Geometry::CUDA }
     }
 
     fn language(&self) -> Option<Language> {
@@ -214,6 +223,7 @@ impl Driver for Cuda {
 
     fn finish_all(&self) -> Result<()> {
         let _entered = enter(self.context)?;
+        let _alone = self.capturing.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: it has no arguments.
         check(unsafe { sys::cuCtxSynchronize() })
     }
@@ -292,12 +302,13 @@ impl Kernels {
         }
     }
 
-    /// `commands` as a graph. They are captured on a stream of their own, so other threads are not disturbed.
+    /// `commands` as a graph. They are captured on a stream of their own, so that other threads can go on queueing.
     ///
     /// # Safety
     /// As for [`Kernels::put`].
     unsafe fn capture(&self, commands: &[Command]) -> Result<Handle<sys::CUgraphExec_st>> {
         let stream = new_stream()?;
+        let _alone = self.driver.capturing.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the stream and the graph are made here and destroyed here, and a capture is always ended.
         unsafe {
             let graph = check(sys::cuStreamBeginCapture_v2(
@@ -307,9 +318,7 @@ impl Kernels {
             .and_then(|()| {
                 let outcome = commands.iter().try_for_each(|command| self.put(command, stream));
                 let graph = made(|graph| sys::cuStreamEndCapture(stream.0, graph));
-                graph
-                    .map(|graph| (graph, outcome.clone()))
-                    .map_err(|error| outcome.err().unwrap_or(error))
+                graph.map(|graph| (graph, outcome))
             });
             sys::cuStreamDestroy_v2(stream.0);
             let (Handle(graph), outcome) = graph?;
@@ -332,7 +341,10 @@ impl Module for Kernels {
         let _entered = enter(self.driver.context)?;
         // SAFETY: by this function's contract. A graph that is destroyed in flight is freed when it ends.
         unsafe {
-            let Handle(graph) = self.capture(commands)?;
+            // Another library can spoil a capture by synchronising the context.
+            let Ok(Handle(graph)) = self.capture(commands) else {
+                return self.issue_repeatedly(commands, times, watch);
+            };
             let outcome = (0..times).try_for_each(|_| {
                 check(self.driver.in_turn(|| sys::cuGraphLaunch(graph, self.driver.stream.0)))
                     .and_then(|()| watch())

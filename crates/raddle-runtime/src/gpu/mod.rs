@@ -81,6 +81,20 @@ trait Module: Send + Sync {
     /// # Safety
     /// As for `issue`.
     unsafe fn replay(&self, commands: &[Command], times: i64, watch: Watch) -> Result<()> {
+        // SAFETY: by this function's contract.
+        unsafe { self.issue_repeatedly(commands, times, watch) }
+    }
+
+    /// As `replay`, one command at a time.
+    ///
+    /// # Safety
+    /// As for `issue`.
+    unsafe fn issue_repeatedly(
+        &self,
+        commands: &[Command],
+        times: i64,
+        watch: Watch,
+    ) -> Result<()> {
         for _ in 0..times {
             // SAFETY: by this function's contract.
             commands.iter().try_for_each(|command| unsafe { self.issue(command) })?;

@@ -175,12 +175,9 @@ impl<'a> Job<'a> {
             (self.launch.shared(builder, offset - bytes, bytes), kind)
         };
         let tables: Vec<_> = own.iter().map(table).collect();
-        let cell =
-            |(base, kind): (Value, raddle_kernel::Type), thread: Value, further: i64| Address {
-                base,
-                index: Some((thread, kind.bytes() as u8)),
-                offset: further as i32 * kind.bytes() as i32,
-            };
+        let cell = |(base, kind): (Value, raddle_kernel::Type), thread: Value, further: i64| {
+            Address::cell(base, kind.bytes(), thread, further)
+        };
         while distance < end {
             let radix = RADIX.min(end / distance);
             tables

@@ -72,11 +72,7 @@ fn atomically(builder: &mut Builder, job: &Job, kernel: &Kernel) {
     let (untouched, rank) =
         (arithmetic::constant(builder, combiner.identity(dtype), 1), job.rank(builder));
     let all = (rank, builder.index(cells as i64), job.crew.size);
-    let cell = |base: Value, number: Value| Address {
-        base,
-        index: Some((number, dtype.bytes() as u8)),
-        offset: 0,
-    };
+    let cell = |base: Value, number: Value| Address::cell(base, dtype.bytes(), number, 0);
     stride(builder, all, |builder, number| builder.store(cell(table, number), untouched));
     job.barrier(builder);
     let (own, shares) =

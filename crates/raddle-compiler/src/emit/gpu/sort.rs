@@ -63,11 +63,7 @@ impl Sort<'_> {
             let part = builder.index(part);
             let row = scaled(builder, half, self.parts, part);
             let row = builder.multiply(row, self.length.value);
-            Address {
-                base,
-                index: Some((builder.add(row, position), self.kind.bytes() as u8)),
-                offset: 0,
-            }
+            Address::cell(base, self.kind.bytes(), builder.add(row, position), 0)
         };
         (0..self.parts).map(address).collect()
     }
@@ -109,11 +105,7 @@ impl Sort<'_> {
         let tables: Values =
             (0..self.parts).map(|_| job.shared(builder, items as usize * kind.bytes())).collect();
         let cells = |number: Value| {
-            tables.iter().map(move |&base| Address {
-                base,
-                index: Some((number, kind.bytes() as u8)),
-                offset: 0,
-            })
+            tables.iter().map(move |&base| Address::cell(base, kind.bytes(), number, 0))
         };
         let (rank, groups) = (job.rank(builder), spans.in_units(builder, items / span));
         let [zero, one, all, pairs] = [0, 1, items, items / 2].map(|x| builder.index(x));

@@ -7,7 +7,7 @@ use super::{below, only_if, partials, power_of_two, reduce, scaled, wide};
 use crate::emit::accumulate::{advance, neutral, write};
 use crate::emit::evaluate::{Evaluation, combine};
 use crate::emit::kernel::{Kernel, Point};
-use crate::nest::{Expression, Term};
+use crate::nest::{Access, Expression, Term};
 use crate::schedule::gpu::{Contraction, expected_points};
 use raddle_kernel::{Address, Binary, Builder, Value, Values};
 
@@ -85,13 +85,20 @@ fn tile(
     let Contraction { tiling, batch, rows, columns, depth } = contraction;
     let (dtype, piece) = (nest.body.dtype(tiling.left), pieces.map(|_| nest.extents.len() - 1));
     let (bytes, vector) = (dtype.bytes() as i64, 16 / dtype.bytes() as i64);
-    let sides = [(tiling.left, rows, cells[0]), (tiling.right, columns, cells[1])].map(|(term, group, cells)| {
-        let needed = nest.body.needed([term]);
-        let is_deep = nest.body.0.iter().zip(needed).any(|((expression, _), is_needed)| {
-            is_needed && matches!(expression, Expression::Load(load) if depth.iter().any(|&x| load.index[0].coefficient(x) == 1) && group.iter().all(|&x| load.index[0].coefficient(x) != 1) && group.iter().any(|&x| load.index[0].uses(x)))
-        });
-        let pitch = threads * cells + vector;
-        let (space, table) = (Space::new(builder, kernel, ordered(kernel, group.iter().copied())), job.shared(builder, (threads * pitch * bytes) as usize));
+    let sides = [(tiling.left, rows, cells[0]), (tiling.right, columns, cells[1])];
+    let sides = sides.map(|(term, group, cells)| {
+        let is_deep = |load: &Access| {
+            let (address, is_next) =
+                (&load.index[0], |&x: &usize| load.index[0].coefficient(x) == 1);
+            depth.iter().any(is_next)
+                && !group.iter().any(is_next)
+                && group.iter().any(|&x| address.uses(x))
+        };
+        let mut terms = nest.body.0.iter().zip(nest.body.needed([term])).filter(|x| x.1);
+        let is_deep = terms.any(|x| matches!(&x.0.0, Expression::Load(load) if is_deep(load)));
+        let (pitch, iterators) = (threads * cells + vector, ordered(kernel, group.iter().copied()));
+        let space = Space::new(builder, kernel, iterators);
+        let table = job.shared(builder, (threads * pitch * bytes) as usize);
         Side { term, space, cells, table, pitch, is_deep }
     });
     let batch = Space::new(builder, kernel, piece.into_iter().chain(batch.iter().copied()));
@@ -101,11 +108,8 @@ fn tile(
     let (count, rank) =
         (batch.count.times(builder, tiles[0]).times(builder, tiles[1]), job.rank(builder));
     let (seat, zero) = (split(builder, rank, threads), builder.index(0));
-    let cell = |side: &Side, number: Value| Address {
-        base: side.table,
-        index: Some((number, bytes as u8)),
-        offset: 0,
-    };
+    let cell =
+        |side: &Side, number, further| Address::cell(side.table, bytes as usize, number, further);
 
     job.share(builder, count, |builder, number| {
         let [number, across] = count.divide(builder, number, tiles[1].value);
@@ -152,13 +156,7 @@ fn tile(
                     let [own, step] = staged(side);
                     let first = scaled(builder, step, side.pitch, own);
                     for (further, &value) in (0..side.cells).zip(values.by_ref()) {
-                        builder.store(
-                            Address {
-                                offset: (further * threads * bytes) as i32,
-                                ..cell(side, first)
-                            },
-                            value,
-                        );
+                        builder.store(cell(side, first, further * threads), value);
                     }
                 }
                 job.barrier(builder);
@@ -178,10 +176,7 @@ fn tile(
                             let own = scaled(builder, seat[which], run, zero);
                             let first = scaled(builder, step, side.pitch, own);
                             let read = |group: i64| {
-                                let address = Address {
-                                    offset: (group * threads * run * bytes) as i32,
-                                    ..cell(side, first)
-                                };
+                                let address = cell(side, first, group * threads * run);
                                 wide::read(builder, address, (dtype, run), false)
                             };
                             (0..side.cells / run).flat_map(read).collect::<Values>()

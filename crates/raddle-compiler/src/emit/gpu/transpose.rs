@@ -83,11 +83,8 @@ impl<'a> Transpose<'a> {
                         builder.binary(Binary::And, is_inside[0], is_inside[1]),
                         scaled(builder, own[0], side + 1, own[1]),
                     );
-                    let address = |&(base, kind): &(Value, Type)| Address {
-                        base,
-                        index: Some((cell, kind.bytes() as u8)),
-                        offset: 0,
-                    };
+                    let address =
+                        |&(base, kind): &(Value, Type)| Address::cell(base, kind.bytes(), cell, 0);
                     let point =
                         base.at(self.iterators[0], place[0]).at(self.iterators[1], place[1]);
                     only_if(builder, is_inside, |builder| {

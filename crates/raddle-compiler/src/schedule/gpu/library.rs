@@ -80,7 +80,8 @@ impl Plain {
             Contraction::find(nest, arrays, geometry)?;
         let (body, reduction) = (&nest.body, &nest.reductions[0]);
         let (output, mut factors) = (&reduction.outputs[0], [tiling.right, tiling.left]);
-        let is_product = matches!(body.expression(output.value), Expression::Apply(_, x) if factors.iter().all(|f| x.contains(f)));
+        let Expression::Apply(_, operands) = body.expression(output.value) else { return None };
+        let is_product = factors.iter().all(|factor| operands.contains(factor));
         // Written out, a convolution's windows would be many times its image.
         let has_windows = nest.loads().any(|load| load.index.iter().any(|x| x.terms().len() > 1));
         let extents: Vec<_> = nest.extents.iter().map(Size::known).collect::<Option<_>>()?;
