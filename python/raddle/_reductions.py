@@ -170,7 +170,10 @@ def var(
     keepdims: bool = False,
     ddof: float = 0.0,
 ) -> Array:
-    """The sum of squared deviations over the count less `correction`, which NumPy calls `ddof`."""
+    """The sum of squared deviations over the count less `correction`, which NumPy calls `ddof`.
+
+    It is NaN unless that is positive.
+    """
     return _core.var(x, axis, keepdims, correction or ddof)
 
 

@@ -36,7 +36,7 @@ fn count(x: &Array, axes: Axes) -> Size {
 }
 
 /// `x` in the type of its sums and products.
-fn summable(x: &Array) -> Checked {
+pub fn summable(x: &Array) -> Checked {
     match x.dtype().kind() {
         Kind::Bool | Kind::Signed => cast(x, DType::I64),
         Kind::Unsigned => cast(x, DType::U64),
@@ -54,7 +54,8 @@ fn variance(x: &Array, axes: Axes, correction: f64) -> Checked {
         return Ok(variance(&x.real(), axes, correction)? + variance(&x.imag(), axes, correction)?);
     }
     let deviations = x - restore(&mean(x, axes)?, axes, x)?;
-    let freedom = (Array::from(count(x, axes)) - correction).maximum(0.0);
+    let freedom = Array::from(count(x, axes)) - correction;
+    let freedom = select(freedom.greater(0), &freedom, f64::NAN);
     Ok(reduce(&deviations.square(), axes, Combiner::Add)? / freedom)
 }
 
@@ -152,6 +153,7 @@ reductions! { |x, axes|
     /// The mean squared deviation from the mean, over `axes`.
     var() => spread_of(x, |x| variance(x, axes, 0.0));
     /// As [`Array::var`], divided by the count less `correction`: 1 gives the sample variance.
+    /// It is NaN unless that is positive.
     var_corrected(correction) => spread_of(x, |x| variance(x, axes, correction));
     /// The square root of [`Array::var`].
     std() => spread_of(x, |x| Ok(variance(x, axes, 0.0)?.sqrt()));
@@ -174,7 +176,7 @@ reductions! { |x, axes|
     argmin() => position_of_extreme(x, axes, Combiner::Minimum);
 }
 
-fn scan(x: &Array, axis: isize, combiner: Combiner) -> Checked {
+pub fn scan(x: &Array, axis: isize, combiner: Combiner) -> Checked {
     apply(Op::Scan { axis: resolve(axis, x.ndim())?, combiner, reverse: false }, &[x])
 }
 

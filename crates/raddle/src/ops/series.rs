@@ -2,11 +2,12 @@
 
 use super::Checked;
 use super::axes::{IntoAxes, resolve};
+use super::reduce::{combiner_for, scan, summable};
 use super::shapes::{greatest, part};
 use crate::Array;
 use crate::engine::record::build;
 use crate::engine::sizes;
-use raddle_base::{DType, Size};
+use raddle_base::{Combiner, DType, Size};
 
 /// Runs a sum or product of `x` in `dtype`. Integers go through 64 bits, and wrap to the same result.
 fn within(x: &Array, dtype: Option<DType>, combine: impl FnOnce(&Array) -> Array) -> Checked {
@@ -17,8 +18,15 @@ fn within(x: &Array, dtype: Option<DType>, combine: impl FnOnce(&Array) -> Array
     .checked()
 }
 
-/// `running` with `initial`, if any, put first along `axis`.
-fn starting(running: Array, axis: isize, initial: Option<i64>) -> Checked {
+/// A running sum or product in `dtype`, which starts with `initial` if there is one.
+fn running(
+    x: &Array,
+    (axis, combiner): (isize, Combiner),
+    dtype: Option<DType>,
+    initial: Option<i64>,
+) -> Checked {
+    let x = dtype.map_or_else(|| summable(x), |dtype| x.astype(dtype).checked())?;
+    let running = scan(&x, axis, combiner_for(combiner, x.dtype()))?;
     let Some(initial) = initial else { return Ok(running) };
     let mut widths = vec![(0, 0); running.ndim()];
     widths[resolve(axis, running.ndim())?].0 = 1;
@@ -56,7 +64,7 @@ impl Array {
         include_initial: bool,
     ) -> Array {
         build("cumulative_sum", [self], || {
-            starting(within(self, dtype, |x| x.cumsum(axis))?, axis, include_initial.then_some(0))
+            running(self, (axis, Combiner::Add), dtype, include_initial.then_some(0))
         })
     }
 
@@ -69,7 +77,7 @@ impl Array {
         include_initial: bool,
     ) -> Array {
         build("cumulative_prod", [self], || {
-            starting(within(self, dtype, |x| x.cumprod(axis))?, axis, include_initial.then_some(1))
+            running(self, (axis, Combiner::Multiply), dtype, include_initial.then_some(1))
         })
     }
 
