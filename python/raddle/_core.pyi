@@ -450,7 +450,6 @@ dropout: _Operation
 eigvals: _Operation
 eigvalsh: _Operation
 einsum: _Operation
-einsum_view: _Operation
 elu: _Operation
 embedding: _Operation
 equal: _Operation

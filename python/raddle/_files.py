@@ -2,10 +2,11 @@
 
 import errno
 import os
-from typing import Any
+from typing import Any, cast
 
 from . import _core, tree
 from ._creation import asarray
+from ._shards import shard, sharding
 
 __all__ = [
     "load", "save",
@@ -56,4 +57,6 @@ def _restore(path: str | os.PathLike[str], found: _core.Array, like: _core.Array
     kinds = [f"{array.dtype}{list(array.shape)}" for array in (found, like)]
     if kinds[0] != kinds[1]:
         raise OSError(f"load: `{os.fspath(path)}`: the array is {kinds[0]}, not {kinds[1]}")
+    if (place := sharding(like)) is not None:
+        return cast(_core.Array, shard(found, place.mesh, place.axis, lengths=place.lengths))
     return asarray(found, device=like.device)
