@@ -61,7 +61,7 @@ def test_endless_invariant_work_does_not_run_before_what_prevents_it():
         return rd.fori_loop(0, 3, body, 0.0)
 
     assert rd.jit(unreached)(1.0, 0) == 0
-    with pytest.raises(Exception, match="not positive"):
+    with pytest.raises(ValueError, match="not positive"):
         rd.jit(guarded)(0.0)
 
 
@@ -111,7 +111,7 @@ def test_a_rule_that_is_not_linear_is_not_transposed():
     function = rd.custom_jvp(solve)
     function.defjvp(lambda primals, tangents: (function(primals[0]), solve(tangents[0])))
     assert_allclose(rd.jvp(function, (1.0,), (1.0,))[1], 2)
-    with pytest.raises(Exception, match="linear"):
+    with pytest.raises(TypeError, match="linear"):
         rd.grad(function)(1.0)
 
 
@@ -365,7 +365,7 @@ def test_a_cell_of_deeply_nested_concatenations_is_found():
             y = rd.concat([y, x])
         return y[0]
 
-    assert rd.jit(first).compile(np.ones(2)).report.kernels >= 1
+    assert float(rd.jit(first)(np.array([7.0, 8.0]))) == 7
 
 
 @pytest.mark.parametrize("is_ragged", [False, True])
@@ -417,3 +417,52 @@ def test_a_checked_shared_result_of_an_empty_ragged_map():
     assert [float(function(x, n, w, 3)) for n in (0, 2)] == [3, 3]
     with pytest.raises(IndexError):
         function(x, 0, w, 10**9)
+
+
+def test_a_map_without_elements_gives_a_shared_result_or_an_error():
+    def shared(function, axis=None):
+        return lambda x, w, k: rd.vmap(lambda i: function(i, w, k), out_axes=axis)(x)
+
+    def dynamic(function):
+        return rd.jit(function, dynamic_axes={0: {0: rd.Dimension("n", min=0, max=9)}})
+
+    def beside_a_varying_carry(i, w, _):
+        return rd.fori_loop(0, 3, lambda _, c: (c[0] + i, c[1] + w[1]), (i, w[2]))[1]
+
+    none, two, w = np.zeros(0, int), np.ones(2, int), np.arange(5.0)
+    for compile in rd.jit, dynamic:
+        assert float(compile(shared(lambda i, w, k: w.sum() + k))(none, w, 3)) == 13
+        assert compile(shared(lambda i, w, k: w[k], 0))(none, w, 99).shape == (0,)
+        assert float(compile(shared(beside_a_varying_carry))(two, w, 0)) == 5
+        with pytest.raises(ValueError, match="needs an element"):
+            compile(shared(beside_a_varying_carry))(none, w, 0)
+    with pytest.raises(ValueError, match="needs an element"):
+        rd.jit(shared(lambda i, w, k: w[k]))(none, w, 3)
+    assert float(dynamic(shared(lambda i, w, k: w[k]))(none, w, 3)) == 3
+
+
+def test_the_tangent_of_a_running_product_overflows_only_where_it_is_large():
+    for x, tangent, expected in [
+        ([0, 1e30, 1e30], [0, 1, 0], [0, 0, 0]),
+        ([1e-30, 1e30, 1e30], [1e-30, 0, 0], [1e-30, 1, 1e30]),
+    ]:
+        found = rd.jvp(rd.cumulative_prod, (np.float32(x),), (np.float32(tangent),))[1]
+        assert_allclose(found, expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("phase", [1, 1j])
+def test_a_subnormal_pivot_is_divided_by(phase):
+    matrix = np.array([[1, 1, 0], [0, 1e-311, 1], [0, 1e-310, 0]]) * phase
+    sign, logarithm = rd.linalg.slogdet(matrix)
+    assert_allclose([complex(sign), float(logarithm)], [-(phase**3), np.log(1e-310)])
+
+
+def test_a_variance_without_freedom_is_nan():
+    assert all(np.isnan(float(rd.var(np.arange(3.0), correction=more))) for more in (3, 4.5))
+
+
+def test_one_array_is_loaded_as_its_model_is_split(tmp_path):
+    like = rd.shard(rd.arange(5.0), rd.Mesh(["cpu", "cpu:1"]), 0, lengths=[1, 4])
+    rd.save(tmp_path / "x.npy", like)
+    found = rd.load(tmp_path / "x.npy", like)
+    assert (rd.sharding(found), found.tolist()) == (rd.sharding(like), like.tolist())

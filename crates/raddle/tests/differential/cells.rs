@@ -38,6 +38,17 @@ pub struct Family {
     pub interpreter: Backend,
 }
 
+impl Family {
+    /// The back ends and thread counts to run a program on. The interpreter goes first, because it reports what
+    /// would crash machine code.
+    pub fn ways(&self, has_interpreter: bool, has_c: bool) -> Vec<(Backend, usize)> {
+        let mut ways = Vec::from_iter(has_interpreter.then_some((self.interpreter, 2)));
+        ways.extend([1, 2, 5].map(|threads| (self.fastest, threads)));
+        ways.extend(self.c.filter(|_| has_c).map(|c| (c, 2)));
+        ways
+    }
+}
+
 /// A family for each instruction set that this processor has, or else the one that C leads.
 /// `RADDLE_BACKEND=neon-interpreter` gives NEON's alone, led by its interpreter, on any processor.
 pub fn families() -> impl Iterator<Item = Family> {

@@ -281,10 +281,7 @@ fn check_family(
         return Ok(());
     }
 
-    // The interpreter goes first, because it reports what would crash machine code.
-    let mut ways = Vec::from_iter(plan.interpreter.then_some((family.interpreter, 2)));
-    ways.extend([1, 2, 5].map(|threads| (best, threads)));
-    ways.extend(family.c.filter(|_| plan.c).map(|c| (c, 2)));
+    let mut ways = family.ways(plan.interpreter, plan.c);
     let everywhere =
         |what, ways: &[(Backend, usize)], arguments: &Arguments, expected: &Outcome| {
             let call = || compare(&arguments.call(&function), expected);

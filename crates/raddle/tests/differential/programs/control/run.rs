@@ -116,10 +116,7 @@ pub fn check_values(program: &Program, plan: Plan) -> Result<Outcome, Failure> {
     };
     let mut last = attempt(REFERENCE, "jit", || is_right(call(program, &function)))?;
     for family in families() {
-        // The interpreter goes first, because it reports what would crash machine code.
-        let mut ways = Vec::from_iter(plan.interpreter.then_some((family.interpreter, 2)));
-        ways.extend([1, 2, 5].map(|threads| (family.fastest, threads)));
-        ways.extend(family.c.filter(|_| plan.c).map(|c| (c, 2)));
+        let ways = family.ways(plan.interpreter, plan.c);
         last = attempt(ways[0], "jit", || is_right(call(program, &function)))?;
         for &way in &ways[1..] {
             attempt(way, "same bits", || compare(&call(program, &function), &last))?;

@@ -4,12 +4,9 @@ use crate::programs::input::{Fill, Input, Passing};
 use crate::programs::program::Op;
 use crate::programs::run::is_donated;
 use fastrand::Rng;
-use raddle::DType::{self, *};
-use raddle::{Array, zeros};
+use raddle::{Array, DType, zeros};
 use std::fmt::{Debug, Write};
 use std::ops::RangeInclusive;
-
-pub const DTYPES: [DType; 13] = [Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, BF16, F32, F64];
 
 pub struct Draw {
     rng: Rng,

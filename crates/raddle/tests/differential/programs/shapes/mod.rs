@@ -2,6 +2,7 @@
 //!
 //! They have no oracle: each keeps its numbers whole and small, so that Note [No tolerances] holds.
 
+mod checks;
 mod contractions;
 mod derivatives;
 mod draw;
@@ -82,10 +83,7 @@ fn check_program(
     })?;
     let is_interpreted = report.flops <= MOST_INTERPRETED;
     for family in families() {
-        // The interpreter goes first, because it reports what would crash machine code.
-        let mut ways = Vec::from_iter(is_interpreted.then_some((family.interpreter, 2)));
-        ways.extend([1, 2, 5].map(|threads| (family.fastest, threads)));
-        ways.extend(family.c.filter(|_| seed % SEEDS_FOR_C == SEEDS_FOR_C - 1).map(|c| (c, 2)));
+        let ways = family.ways(is_interpreted, seed % SEEDS_FOR_C == SEEDS_FOR_C - 1);
         for &way in &ways {
             attempt(way, "jit", || compare(&call(&exact, false), &expected))?;
         }

@@ -31,7 +31,7 @@ fn chains(draw: &mut Draw) -> Vec<Array> {
             3 => x.not_equal(count),
             _ => truth,
         };
-        values.push(match draw.number(0..=11) {
+        values.push(match draw.number(0..=13) {
             0 => x + y,
             1 => x - y,
             2 => x * y,
@@ -42,6 +42,8 @@ fn chains(draw: &mut Draw) -> Vec<Array> {
             7 => x << count,
             8 => x >> count,
             9 => truth.astype(x.dtype()) + x * 3,
+            10 => x.cumulative_sum(count as isize % 2, Some(x.dtype()), false),
+            11 => (&x | 1).cumulative_prod(count as isize % 2, Some(x.dtype()), false),
             _ => select(&truth, x, y),
         });
     }

@@ -1,7 +1,7 @@
 //! Positions of extremes, scans along the lanes, and reductions of short rows.
 
 use super::check;
-use super::draw::{DTYPES, Draw};
+use super::draw::Draw;
 use crate::programs::input::Fill;
 use raddle::DType::*;
 use raddle::{Array, fori_loop, grad, select, vmap};
@@ -18,7 +18,7 @@ fn extremes(draw: &mut Draw) -> Vec<Array> {
         &[40, 2, 3],
     ];
     let shape: Vec<_> = draw.pick(extents).iter().map(|&x| draw.near(&[x])).collect();
-    let dtype = draw.pick(&[&DTYPES[..], &[F32; 6]].concat());
+    let dtype = draw.pick(&[&raddle::DType::REAL[..], &[F32; 6]].concat());
     let (x, shortened) = (draw.keys(dtype, &shape), draw.number(0..=shape.len() - 1));
     let x = draw.shortened(x, shortened, 1);
     let x = draw.turned(x);

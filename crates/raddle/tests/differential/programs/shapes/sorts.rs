@@ -1,14 +1,14 @@
 //! Sorts in vectors, and what is built on them.
 
 use super::check;
-use super::draw::{DTYPES, Draw};
+use super::draw::Draw;
 use raddle::DType::*;
 use raddle::random::{Key, permutation};
 use raddle::{Array, arange, fori_loop, vjp, vmap};
 
 fn sorts(draw: &mut Draw) -> Vec<Array> {
     let (dtype, length) =
-        (draw.pick(&DTYPES), draw.near(&[2, 16, 32, 64, 128, 256, 640, 1100, 4200]));
+        (draw.pick(&raddle::DType::REAL), draw.near(&[2, 16, 32, 64, 128, 256, 640, 1100, 4200]));
     let mut shape =
         vec![if length > 300 { 2 } else { draw.pick(&[0, 1, 3, 9]) }; draw.number(0..=2)];
     let axis = draw.number(0..=shape.len());
@@ -30,7 +30,7 @@ fn sorts(draw: &mut Draw) -> Vec<Array> {
 }
 
 fn greatest(draw: &mut Draw) -> Vec<Array> {
-    let (dtype, length) = (draw.pick(&DTYPES), draw.near(&[20, 64, 300, 1024, 5000]));
+    let (dtype, length) = (draw.pick(&raddle::DType::REAL), draw.near(&[20, 64, 300, 1024, 5000]));
     let mut shape = vec![draw.pick(&[0, 1, 2, 3]); draw.number(0..=2)];
     let axis = draw.number(0..=shape.len());
     shape.insert(axis, length);

@@ -126,6 +126,26 @@ fn time_steps(draw: &mut Draw) -> Vec<Array> {
     vec![x, y]
 }
 
+/// Trips of stencils on an array that is long enough for a mesh to keep ghost rows.
+fn long_time_steps(draw: &mut Draw) -> Vec<Array> {
+    let shape = [draw.near(&[2400]), draw.pick(&[1, 3])];
+    let (x, trips) = (draw.small(I32, &shape), draw.pick(&[4, 7, 70]));
+    let trips = draw.shortened(arange(trips), 0, 0).shape()[0].clone();
+    let (reach, kind) = (draw.number(1..=2) as i64, draw.number(0..=4));
+    let place = draw.number(0..=reach as usize) as i64;
+    let slope = |x: &Array| x.get(reach..) * 3 - x.get(..-reach);
+    let padded = |x: &Array| slope(x).pad(&[(place, reach - place), (0, 0)], 1);
+    let step = |i: &Array, (y, flux): (Array, Array)| match kind {
+        0 => (padded(&y) + &x, flux),
+        1 => (y.at(reach..).add(&flux), flux + slope(&y)),
+        2 => (y.at(..-reach).set(slope(&y)).at(-1).set(i.astype(I32)), flux),
+        3 => (padded(&padded(&y).materialize()).at(shape[0] as i64 / 2).add(1), flux),
+        _ => (y.at(..-reach).add(&flux), slope(&y) + x.get(reach..)),
+    };
+    let (y, flux) = fori_loop(0, trips, step, (x.clone(), slope(&x)));
+    vec![y, flux]
+}
+
 /// Steps of an elimination, each of which writes beside what it reads.
 fn eliminations(draw: &mut Draw) -> Vec<Array> {
     let (dtype, shape) = (draw.pick(&[F64, F32, I64]), [draw.near(&[300]), draw.near(&[300])]);
@@ -292,4 +312,9 @@ fn hot_loops_match_the_reference() {
 #[test]
 fn time_steps_match_the_reference() {
     check(time_steps, 12, |x| x.swept >= 2);
+}
+
+#[test]
+fn long_time_steps_match_the_reference() {
+    check(long_time_steps, 30, |x| x.interpreted >= 20);
 }
