@@ -42,7 +42,7 @@ pub fn combine(
 
 impl<'a> Evaluation<'a> {
     pub fn new(kernel: &'a Kernel<'a>, point: &'a Point) -> Evaluation<'a> {
-        Evaluation { kernel, point, values: vec![None; kernel.nest.body.0.len()] }
+        Evaluation { kernel, point, values: kernel.given.clone() }
     }
 
     /// The value of `term`: a vector if it varies across the lanes, and otherwise a scalar.

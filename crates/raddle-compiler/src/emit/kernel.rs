@@ -17,6 +17,8 @@ pub struct Kernel<'a> {
     /// The iterator whose consecutive points fill a vector.
     pub vector: Option<usize>,
     pub lanes: u8,
+    /// The terms that have been computed for all the points at hand.
+    pub given: Vec<Option<Value>>,
 }
 
 /// The point in the first lane.
@@ -77,7 +79,14 @@ impl<'a> Kernel<'a> {
             let body = widest_lane(&nest.body, |term| dependencies[term].contains(vector));
             scope.target().vector_bytes / outputs.chain(operators).fold(body, usize::max)
         });
-        Kernel { scope, nest, dependencies, vector, lanes: lanes as u8 }
+        Kernel {
+            scope,
+            nest,
+            dependencies,
+            vector,
+            lanes: lanes as u8,
+            given: vec![None; nest.body.0.len()],
+        }
     }
 
     pub fn greatest(&self, iterator: usize) -> i64 {

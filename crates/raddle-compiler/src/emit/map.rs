@@ -4,7 +4,7 @@ use super::evaluate::Evaluation;
 use super::kernel::{Kernel, Point, Span};
 use super::packed::Packing;
 use super::scope::{Range, remainder};
-use crate::nest::{Access, Expression};
+use crate::nest::{Access, Expression, Term};
 use raddle_base::Size;
 use raddle_kernel::{ALIGNMENT, Binary, Builder, Value, Values, arithmetic};
 
@@ -23,6 +23,8 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
     let (aligned, unaligned): (Vec<_>, Vec<_>) = streamable.partition(|x| is_aligned(kernel, x));
     let packing = kernel.vector.zip(Packing::find(kernel)).filter(|_| transposed.is_none());
     kernel.loops(builder, &outer, &kernel.origin(), &[], &mut |builder, point, _| {
+        let row = transposed.is_none().then(|| with_shared_cells(builder, kernel, point)).flatten();
+        let kernel = row.as_ref().unwrap_or(kernel);
         if let Some((vector, packing)) = packing {
             let rest = packing.row(builder, kernel, vector, point);
             sweep(builder, kernel, &rest, point, &[]);
@@ -78,11 +80,34 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel) {
     });
 }
 
+/// `kernel`, given the cells of a written buffer that the whole row at `point` reads, if there are any. No point
+/// writes what another reads, though the builder cannot know that.
+fn with_shared_cells<'a>(
+    builder: &mut Builder,
+    kernel: &Kernel<'a>,
+    point: &Point,
+) -> Option<Kernel<'a>> {
+    let nest = kernel.nest;
+    (kernel.vector.is_some() && nest.serial.is_empty() && !nest.has_checks()).then_some(())?;
+    let is_shared = |&term: &Term| {
+        !kernel.is_vector(term)
+            && matches!(nest.body.expression(term), Expression::Load(load) if kernel.is_written(load))
+    };
+    let mut terms = (0..nest.body.0.len()).map(Term).filter(is_shared).peekable();
+    terms.peek()?;
+    let mut evaluation = Evaluation::new(kernel, point);
+    terms.for_each(|term| _ = evaluation.term(builder, term));
+    Some(Kernel { given: evaluation.values, ..kernel.clone() })
+}
+
 fn sweep(builder: &mut Builder, kernel: &Kernel, span: &Span, point: &Point, streamed: &[&Access]) {
     // A trip of a short body covers two vectors, and at least a cache line's worth.
     let most = (ALIGNMENT / kernel.scope.target().vector_bytes).max(2) as i64;
     let vectors = span.extent.greatest(kernel.scope) / i64::from(kernel.lanes);
-    let width = match kernel.nest.body.0.len() <= 4 && vectors >= 2 {
+    let terms = (0..kernel.nest.body.0.len()).filter(|&x| kernel.is_vector(Term(x))).count();
+    let is_short = kernel.nest.body.0.len() <= 4
+        || terms <= 3 && kernel.arithmetic() <= 2 && kernel.scope.is_hot;
+    let width = match is_short && vectors >= 2 {
         true => 1 << vectors.min(most).ilog2(),
         false => kernel.chains(),
     };
@@ -157,14 +182,16 @@ fn skew(kernel: &Kernel) -> Option<i64> {
 /// Whether the stage's time would go to vectors that lie across two cache lines.
 fn straddles(kernel: &Kernel, vector: usize) -> bool {
     let Some(store) = kernel.nest.stores.first() else { return false };
-    let (lanes, shortest) = (i64::from(kernel.lanes), if skew(kernel).is_some() { 4 } else { 12 });
+    let (each, fewest_lines) =
+        (element_bytes(kernel, &store.target), if skew(kernel).is_some() { 4 } else { 12 });
+    let bytes = each * i64::from(kernel.lanes);
     kernel.scope.is_hot
-        && kernel.scope.target().has_masks
-        && element_bytes(kernel, &store.target) * lanes == ALIGNMENT as i64
+        && 2 * bytes >= ALIGNMENT as i64
+        && bytes == kernel.scope.target().vector_bytes as i64
         && kernel.nest.serial.is_empty()
         && kernel.nest.accesses().all(|x| matches!(kernel.stride(x.0), Some(0 | 1)))
         && kernel.arithmetic() <= 4 * kernel.nest.accesses().count() as u32
-        && kernel.greatest(vector) >= shortest * lanes
+        && kernel.greatest(vector) >= fewest_lines * ALIGNMENT as i64 / each
         && skew(kernel) != Some(0)
 }
 
@@ -179,7 +206,10 @@ fn from_a_boundary(
         (kernel.scope, i64::from(kernel.lanes), &kernel.nest.extents[iterator]);
     let mut head = match skew(kernel) {
         Some(skew) => builder.index(lanes - skew),
-        None => to_next_line(builder, kernel, point, &kernel.nest.stores[0].target),
+        None => {
+            let to_go = to_next_line(builder, kernel, point, &kernel.nest.stores[0].target);
+            builder.binary_with(Binary::And, to_go, lanes - 1)
+        }
     };
     if extent.least(scope) < lanes {
         let whole = scope.value(builder, extent);

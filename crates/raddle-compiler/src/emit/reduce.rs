@@ -10,7 +10,7 @@ use super::evaluate::Evaluation;
 use super::grid::{Grid, Piece, Side};
 use super::kernel::{Kernel, Point, Span};
 use super::stage::Workspace;
-use crate::nest::{Form, Operator};
+use crate::nest::{Access, Form, Operator, iterators_of};
 use raddle_base::{Combiner, Size};
 use raddle_kernel::{Address, Binary, Builder, Predicate, Unary, Value, Values};
 
@@ -123,9 +123,14 @@ impl<'a> Reducer<'a> {
         // What whole steps leave over comes once for each row, not once for the chunk.
         let has_ragged_rows = order.len() > 1
             && along.is_some_and(|x| kernel.scope.remainders(&nest.extents[x], unit(x))[..] != [0]);
+        let is_row = |(access, _): (&Access, bool)| {
+            let iterators = iterators_of(&access.index, &kernel.dependencies);
+            across.is_some_and(|x| iterators.contains(x))
+                && nest.reduced.iter().any(|x| iterators.contains(x))
+        };
         let (whole, part) = match () {
             _ if nest.form == Form::Scan => (i64::MAX, i64::MAX),
-            _ if across.is_some() && vectors > width && points > CACHED_POINTS => {
+            _ if vectors > width && points > CACHED_POINTS && nest.accesses().any(is_row) => {
                 (2 * STREAMED_ROWS, STREAMED_ROWS)
             }
             _ if rounds && has_ragged_rows => (CHUNK_STEPS, CHUNK_STEPS),
