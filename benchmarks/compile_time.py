@@ -38,10 +38,10 @@ def main() -> None:
         step, operations = STEPS[kind]
         # A gradient has about three operations for each of the function's.
         operations *= 3 if gradient else 1
-        short, long = (
-            min(seconds(step, count // operations, bool(gradient)) for _ in range(2))
-            for count in (10_000, 100_000)
-        )
+        # The sizes take turns, in case the machine's speed moves.
+        counts = [10_000 // operations, 100_000 // operations] * 3
+        times = [seconds(step, count, bool(gradient)) for count in counts]
+        short, long = min(times[::2]), min(times[1::2])
         print(f"| {name} | {short:.2f} | {long:.2f} | {long / short:.1f} |", flush=True)
 
 

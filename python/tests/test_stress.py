@@ -226,10 +226,10 @@ def loops(x, depth):
     )
 
 
-@pytest.mark.parametrize(("nest", "limit", "expected"), [(branches, 128, 73), (loops, 10, 221)])
-def test_nesting_works_up_to_its_limit(nest, limit, expected):
-    assert float(rd.jit(lambda x: nest(x, limit))(rd.asarray(201.0))) == expected
-    with pytest.raises(ValueError, match=f"deeper than the limit, {limit}"):
+@pytest.mark.parametrize(("nest", "expected"), [(branches, 73), (loops, 457)])
+def test_nesting_works_up_to_its_limit(nest, expected):
+    assert float(rd.jit(lambda x: nest(x, 128))(rd.asarray(201.0))) == expected
+    with pytest.raises(ValueError, match="deeper than the limit, 128"):
         rd.jit(lambda x: nest(x, 10**6))(rd.asarray(201.0))
 
 

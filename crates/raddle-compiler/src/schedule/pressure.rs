@@ -7,11 +7,15 @@ use std::collections::BTreeSet;
 
 /// Below this, keeping a producer next to its consumer matters more.
 const LEAST_BYTES: usize = 1 << 20;
+/// A group that frees less than this keeps its place.
+const LEAST_FREED: usize = LEAST_BYTES / 16;
 
 pub fn relieve_pressure(schedule: &mut Schedule) {
     let arrays = &schedule.arrays;
-    if arrays.storages[arrays.inputs..].iter().map(|x| x.bytes).fold(0, usize::saturating_add)
-        < LEAST_BYTES
+    let bytes = arrays.storages[arrays.inputs..].iter().map(|x| x.bytes);
+    // Freeing that much would take a great many small buffers.
+    if bytes.clone().fold(0, usize::saturating_add) < LEAST_BYTES
+        || bytes.max() < Some(LEAST_FREED / 64)
     {
         return;
     }
@@ -74,7 +78,7 @@ impl State<'_> {
             (i128::from(!self.is_filled[storage.0]) - i128::from(self.users[storage.0] == 1))
                 * self.arrays.storages[storage.0].bytes as i128
         };
-        effects.iter().map(change).sum::<i128>() <= -((LEAST_BYTES / 16) as i128)
+        effects.iter().map(change).sum::<i128>() <= -(LEAST_FREED as i128)
     }
 
     /// The order for some groups, given the effects of each.

@@ -17,8 +17,6 @@ use std::sync::atomic::{AtomicU64, Ordering};
 const MOST_OPERATIONS: usize = 1 << 22;
 /// The most loops and branches inside one another. Passes recurse on these, though never along a chain.
 const DEEPEST_NESTING: usize = 128;
-/// The most loops among those. The plan's checker goes round each twice, so each level multiplies its work.
-const DEEPEST_LOOPS: u8 = 128;
 
 /// What becomes of the host scalars that a traced function uses.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,8 +42,6 @@ pub struct Trace {
     constants: fn(DType) -> bool,
     /// See [`is_void`].
     is_void: bool,
-    /// How many loops and maps are being traced.
-    loops: u8,
 }
 
 thread_local! {
@@ -77,7 +73,6 @@ impl Trace {
             by_address: FxHashMap::default(),
             constants: |_| false,
             is_void: false,
-            loops: 0,
         }
     }
 
@@ -159,8 +154,6 @@ impl Trace {
                 "loops and branches are nested deeper than the limit, {DEEPEST_NESTING}; \
                  `switch` takes many arms side by side"
             )
-        } else if self.loops > DEEPEST_LOOPS {
-            format!("loops and maps are nested deeper than the limit, {DEEPEST_LOOPS}")
         } else {
             return Ok(());
         };
@@ -273,11 +266,11 @@ pub fn region<R>(
     body: impl FnOnce() -> (Result<Vec<Array>, Problem>, R),
 ) -> (Result<Region, Problem>, R) {
     /// What to restore, and whether the region is still open.
-    struct Open((fn(DType) -> bool, bool, u8), bool);
+    struct Open((fn(DType) -> bool, bool), bool);
     impl Drop for Open {
         fn drop(&mut self) {
             with_active(|trace| {
-                (trace.constants, trace.is_void, trace.loops) = self.0;
+                (trace.constants, trace.is_void) = self.0;
                 self.1.then(|| trace.graph.close_region(Vec::new()));
             });
         }
@@ -289,8 +282,7 @@ pub fn region<R>(
         }
         let constants =
             if let Nesting::Operator = nesting { |_| true } else { |x: DType| !x.is_inexact() };
-        let outer =
-            (std::mem::replace(&mut trace.constants, constants), trace.is_void, trace.loops);
+        let outer = (std::mem::replace(&mut trace.constants, constants), trace.is_void);
         Open(outer, true)
     });
     let (results, rest) = body();
@@ -313,7 +305,6 @@ pub fn parameter(kind: &Type, weak: bool, source: Source) -> Array {
 /// Declares the index of a loop of `trips`, whose body is the region being traced.
 pub fn loop_index(trips: &Size, source: Source) -> Size {
     with_active(|trace| {
-        trace.loops = trace.loops.saturating_add(1);
         trace.is_void |= trips.greatest(&trace.graph) <= 0;
         let parameter = trace.graph.parameter(Type::new(DType::I64, &[]), source);
         trace.graph.loop_index(parameter, trips)
