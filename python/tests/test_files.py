@@ -31,13 +31,10 @@ def folder(tmp_path):
 
 
 def sample(shape, dtype):
-    """Random bits, so subnormals too."""
+    """Random bits, so subnormals and signalling NaN too."""
     dtype, generator = np.dtype(dtype), np.random.default_rng(0)
     cells = generator.integers(0, 2 if dtype.kind == "b" else 256, (*shape, dtype.itemsize), "u1")
-    array = cells.view(dtype).reshape(shape)
-    if dtype.kind in "fc":
-        array[np.isnan(array)] = np.nan  # A transposition may quieten a signalling NaN.
-    return array
+    return cells.view(dtype).reshape(shape)
 
 
 def samples(types):

@@ -167,6 +167,10 @@ pub(crate) fn simplify(builder: &mut Builder, op: &Op, kind: Type) -> Option<Val
             }
             _ => None,
         },
+        Op::Convert(Conversion::ToHalf, x) => match *builder.op(x) {
+            Op::Convert(Conversion::FromHalf, half) => Some(half),
+            _ => None,
+        },
         Op::Unary(Unary::Negate, x) => match *builder.op(x) {
             Op::Unary(Unary::Negate, y) => Some(y),
             _ => None,

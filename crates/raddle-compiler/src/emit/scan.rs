@@ -1,5 +1,5 @@
 //! Scans whose lanes lie along the scanned axis. Each vector is scanned by doubling, apart from the
-//! carry, which then costs one operation and one shuffle.
+//! carry, so that the next waits for only one operation.
 
 use super::accumulate::{merge, neutral, write};
 use super::evaluate::Evaluation;
@@ -27,7 +27,8 @@ pub fn emit(builder: &mut Builder, kernel: &Kernel, along: usize) {
                 }
                 let values = merge(builder, nest, carry, &[own]);
                 write(builder, &mut evaluation, &values);
-                [builder.shuffle(values[0], values[0], |_| lanes - 1)][..].into()
+                let total = builder.shuffle(own, own, |_| lanes - 1);
+                merge(builder, nest, carry, &[total])
             },
         );
         Values::new()

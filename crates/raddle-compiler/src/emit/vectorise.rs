@@ -2,7 +2,7 @@
 
 use super::kernel::Kernel;
 use super::scope::Scope;
-use crate::nest::{Access, Form, Nest, Operator, Term, iterators_of, loaded_terms};
+use crate::nest::{Access, Form, Nest, Operator, Store, Term, iterators_of, loaded_terms};
 use raddle_base::Combiner;
 use raddle_kernel::Memory;
 use raddle_kernel::arithmetic::stored;
@@ -96,6 +96,11 @@ impl<'a> Kernel<'a> {
         let finishes = if nest.form == Form::Scan { points } else { results.product() };
         // Scalar instructions have more ports to run on.
         let each = if self.vector.is_none() { 0.6 * each } else { each };
+        // A scalar scan of floats waits for each step, unless its lines are short enough to overlap.
+        let is_long = nest.form == Form::Scan && nest.reduced.iter().any(|x| extent(x) >= 64.0);
+        let is_float = |x: &Store| nest.body.dtype(x.value).is_float();
+        let waits = self.vector.is_none() && is_long && nest.reduced_outputs().any(is_float);
+        let each = if waits { each.max(6.0) } else { each };
         points * each + tails * (loads + stores) + finishes * finish
     }
 

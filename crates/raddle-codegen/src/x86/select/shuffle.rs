@@ -1,5 +1,5 @@
-//! Shuffles of up to 256 bits: one instruction where there is one, and otherwise two permutations
-//! and a blend.
+//! Shuffles of up to 256 bits: one instruction where there is one, two to unzip, and otherwise
+//! two permutations and a blend.
 
 use super::Selector;
 use crate::x86::instruction::{Argument, Register, Width};
@@ -175,6 +175,16 @@ impl<const AVX512: bool> Selector<'_, AVX512> {
         let width = Width::of(kind);
         if let Some(result) = self.follow_recipe(wanted, x, y) {
             return result;
+        }
+        // Every other lane of two vectors: first within halves, and then the middle quarters change places.
+        let unzipped =
+            Wanted(std::array::from_fn(|lane| wanted.0[[0, 4, 2, 6][lane / 2] + lane % 2]));
+        if width == Width::Ymm
+            && unzipped.quick(width).is_some()
+            && let Some(picked) = self.follow_recipe(unzipped, x, y)
+        {
+            let sources = [picked.either(), Argument::byte(0b11_01_10_00)];
+            return self.compute(VEX_Vpermpd_ymm_ymmm256_imm8, width, sources);
         }
         let from_second = wanted.0.map(|set| set & 0xff == 0);
         let [x, y] = [(x, false), (y, true)].map(|(source, is_second)| {
