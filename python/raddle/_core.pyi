@@ -450,6 +450,7 @@ dropout: _Operation
 eigvals: _Operation
 eigvalsh: _Operation
 einsum: _Operation
+einsum__view: _Operation
 elu: _Operation
 embedding: _Operation
 equal: _Operation

@@ -93,8 +93,8 @@ def einsum(subscripts: str, /, *operands: ArrayLike, optimize: object = True) ->
     sums = not set(letters) <= set(wanted) if arrow else len(set(letters)) < len(letters)
     # NumPy gives a view where it has nothing to compute.
     if len(operands) == 1 and not sums:
-        return _core.einsum(operands[0], subscripts, None)
-    return _core.einsum(None, subscripts, operands)
+        return _core.einsum__view(operands[0], subscripts)
+    return _core.einsum(subscripts, operands)
 
 
 def conv(

@@ -432,6 +432,7 @@ def test_a_map_without_elements_gives_a_shared_result_or_an_error():
     none, two, w = np.zeros(0, int), np.ones(2, int), np.arange(5.0)
     for compile in rd.jit, dynamic:
         assert float(compile(shared(lambda i, w, k: w.sum() + k))(none, w, 3)) == 13
+        assert int(compile(lambda x: rd.vmap(lambda _: x.sum(), out_axes=None)(x))(none)) == 0
         assert compile(shared(lambda i, w, k: w[k], 0))(none, w, 99).shape == (0,)
         assert float(compile(shared(beside_a_varying_carry))(two, w, 0)) == 5
         with pytest.raises(ValueError, match="needs an element"):
@@ -455,6 +456,8 @@ def test_a_subnormal_pivot_is_divided_by(phase):
     matrix = np.array([[1, 1, 0], [0, 1e-311, 1], [0, 1e-310, 0]]) * phase
     sign, logarithm = rd.linalg.slogdet(matrix)
     assert_allclose([complex(sign), float(logarithm)], [-(phase**3), np.log(1e-310)])
+    tiny = np.array([[2, 1], [0, 4]]) * phase * 2.0**-1030
+    assert_allclose(rd.linalg.solve(tiny, tiny.sum(1)), [1, 1])
 
 
 def test_a_variance_without_freedom_is_nan():
@@ -466,3 +469,30 @@ def test_one_array_is_loaded_as_its_model_is_split(tmp_path):
     rd.save(tmp_path / "x.npy", like)
     found = rd.load(tmp_path / "x.npy", like)
     assert (rd.sharding(found), found.tolist()) == (rd.sharding(like), like.tolist())
+
+
+@pytest.mark.parametrize("dtype", [rd.float16, rd.bfloat16])
+@pytest.mark.parametrize("running", [rd.cumulative_prod, rd.cummax])
+def test_a_scans_derivative_counts_beyond_16_bits(running, dtype):
+    x = rd.ones(4096, dtype=dtype).at[0].set(2)
+    assert float(rd.grad(lambda x: running(x).astype(rd.float32).sum())(x)[0]) == 4096
+
+
+def test_hoisting_keeps_the_results_of_a_region_with_it():
+    def repeated(u, trips):
+        return rd.fori_loop(
+            0, trips, lambda i, c: c + (rd.checkpoint(lambda u: u)(u) * i).sum(), 0.0
+        )
+
+    def mapped(x, w, k):
+        def element(i):
+            first, second = rd.checkpoint(lambda w: (w[0] * w[1], w[2] * w[3]))(w)
+            return first, second * w[k] * i
+
+        first, each = rd.vmap(element, out_axes=(None, 0))(x)
+        return first + each.sum()
+
+    axes = {0: {0: rd.Dimension("n", min=0, max=9)}}
+    assert rd.jit(rd.grad(repeated), dynamic_axes=axes)(np.ones(2), 3).tolist() == [3, 3]
+    slopes = rd.jit(rd.grad(mapped, 1), dynamic_axes=axes)(np.array([1.0, 2]), np.arange(5.0), 2)
+    assert slopes.tolist() == [1, 0, 36, 12, 0]

@@ -16,7 +16,7 @@ use faer::perm::swap_rows_idx;
 use faer::{Conj, Mat, Par, Side, c64};
 
 /// Gives a fresh copy of a matrix.
-type Source<'a, T> = &'a dyn Fn() -> Mat<T>;
+type Copies<'a, T> = &'a dyn Fn() -> Mat<T>;
 
 /// `L` and `U` in one matrix. Row `i` of their product is row `order[i]` of the original.
 struct Lu<T> {
@@ -32,9 +32,34 @@ fn has_zero_pivot<T: Number>(matrix: &Mat<T>) -> bool {
     diagonal(matrix).any(|pivot| pivot.magnitude() == 0.0)
 }
 
+/// `faer` multiplies by each pivot's reciprocal, and a subnormal's overflows.
+fn has_subnormal_pivot<T: Number>(matrix: &Mat<T>) -> bool {
+    diagonal(matrix).any(|pivot| pivot.magnitude().is_subnormal())
+}
+
+/// Solves in place with one triangle of `matrix`, or with its adjoint.
+fn solve_triangle<T: Number>(matrix: &Mat<T>, is_upper: bool, adjoint: bool, x: &mut Mat<T>) {
+    // Scaling an equation by this power of two rounds nothing, and makes its pivot normal.
+    let scaled = has_subnormal_pivot(matrix).then(|| {
+        let scale =
+            |at| if matrix[(at, at)].magnitude().is_subnormal() { 2f64.powi(53) } else { 1.0 };
+        *x = tabulate(x.nrows(), x.ncols(), &|row, column| x[(row, column)].times(scale(row)));
+        tabulate(x.nrows(), x.nrows(), &|row, column| {
+            matrix[(row, column)].times(scale(if adjoint { column } else { row }))
+        })
+    });
+    let matrix = scaled.as_ref().unwrap_or(matrix);
+    let (matrix, conjugate) =
+        if adjoint { (matrix.transpose(), Conj::Yes) } else { (matrix.as_ref(), Conj::No) };
+    match is_upper == adjoint {
+        true => solve_lower(matrix, conjugate, x.as_mut(), Par::Seq),
+        false => solve_upper(matrix, conjugate, x.as_mut(), Par::Seq),
+    }
+}
+
 impl<T: Number> Lu<T> {
     /// The factors and the sign of the permutation, unless the matrix is singular.
-    fn new(matrix: Source<T>) -> Option<(Lu<T>, f64)> {
+    fn new(matrix: Copies<T>) -> Option<(Lu<T>, f64)> {
         let mut factors = matrix();
         let size = factors.nrows();
         let (mut order, mut inverse) = (vec![0usize; size], vec![0usize; size]);
@@ -49,8 +74,7 @@ impl<T: Number> Lu<T> {
             stack,
             Default::default(),
         );
-        // `faer` multiplies by each pivot's reciprocal, and a subnormal's overflows.
-        if diagonal(&factors).any(|pivot| pivot.magnitude().is_subnormal()) {
+        if has_subnormal_pivot(&factors) {
             drop(factors);
             return Lu::by_division(matrix());
         }
@@ -74,10 +98,11 @@ impl<T: Number> Lu<T> {
             for row in step + 1..size {
                 let share = factors[(row, step)].widen() / pivot.magnitude() * pivot.phase().conj();
                 factors[(row, step)] = T::narrow(share);
-                for column in step + 1..size {
-                    let rest =
-                        factors[(row, column)].widen() - share * factors[(step, column)].widen();
-                    factors[(row, column)] = T::narrow(rest);
+            }
+            for column in step + 1..size {
+                for row in step + 1..size {
+                    let taken = factors[(row, step)] * factors[(step, column)];
+                    factors[(row, column)] -= taken;
                 }
             }
         }
@@ -89,11 +114,11 @@ impl<T: Number> Lu<T> {
         if !adjoint {
             let mut x = tabulate(rows, columns, &|row, column| sides[(self.order[row], column)]);
             solve_unit_lower(self.factors.as_ref(), Conj::No, x.as_mut(), Par::Seq);
-            solve_upper(self.factors.as_ref(), Conj::No, x.as_mut(), Par::Seq);
+            solve_triangle(&self.factors, true, false, &mut x);
             return x;
         }
         let (mut x, mut inverse) = (sides.clone(), vec![0; rows]);
-        solve_lower(self.factors.transpose(), Conj::Yes, x.as_mut(), Par::Seq);
+        solve_triangle(&self.factors, true, true, &mut x);
         solve_unit_upper(self.factors.transpose(), Conj::Yes, x.as_mut(), Par::Seq);
         self.order.iter().enumerate().for_each(|(row, &original)| inverse[original] = row);
         tabulate(rows, columns, &|row, column| x[(inverse[row], column)])
@@ -116,11 +141,11 @@ impl<T: Number> Lu<T> {
     }
 }
 
-fn determinant_of<T: Number>(matrix: Source<T>) -> c64 {
+fn determinant_of<T: Number>(matrix: Copies<T>) -> c64 {
     Lu::new(matrix).map_or(c64::ZERO, |(lu, sign)| lu.product() * sign)
 }
 
-pub fn lu<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
+pub fn lu<T: Number>(matrix: Copies<T>, results: &mut [&mut [u8]]) -> Option<()> {
     let (lu, _) = Lu::new(matrix)?;
     write(results[0], &lu.factors);
     write_all(results[1], lu.order.iter().map(|&row| row as i64));
@@ -141,23 +166,18 @@ pub fn solve<T: Number>(
         x = Lu { factors: read(operands[2], size, size), order }.solve(&x, adjoint);
     } else {
         let matrix = Some(read::<T>(operands[0], size, size)).filter(|x| !has_zero_pivot(x))?;
-        let (matrix, conjugate) =
-            if adjoint { (matrix.transpose(), Conj::Yes) } else { (matrix.as_ref(), Conj::No) };
-        match (system == System::Upper) == adjoint {
-            true => solve_lower(matrix, conjugate, x.as_mut(), Par::Seq),
-            false => solve_upper(matrix, conjugate, x.as_mut(), Par::Seq),
-        }
+        solve_triangle(&matrix, system == System::Upper, adjoint, &mut x);
     }
     write(result, &x);
     Some(())
 }
 
-pub fn determinant<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
+pub fn determinant<T: Number>(matrix: Copies<T>, results: &mut [&mut [u8]]) -> Option<()> {
     write_all(results[0], [T::narrow(determinant_of(matrix))]);
     Some(())
 }
 
-pub fn log_determinant<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
+pub fn log_determinant<T: Number>(matrix: Copies<T>, results: &mut [&mut [u8]]) -> Option<()> {
     let (sign, logarithm) = Lu::new(matrix).map_or((c64::ZERO, f64::NEG_INFINITY), |(lu, sign)| {
         let (phase, logarithm) = lu.log_product();
         (phase * sign, logarithm)
@@ -167,8 +187,11 @@ pub fn log_determinant<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) 
     Some(())
 }
 
-pub fn cofactors<T: Number>(matrix: Source<T>, results: &mut [&mut [u8]]) -> Option<()> {
-    let size = (results[0].len() / size_of::<T>()).isqrt();
+pub fn cofactors<T: Number>(
+    size: usize,
+    matrix: Copies<T>,
+    results: &mut [&mut [u8]],
+) -> Option<()> {
     let (factor, adjugate) = match Lu::new(matrix) {
         Some((lu, sign)) if lu.product().norm().is_normal() => {
             (lu.product() * sign, lu.solve(&identity(size), false))

@@ -110,7 +110,7 @@ impl Task {
             Job::Lu => elimination::lu(matrix, results),
             Job::Determinant => elimination::determinant(matrix, results),
             Job::LogDeterminant => elimination::log_determinant(matrix, results),
-            Job::Cofactors => elimination::cofactors(matrix, results),
+            Job::Cofactors => elimination::cofactors(self.rows, matrix, results),
             Job::Cholesky => elimination::cholesky(matrix(), results),
             Job::Qr(vectors) => orthogonal::qr(matrix(), vectors, results),
             Job::Eigh(vectors) => orthogonal::eigh(matrix(), vectors, results),

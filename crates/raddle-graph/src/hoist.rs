@@ -7,19 +7,21 @@ use raddle_base::{BinaryOp, Comparison, ScalarOp, Size, Source, UnaryOp};
 use rustc_hash::FxHashSet;
 
 impl Graph {
+    /// Whether all that `value` needs of its operands was checked as it was traced.
+    fn is_static(&self, value: Value) -> bool {
+        let node = &self[value];
+        let mut is_known = node.operands.iter().all(|&x| self[x].kind.count().known().is_some());
+        node.op.for_each_size(|size| is_known &= size.known().is_some());
+        is_known && !matches!(node.op, Op::Check(_) | Op::Require(_) | Op::Atom { .. })
+    }
+
     /// Whether `value` is safe to compute where it would not have run: it cannot fail or spin, and
     /// relies on no check.
     fn is_harmless(&self, value: Value) -> bool {
         self.all_within(value, &mut |value| {
-            let node = &self[value];
-            let is_fixed = |x: &Value| self[*x].kind.count().known().is_some_and(|count| count > 0);
-            let mut is_plain = node.operands.iter().all(is_fixed);
-            node.op.for_each_size(|size| is_plain &= size.known().is_some());
-            is_plain
-                && !matches!(
-                    node.op,
-                    Op::Check(_) | Op::Require(_) | Op::Atom { .. } | Op::External(_) | Op::Loop(_)
-                )
+            self.is_static(value)
+                && self[value].operands.iter().all(|&x| self[x].kind.count() != 0)
+                && !matches!(self[value].op, Op::External(_) | Op::Loop(_))
         })
     }
 
@@ -77,7 +79,14 @@ impl Graph {
     }
 
     fn hoist(&mut self, body: &mut Region, moving: &FxHashSet<Value>) {
-        body.nodes.extract_if(.., |value| moving.contains(value)).for_each(|x| self.put_back(x));
+        // Derivatives find a node's results beside it.
+        let moves = |x: &mut Value| {
+            moving.contains(x)
+                || matches!(self[*x].op, Op::Result { .. })
+                    && moving.contains(&self[*x].operands[0])
+        };
+        let moved: Vec<_> = body.nodes.extract_if(.., moves).collect();
+        moved.into_iter().for_each(|x| self.put_back(x));
     }
 
     /// Moves those atoms in the shapes of the results of `region`, which has just ended, out of it that are
@@ -115,17 +124,18 @@ impl Graph {
     /// Moves `result` out of the `body` of a loop of `trips`, which has just ended, so that it has a value even if
     /// there is no trip. It says whether it could.
     pub fn lift_result(&mut self, body: &mut Region, trips: &Size, result: Value) -> bool {
-        let can_move = |may_move: &dyn Fn(Value) -> bool| {
-            Some(self.staying(body, may_move)).filter(|staying| !staying.contains(&result))
-        };
-        let moving = if can_move(&|x| self.is_harmless(x)).is_some() {
-            self.with_inputs(body, |x| x == result)
-        // A loop that is known to have no trip is traced without its checks.
-        } else if let Some(staying) = can_move(&|_| trips.greatest(self) > 0) {
-            self.with_inputs(body, |x| x == result || self[x].has_effect && !staying.contains(&x))
-        } else {
+        let is_static = |x: Value| self.all_within(x, &mut |x| self.is_static(x));
+        // A loop that is known to have no trip is traced without its run-time checks.
+        let staying = self.staying(body, |x| trips.greatest(self) > 0 || is_static(x));
+        if staying.contains(&result) {
             return false;
-        };
+        }
+        let needed = self.with_inputs(body, |x| x == result);
+        let last = body.nodes.iter().rfind(|&&x| needed.contains(&x) && !is_static(x));
+        let earlier = body.nodes.iter().take_while(|&x| last.is_some_and(|last| last != x));
+        let checks: FxHashSet<_> =
+            earlier.filter(|&&x| self[x].has_effect && !staying.contains(&x)).collect();
+        let moving = self.with_inputs(body, |x| x == result || checks.contains(&x));
         self.hoist(body, &moving);
         true
     }

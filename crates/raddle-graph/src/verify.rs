@@ -2,6 +2,7 @@
 
 use crate::{Graph, Node, Op, Region, Type, Value, infer};
 use raddle_base::{DType, Error, ErrorKind, Result};
+use rustc_hash::FxHashSet;
 
 /// Checks that every value is in scope where it is used and has the type that its rule gives.
 pub fn verify(graph: &Graph) -> Result<()> {
@@ -22,8 +23,14 @@ type Verdict = Result<(), (Value, &'static str)>;
 impl Verifier<'_> {
     fn region(&mut self, region: &Region) -> Verdict {
         region.parameters.iter().for_each(|value| self.in_scope[value.index()] = true);
+        let mut producers = FxHashSet::default();
         for &value in &region.nodes {
             self.node(value)?;
+            let Node { op, operands, .. } = &self.graph[value];
+            producers.extend(op.has_several_results().then_some(value));
+            if matches!(op, Op::Result { .. }) && !producers.contains(&operands[0]) {
+                return Err((value, "is not in the region of the node whose result it is"));
+            }
             self.in_scope[value.index()] = true;
         }
         if let Some(&result) = region.results.iter().find(|x| !self.in_scope[x.index()]) {

@@ -1,16 +1,14 @@
 //! The operations on arrays.
 
-use crate::convert::{Created, FromPython, IntoPython, Object, choices};
+use crate::convert::{Created, FromPython, Object, choices};
 use crate::handle::Link;
 use crate::index::Key;
 use crate::table::{Entry, functions, views};
 use pyo3::prelude::*;
 use raddle::{Array, AxisList, DType, Indexing, Padding, Scalar, Side, Size, Unique};
 
-pub const TABLES: &[&[Entry]] = &[
-    OF_ONE, OF_TWO, REDUCTIONS, CREATION, VIEWS, RESHAPE, EINSUM, INDEXING, OTHERS, SERIES,
-    SEARCHING,
-];
+pub const TABLES: &[&[Entry]] =
+    &[OF_ONE, OF_TWO, REDUCTIONS, CREATION, VIEWS, RESHAPE, INDEXING, OTHERS, SERIES, SEARCHING];
 
 macro_rules! of_one {
     ($($name:ident)*; $($python:ident = $rust:ident)*) => {
@@ -88,6 +86,7 @@ const VIEWS: &[Entry] = views! { |x|
     squeeze(axes: AxisList) => x.squeeze(axes.clone());
     swapaxes(first: isize, second: isize) => x.swap_axes(first, second);
     transpose() => x.transpose();
+    einsum__view(text: String) => raddle::einsum(&text, std::slice::from_ref(x));
     view(dtype: DType) => x.bitcast(dtype);
 };
 
@@ -97,22 +96,6 @@ const RESHAPE: &[Entry] = &[Entry {
     body: |arguments| {
         let ((), shape) = (arguments.take()?, arguments.take()?);
         arguments.view(Link::Reshape(shape))
-    },
-}];
-
-/// It takes one operand to give a view of, or else a list of them last.
-const EINSUM: &[Entry] = &[Entry {
-    name: "einsum",
-    fails_late: false,
-    body: |arguments| {
-        let ((), text): (_, String) = (arguments.take()?, arguments.take()?);
-        let apply = move |operands: &[Array]| raddle::einsum(&text, operands);
-        match arguments.take::<Option<Vec<Array>>>()? {
-            Some(operands) => apply(&operands).into_python(arguments.py()),
-            None => {
-                arguments.view(Link::Arranged(Box::new(move |x| apply(std::slice::from_ref(x)))))
-            }
-        }
     },
 }];
 
@@ -177,6 +160,7 @@ const OTHERS: &[Entry] = functions! {
     meshgrid(vectors: Vec<Array>, indexing: Indexing) => raddle::meshgrid(&vectors, indexing);
     vecdot(x: Array, y: Array, axis: isize) => x.vecdot(y, axis);
     tensordot(x: Array, y: Array, own: AxisList, other: AxisList) => x.tensordot(y, own, other);
+    einsum(text: String, operands: Vec<Array>) => raddle::einsum(&text, &operands);
 };
 
 const SERIES: &[Entry] = functions! {

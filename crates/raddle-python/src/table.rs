@@ -18,9 +18,11 @@ pub struct Entry {
 impl Entry {
     pub fn add_to(&'static self, module: &Bound<'_, PyModule>) -> PyResult<()> {
         let name = self.name.trim_start_matches("r#");
+        // What follows two underscores tells the entries of one operation apart, and errors leave it out.
+        let operation = name.split_once("__").map_or(name, |parts| parts.0);
         let call = move |tuple: &Bound<'_, PyTuple>, _: Option<&Bound<'_, PyDict>>| {
             let body = || (self.body)(&mut Arguments { tuple, taken: 0 }).map(Bound::unbind);
-            located(tuple.py(), name, self.fails_late, body)
+            located(tuple.py(), operation, self.fails_late, body)
         };
         module.add(name, PyCFunction::new_closure(module.py(), None, None, call)?)
     }

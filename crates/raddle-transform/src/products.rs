@@ -1,7 +1,7 @@
 //! The derivative rules of products and scans. They never divide, so they hold at zeros, to any order.
 
 use crate::builder::{Builder, offset_index};
-use raddle_base::{Affine, BinaryOp, Combiner, Lmad, Shape, Size};
+use raddle_base::{Affine, BinaryOp, Combiner, DType, Lmad, Shape, Size};
 use raddle_graph::{Axes, Loop, Op, Value};
 use std::convert::Infallible;
 
@@ -111,19 +111,23 @@ impl Builder<'_> {
     }
 
     /// Each cell is the one before it times its factor, plus its term. They are taken in turn, since a product of
-    /// several factors may overflow where no cell does.
+    /// several factors may overflow where no cell does, and in `f64`, since such a long sum rounds badly.
     fn recurrence(&mut self, (axis, reverse): Direction, factors: Value, terms: Value) -> Value {
         let (mut kind, source) = (self.kind(terms), self.source);
         let (shape, length) = (kind.shape.clone(), kind.shape.remove(axis));
+        let dtype = std::mem::replace(&mut kind.dtype, DType::F64);
         let start = self.graph.fill(&kind, 0.0, source);
         let Ok(body) = self.graph.loop_body((&length, &[start]), source, |graph, at, before| {
             let (mut builder, mut index) =
                 (Builder { graph, source }, Affine::identity(kind.rank()));
             index.insert(axis, Affine::constant(at));
-            let [factor, term] =
-                [factors, terms].map(|x| builder.view(x, index.clone(), &kind.shape));
+            let [factor, term] = [factors, terms].map(|x| {
+                let cells = builder.view(x, index.clone(), &kind.shape);
+                builder.cast(cells, kind.dtype)
+            });
             let brought = builder.multiply(before[0], factor);
-            Ok::<_, Infallible>(vec![builder.add(brought, term); 2])
+            let next = builder.add(brought, term);
+            Ok::<_, Infallible>(vec![next, builder.cast(next, dtype)])
         });
         let repeat = Loop { reverse, ..Loop::new(body, length) };
         let (stack, mut index) =

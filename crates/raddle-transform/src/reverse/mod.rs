@@ -87,7 +87,7 @@ fn pull_back(
             (op, _) if op.is_control() => this.control(value)?,
             // An empty value adds nothing to any cotangent, and an empty view may point anywhere.
             _ if node.kind.count() == 0 => {}
-            (&Op::Scan { axis, combiner, reverse }, _) if combiner != Combiner::Add => {
+            (op @ &Op::Scan { axis, combiner, reverse }, _) if is_recurrence(op) => {
                 let (ends, cotangent) = ([node.operands[0], value], this.take(value));
                 let term = cotangent
                     .map(|x| this.builder.scan_cotangent((axis, reverse), combiner, ends, x));
@@ -98,6 +98,11 @@ fn pull_back(
         }
     }
     Ok(PulledBack { cotangents: sources.iter().map(|&input| this.take(input)).collect(), turn })
+}
+
+/// Whether it is a scan whose tangent is a loop, so that it is transposed as a whole.
+fn is_recurrence(op: &Op) -> bool {
+    matches!(op, Op::Scan { combiner, .. } if *combiner != Combiner::Add)
 }
 
 struct Transposer<'a> {
@@ -129,8 +134,7 @@ impl Transposer<'_> {
                 steps.push(value);
                 continue;
             }
-            // Its tangent is a loop, so it is transposed as a whole.
-            if matches!(graph[value].op, Op::Scan { combiner, .. } if combiner != Combiner::Add) {
+            if is_recurrence(&graph[value].op) {
                 let tangent = graph.placeholder(graph[value].kind.clone(), graph[value].source);
                 self.tangents.values.insert(value, tangent);
                 self.cotangents.insert(tangent, None);

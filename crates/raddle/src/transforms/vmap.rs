@@ -136,7 +136,7 @@ pub fn vmap_axes<T: Tree, R: Tree>(
                         ))),
                         None if lifted[position].is_some() => Ok(array),
                         None => require_at_most(&Size::ONE, &extent, || {
-                            "a result without an axis rests on a check or a loop, so it needs an element".into()
+                            "this result without an axis cannot be computed apart from the elements, so it needs an element".into()
                         })
                         .map(|()| array),
                         Some(axis) => {
