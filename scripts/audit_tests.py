@@ -21,91 +21,106 @@ CRATES = ["base", "graph", "transform", "compiler", "kernel", "codegen"]
 # Another processor's back end, and what only prints.
 UNMEASURED = r"aarch64|print\.rs|report"
 
-# What is wrong, the file, its text with the expression between « and », and the wrong expression.
+# What is wrong, the file, its text with the expression between « and », the wrong expression,
+# and the family to try first.
 FAULTS = [
     (
         "Simplify: x + 0 is x",
         "compiler/src/optimise/simplify.rs",
         "Binary(Add) if «is(1, -0.0)»",
         "is(1, 0.0)",
+        "constants_and",
     ),
     (
         "Ranges: a remainder's bound is one short",
         "compiler/src/optimise/ranges.rs",
         "Some((0, «y.1 - 1»))",
         "y.1 - 2",
+        "small_carries",
     ),
     (
         "Joined trips: the index falls behind",
         "compiler/src/optimise/trips.rs",
         "round * «joined», joined",
         "joined - 1",
+        "hot_loops",
     ),
     (
         "Transpose: a scan keeps its direction",
         "transform/src/reverse/transpose.rs",
         "reverse: «!reverse»",
         "reverse",
+        "small_carries",
     ),
     (
         "Batching: a scan keeps its axis",
         "transform/src/batch/rules.rs",
         "Op::Scan { axis: «axis + 1»",
         "axis",
+        "small_carries",
     ),
     (
         "Hoisting: a read leaves its check behind",
         "graph/src/hoist.rs",
         "is_checked |= «self[value].has_effect»",
         "false",
+        "no_read_comes",
     ),
     (
         "Lowering: an update takes a buffer one step early",
         "compiler/src/lower/ownership.rs",
         "is_none_or(|last| «last <= now»)",
         "last.saturating_sub(2) <= *now",
+        "small_carries",
     ),
     (
         "Merging: a neighbour is read before it is stored",
         "compiler/src/schedule/merge.rs",
         "false => «is_stored(host, &own)» &&",
         "true",
+        "small_carries",
     ),
     (
         "Banding: offsets are ignored",
         "compiler/src/schedule/sharing.rs",
         "&& «self.offset == other.offset»",
         "true",
+        "shifted_windows",
     ),
     (
         "Planning: a reversed loop is taken to run forward",
         "compiler/src/schedule/overlap.rs",
         "direction) = if «reverse» {",
         "false",
+        "rows_built",
     ),
     (
         "Packing: a buffer is freed one step early",
         "compiler/src/plan/pack.rs",
         "filter(|x| «x.0.0 < first»)",
         "x.0.0 <= first",
+        "small_carries",
     ),
     (
         "Emission: a scan starts from +0",
         "compiler/src/emit/accumulate.rs",
         "vec![«combiner.identity(dtype)»]",
         "combiner.neutral(dtype)",
+        "constants_and",
     ),
     (
         "AVX2: an integer <= is a <",
         "codegen/src/x86/select/condition.rs",
         "=> «(self.apply(greater, x, y), true)»",
         "(self.apply(greater, y, x), false)",
+        "small_carries",
     ),
     (
         "GPU: a barrier is left out",
         "compiler/src/emit/gpu/crew.rs",
         "«self.barrier(builder)»;\n            (before, distance)",
         "()",
+        "small_carries",
     ),
 ]
 
@@ -116,7 +131,7 @@ def output(*command: str | Path, **options: object) -> str:
 
 def planted(name: str, text: str) -> str:
     """The file with its faults, on the same lines."""
-    for number, (fault, path, marked, wrong) in enumerate(FAULTS):
+    for number, (fault, path, marked, wrong, _) in enumerate(FAULTS):
         before, right, after = re.split("[«»]", marked)
         if name == f"crates/raddle-{path}":
             if text.count(before + right + after) != 1:
@@ -203,7 +218,7 @@ def failure_of(tests: Path, name: str, fault: str) -> bytes | None:
 
 def first_failure(tests: Path, fault: int) -> str | None:
     """The first family of programs to fail."""
-    for name in families(tests):
+    for name in sorted(families(tests), key=lambda name: FAULTS[fault][-1] not in name):
         if (failure := failure_of(tests, name, str(fault))) is not None:
             if failure_of(tests, name, "none") is not None:
                 sys.exit(f"{name} fails without a fault")

@@ -437,9 +437,10 @@ def test_a_map_without_elements_gives_a_shared_result_or_an_error():
         assert float(compile(shared(beside_a_varying_carry))(two, w, 0)) == 5
         with pytest.raises(ValueError, match="needs an element"):
             compile(shared(beside_a_varying_carry))(none, w, 0)
-    with pytest.raises(ValueError, match="needs an element"):
-        rd.jit(shared(lambda i, w, k: w[k]))(none, w, 3)
-    assert float(dynamic(shared(lambda i, w, k: w[k]))(none, w, 3)) == 3
+        assert float(compile(shared(lambda i, w, k: w[k] + w[:k].sum()))(none, w, 3)) == 6
+        with pytest.raises(IndexError):
+            compile(shared(lambda i, w, k: w[k]))(none, w, 10**9)
+    assert rd.hessian(lambda x: rd.cumprod(x).sum())(np.zeros(0)).shape == (0, 0)
 
 
 def test_the_tangent_of_a_running_product_overflows_only_where_it_is_large():
@@ -496,3 +497,25 @@ def test_hoisting_keeps_the_results_of_a_region_with_it():
     assert rd.jit(rd.grad(repeated), dynamic_axes=axes)(np.ones(2), 3).tolist() == [3, 3]
     slopes = rd.jit(rd.grad(mapped, 1), dynamic_axes=axes)(np.array([1.0, 2]), np.arange(5.0), 2)
     assert slopes.tolist() == [1, 0, 36, 12, 0]
+
+
+def test_an_integer_has_no_negative_powers():
+    for power in [
+        lambda: rd.asarray([10, 2]) ** -1,
+        lambda: 10 ** rd.arange(-2, 2),
+        lambda: rd.jit(lambda x: rd.pow(x, -2))(2),
+        lambda: rd.fori_loop(0, 4, lambda i, total: total + 2**-i, 0.0),
+    ]:
+        with pytest.raises(ValueError, match="no negative powers"):
+            power().tolist()
+    assert int(rd.fori_loop(0, 4, lambda i, total: total + 2**i + i**2, 0)) == 29
+    assert rd.vmap(lambda n: 2**n)(rd.arange(3)).tolist() == [1, 2, 4]
+
+
+def test_a_later_nan_leaves_the_slope_of_a_running_maximum():
+    assert rd.grad(lambda x: rd.cummax(x)[1])(np.array([2, 3, 4, np.nan])).tolist() == [0, 1, 0, 0]
+
+
+def test_a_double_is_rounded_to_a_half_once():
+    x = np.array([1 + 2**-11 + 2**-30, 65519.999, 1 + 2**-11, -(2**-25) - 2**-60, np.nan, np.inf])
+    assert_array_equal(rd.asarray(x).astype(rd.float16), x.astype(np.float16))

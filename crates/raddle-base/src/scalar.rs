@@ -15,6 +15,10 @@ pub struct Scalar {
 }
 
 impl Scalar {
+    /// The bits of an `f64` that an `f32` has no room for. If they are first folded into the next, it rounds to
+    /// `f16` through `f32` as it would at once.
+    pub const BEYOND_F32: u64 = (1 << 29) - 1;
+
     /// The element whose memory holds the low bits of `bits`. Any non-zero byte is `true`. Of a
     /// complex element they are the real part.
     pub fn from_bits(dtype: DType, bits: u64) -> Scalar {
@@ -62,12 +66,16 @@ impl Scalar {
         }
     }
 
-    /// Converts a float: truncates and saturates into an integer type, where NaN gives 0. A 16-bit
-    /// float is rounded through `f32`.
+    /// Converts a float: truncates and saturates into an integer type, where NaN gives 0. A `bf16`
+    /// is rounded through `f32`, as PyTorch's is.
     pub fn from_float(dtype: DType, value: f64) -> Scalar {
         match dtype {
             DType::Bool => Scalar::from(value != 0.0),
-            DType::F16 => Scalar::from(f16::from_f32(value as f32)),
+            DType::F16 => {
+                let (bits, spare) = (value.to_bits(), Scalar::BEYOND_F32);
+                let odd = f64::from_bits((bits | ((bits & spare) + spare)) & !spare);
+                Scalar::from(f16::from_f32(odd as f32))
+            }
             DType::BF16 => Scalar::from(bf16::from_f32(value as f32)),
             DType::F32 => Scalar::from(value as f32),
             DType::F64 => Scalar::from(value),

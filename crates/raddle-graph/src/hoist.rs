@@ -121,12 +121,11 @@ impl Graph {
         self.hoist(region, &moving);
     }
 
-    /// Moves `result` out of the `body` of a loop of `trips`, which has just ended, so that it has a value even if
+    /// Moves `result` out of the `body` of a loop, which has just ended, so that it has a value even if
     /// there is no trip. It says whether it could.
-    pub fn lift_result(&mut self, body: &mut Region, trips: &Size, result: Value) -> bool {
+    pub fn lift_result(&mut self, body: &mut Region, result: Value) -> bool {
         let is_static = |x: Value| self.all_within(x, &mut |x| self.is_static(x));
-        // A loop that is known to have no trip is traced without its run-time checks.
-        let staying = self.staying(body, |x| trips.greatest(self) > 0 || is_static(x));
+        let staying = self.staying(body, |_| true);
         if staying.contains(&result) {
             return false;
         }

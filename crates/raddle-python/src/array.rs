@@ -114,13 +114,13 @@ methods! {
     {
         fn __pow__<'py>(&self, other: &Object<'py>, modulus: &Object<'py>) -> PyResult<Object<'py>> {
             match modulus.is_none() {
-                true => self.binary(other, "pow", |x, y| x.pow(y)),
+                true => self.binary(other, "pow", |x, y| raddle::binding::power(x, &y)),
                 false => Err(PyTypeError::new_err("pow: arrays take no modulus")),
             }
         }
 
         fn __rpow__<'py>(&self, other: &Object<'py>, _modulus: &Object<'py>) -> PyResult<Object<'py>> {
-            self.binary(other, "pow", |x, y| y.pow(x))
+            self.binary(other, "pow", |x, y| raddle::binding::power(&y, x))
         }
 
         fn __richcmp__<'py>(&self, other: &Object<'py>, comparison: CompareOp) -> PyResult<Object<'py>> {

@@ -45,7 +45,7 @@ const OF_ONE: &[Entry] = of_one! {
 const OF_TWO: &[Entry] = of_two! {
     add atan2 bitwise_and bitwise_or bitwise_xor copysign divide dot equal floor_divide greater
     greater_equal hypot isin less less_equal logaddexp logical_and logical_or logical_xor matmul maximum
-    minimum multiply nextafter not_equal outer pow remainder subtract;
+    minimum multiply nextafter not_equal outer remainder subtract;
     bitwise_left_shift = shift_left  bitwise_right_shift = shift_right
 };
 
@@ -159,6 +159,7 @@ const OTHERS: &[Entry] = functions! {
     repeat(x: Array, axis: isize, count: Size) => x.repeat(count, axis);
     meshgrid(vectors: Vec<Array>, indexing: Indexing) => raddle::meshgrid(&vectors, indexing);
     vecdot(x: Array, y: Array, axis: isize) => x.vecdot(y, axis);
+    pow(x: Array, y: Array) => raddle::binding::power(&x, &y);
     tensordot(x: Array, y: Array, own: AxisList, other: AxisList) => x.tensordot(y, own, other);
     einsum(text: String, operands: Vec<Array>) => raddle::einsum(&text, &operands);
 };

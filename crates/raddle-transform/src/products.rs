@@ -1,7 +1,7 @@
 //! The derivative rules of products and scans. They never divide, so they hold at zeros, to any order.
 
 use crate::builder::{Builder, offset_index};
-use raddle_base::{Affine, BinaryOp, Combiner, DType, Lmad, Shape, Size};
+use raddle_base::{Affine, BinaryOp, Combiner, Comparison, DType, Lmad, Shape, Size};
 use raddle_graph::{Axes, Loop, Op, Value};
 use std::convert::Infallible;
 
@@ -70,8 +70,11 @@ impl Builder<'_> {
         match combiner {
             Combiner::Multiply => [x, before],
             _ => {
+                // A NaN beats every number.
                 let wins = [before, x].map(|value| {
-                    let wins = self.equal(value, y);
+                    let both =
+                        [self.equal(value, y), self.compare(Comparison::NotEqual, value, value)];
+                    let wins = self.binary(BinaryOp::Or, both[0], both[1]);
                     self.cast(wins, dtype)
                 });
                 let count = self.add(wins[0], wins[1]);

@@ -4,8 +4,9 @@ use crate::array::State;
 use crate::engine::compute::compute;
 use crate::engine::record::{Problem, Site, at_site, build, primitive, try_build};
 use crate::engine::{place, sizes, trace};
+use crate::ops::shapes::require_at_most;
 use crate::{Array, DType, Device, IntoShape, Result, Settings, Source};
-use raddle_base::Affine;
+use raddle_base::{Affine, Kind, Size};
 use raddle_graph::Op;
 use raddle_runtime::Buffer;
 use raddle_runtime::gpu::Gpu;
@@ -158,5 +159,22 @@ pub unsafe fn copy_from_gpu(
             .zip(strides)
             .fold(Affine::constant(back), |cell, (axis, &x)| cell.plus_term(axis, x));
         Ok(primitive(Op::View { index: vec![cell], shape: shape.into_shape() }, &[&flat]))
+    })
+}
+
+/// As [`Array::pow`], except that an integer to a negative power is an error, as in NumPy.
+#[track_caller]
+pub fn power(base: &Array, exponent: &Array) -> Array {
+    const REFUSAL: &str = "an integer has no negative powers; make the base a float";
+    build("pow", [base, exponent], || {
+        let power = base.pow(exponent).checked()?;
+        if [&power, exponent].iter().all(|x| x.dtype().kind() == Kind::Signed) {
+            // The bounds of a size often prove it.
+            match exponent.ndim() {
+                0 => require_at_most(&Size::ZERO, &exponent.to_size()?, || REFUSAL.into())?,
+                _ => crate::debug::check(&exponent.greater_equal(0), REFUSAL)?,
+            }
+        }
+        Ok(power)
     })
 }

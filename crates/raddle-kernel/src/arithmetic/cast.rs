@@ -3,7 +3,7 @@
 use super::representation::{decoded, encoded, lane, narrow};
 use super::term::{Format, Term, power_of_two};
 use crate::{Binary, Conversion, Lane, Predicate, Unary};
-use raddle_base::{DType, Kind};
+use raddle_base::{DType, Kind, Scalar};
 
 pub(super) fn cast(from: DType, to: DType, x: Term) -> Term {
     match (from.kind(), to.kind()) {
@@ -11,6 +11,10 @@ pub(super) fn cast(from: DType, to: DType, x: Term) -> Term {
         (_, Kind::Bool) => x.differs(0),
         (Kind::Bool, Kind::Float) => x.zero(lane(to)).constant(1.0).only_if(x),
         (Kind::Bool, _) => x.zero(lane(to)).constant(1).only_if(x),
+        _ if (from, to) == (DType::F64, DType::F16) => {
+            let (bits, spare) = (x.bits(), Scalar::BEYOND_F32 as i64);
+            narrow(to, ((bits | ((bits & spare) + spare)) & !spare).as_float().resize(lane(to)))
+        }
         (Kind::Float, Kind::Float) => narrow(to, x.resize(lane(to))),
         (Kind::Float, _) => saturate(to, x),
         (_, Kind::Float) if from.bytes() == 1 => to_float(from, lane(to), x),

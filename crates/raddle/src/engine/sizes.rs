@@ -278,10 +278,10 @@ pub fn require_sizes(
     let difference = first - second;
     let ends = [difference.least(&Current), difference.greatest(&Current)];
     let verdicts = [ends[0], ends[1], 0.min(ends[1]).max(ends[0])].map(|x| comparison.holds(x, 0));
-    let is_vacuous = first.known().and(second.known()).is_none() && trace::is_void();
-    if verdicts == [true; 3] || is_vacuous {
+    let is_sure = first.known().and(second.known()).is_some() || !trace::is_void();
+    if is_sure && verdicts == [true; 3] {
         return Ok(());
-    } else if verdicts == [false; 3] {
+    } else if is_sure && verdicts == [false; 3] {
         let message =
             template().replace("{0}", &first.to_string()).replace("{1}", &second.to_string());
         return Err(Problem::Fresh(kind, message));

@@ -312,7 +312,7 @@ pub fn loop_index(trips: &Size, source: Source) -> Size {
 }
 
 /// Whether a loop that has no trips is being traced. The bounds of its index cross, so they can disprove
-/// what is true of every trip. Its body is dropped.
+/// what is true of every trip. Its body is dropped, except what a map lifts out with its checks.
 pub fn is_void() -> bool {
     TRACES.with_borrow(|traces| traces.last().is_some_and(|trace| trace.is_void))
 }

@@ -119,8 +119,7 @@ pub fn vmap_axes<T: Tree, R: Tree>(
                     let may_be_empty = extent.least(graph) <= 0;
                     let lift = |(result, axis): (_, &Option<_>)| {
                         let is_wanted = may_be_empty && axis.is_none();
-                        (is_wanted && graph.lift_result(&mut body, &extent, result))
-                            .then_some(result)
+                        (is_wanted && graph.lift_result(&mut body, result)).then_some(result)
                     };
                     let lifted: Vec<_> = results.into_iter().zip(&out_axes).map(lift).collect();
                     (lifted, raddle_transform::add_map(graph, body, &extent, site.source))

@@ -7,14 +7,16 @@ use crate::programs::run::attempt;
 use raddle::DType::I64;
 use raddle::{Array, ErrorKind, Result, arange, fori_loop, jit, vmap, while_loop, zeros};
 
-/// The sum over `trips` of the `width` cells from `start` on, which each trip finds in a window of its own.
-fn total(draw: &mut Draw, width: i64, x: &Array, [start, trips]: [&Array; 2]) -> Result<Array> {
-    let (kind, start) = (draw.number(0..=3), start.to_size_in(0..=1i64 << 40)?);
+const START: i64 = 200;
+
+/// The sum of `width` of the first `count` numbers from [`START`] on, which each trip finds in a window of its own.
+fn total(draw: &mut Draw, width: i64, [count, trips]: [&Array; 2]) -> Result<Array> {
+    let (kind, count) = (draw.number(0..=3), count.to_size_in(3..=1i64 << 40)?);
+    let x = arange(&count).materialize();
     let trips = if draw.one_in(2) { trips.to_size_in(0..=3)? } else { 3.into() };
     let read = |i: &Array| {
-        let i = i.to_size_in(0..=3).unwrap();
-        let window = x.narrow(0, &i, &x.shape()[0] - &i);
-        window.narrow(0, &start - &i, width).cumsum(0).get(-1)
+        let window = x.narrow(0, 0, &count - i.to_size_in(0..=3).unwrap());
+        window.narrow(0, START, width).cumsum(0).get(-1)
     };
     let (zero, goes_on) = (zeros([1], I64).sum(..), |x: &(Array, Array)| x.0.less(&trips));
     Ok(match kind {
@@ -41,16 +43,16 @@ fn total(draw: &mut Draw, width: i64, x: &Array, [start, trips]: [&Array; 2]) ->
 fn no_read_comes_before_its_check() {
     let check = |seed: u64, refused: &mut usize| {
         let width = Draw::new(!seed, None, false).pick(&[1, 5, 90]);
-        let function = jit(|x: &Array, start: &Array, trips: &Array| {
-            total(&mut Draw::new(seed, None, false), width, x, [start, trips]).unwrap()
+        let function = jit(|count: &Array, trips: &Array| {
+            total(&mut Draw::new(seed, None, false), width, [count, trips]).unwrap()
         });
-        let x = arange(100);
         let mut run = || {
             let call =
-                |start: i64| function.call(&x, start, 3).and_then(|x| x.astype(I64).item::<i64>());
-            match (call(4), call(1 << 39)) {
+                |count: i64| function.call(count, 3).and_then(|x| x.astype(I64).item::<i64>());
+            match (call(400), call(100)) {
                 (Ok(sum), Err(error))
-                    if sum == (4..4 + width).sum::<i64>() && error.kind() == ErrorKind::Index =>
+                    if sum == (START..START + width).sum::<i64>()
+                        && error.kind() == ErrorKind::Index =>
                 {
                     *refused += 1;
                     Ok(())
