@@ -43,7 +43,7 @@ FAULTS = [
         "compiler/src/optimise/trips.rs",
         "round * «joined», joined",
         "joined - 1",
-        "hot_loops",
+        "joined_trips",
     ),
     (
         "Transpose: a scan keeps its direction",
@@ -120,7 +120,7 @@ FAULTS = [
         "compiler/src/emit/gpu/crew.rs",
         "«self.barrier(builder)»;\n            (before, distance)",
         "()",
-        "small_carries",
+        "small_programs",
     ),
 ]
 
