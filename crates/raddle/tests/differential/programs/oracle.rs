@@ -130,11 +130,18 @@ impl Oracle {
         let bits = |operand: usize| self.usages[operands[operand]].bits;
         let (narrow, wide) = (precision(result.dtype()), precision(result.dtype().accumulator()));
         let terms = || self.terms(step, result, result);
+        let is_sum = |&x: &usize| {
+            program.steps[x].op.is_contraction() || program.steps[x].op.method() == "sum"
+        };
         match (op, op.method()) {
             _ if reads_bits(op) => operands.iter().all(|&x| !self.usages[x].has_nan),
             (Op::Rounded(op), _) => is_clear_of_halves(&op.apply(&x)),
             (Op::Jvp | Op::Vjp, _) => self.is_exact_derivative(program, operands),
             (Op::Binary(_), "multiply") => bits(0) + bits(1) <= wide,
+            // On a mesh, what is added to a sum may become one of its terms.
+            (Op::Binary(_), "add") if operands.iter().any(is_sum) => {
+                bits(0) + bits(1) + 1.0 <= narrow
+            }
             _ if op.is_contraction() => bits(0) + bits(1) + terms().log2() <= wide,
             (_, "square") => 2.0 * bits(0) <= wide,
             (_, "pow") => !result.dtype().is_float(),
