@@ -430,7 +430,7 @@ def not_equal(x1: ArrayLike, x2: ArrayLike, /) -> Array:
 
 
 def pow(x1: ArrayLike, x2: ArrayLike, /) -> Array:
-    """`x1 ** x2`."""
+    """`x1 ** x2`. An integer to a negative power raises `ValueError`."""
     return _core.pow(x1, x2)
 
 
